@@ -1,0 +1,1 @@
+"""Berth, a Kubernetes scheduler. Its interface is the command line: no Python name is public."""

@@ -1,0 +1,1 @@
+"""The indexed state of a cluster, with cheap trial changes."""

@@ -1,0 +1,94 @@
+"""The nodes, as columns."""
+
+from collections.abc import Callable, Hashable
+from typing import Any, TypeVar
+
+import numpy as np
+
+from berth.cluster.arrays import Indices, Mask
+from berth.cluster.column import Column
+from berth.cluster.ledger import Ledger
+from berth.cluster.lru import Lru
+from berth.cluster.rows import Rows
+from berth.model.node import Node
+from berth.model.wire import Taint
+
+T = TypeVar("T")
+
+_MOST_LABEL_COLUMNS = 128
+_MOST_RESULTS = 1024
+
+
+class Nodes:
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+        self.by_name: dict[str, Node] = {}
+        self.allocatable: Ledger[str] = Ledger(rows)
+        self.images: Ledger[str] = Ledger(rows)
+        self.image_sizes: dict[str, int] = {}
+        self._labels: Lru[str, Column[str]] = Lru(_MOST_LABEL_COLUMNS)
+        self._results: Lru[Hashable, Any] = Lru(_MOST_RESULTS)
+        rows.on_growth(self._labels.clear)
+        rows.on_growth(self._results.clear)
+
+    def __len__(self) -> int:
+        return len(self.by_name)
+
+    def replace(self, name: str, node: Node | None) -> None:
+        """Adds, changes or, given None, removes a node."""
+        row = self.rows.claim(name)
+        old = self.by_name.pop(name, None)
+        if node:
+            self.by_name[name] = node
+            self._count(node, row, +1)
+        if old:
+            self._count(old, row, -1)
+        if not (old and node and old.admits_like(node)):
+            self._results.clear()
+            for key, column in self._labels.entries.items():
+                column.set(row, node.labels.get(key) if node else None)
+
+    def _count(self, node: Node, row: int, sign: int) -> None:
+        for resource, amount in node.allocatable.items():
+            self.allocatable.add(resource, row, sign * amount)
+        for image, size in node.images.items():
+            self.images.add(image, row, sign)
+            if image in self.images:
+                self.image_sizes.setdefault(image, size)  # the first report wins, as upstream
+            else:
+                del self.image_sizes[image]
+
+    def remembered(self, key: Hashable, compute: Callable[[], T]) -> T:
+        """Keeps a result until a node comes, goes, or changes its labels, taints or cordon."""
+        result: T = self._results.get(key, compute)
+        return result
+
+    def label(self, key: str) -> Column[str]:
+        return self._labels.get(key, lambda: self._column(lambda node: node.labels.get(key)))
+
+    @property
+    def taints(self) -> Column[tuple[Taint, ...]]:
+        return self.remembered("taints", lambda: self._column(lambda node: node.taints))
+
+    @property
+    def present(self) -> Mask:
+        """Excludes spare rows, and those that only hold the pods of an unknown node."""
+        return self.remembered("present", lambda: self._where(lambda _: True))
+
+    @property
+    def cordoned(self) -> Mask:
+        return self.remembered("cordoned", lambda: self._where(lambda node: node.cordoned))
+
+    @property
+    def in_name_order(self) -> Indices:
+        """An order that does not depend on which node was seen first."""
+        return self.remembered("order", lambda: self.rows_of(sorted(self.by_name)))
+
+    def rows_of(self, names: list[str]) -> Indices:
+        return np.fromiter(map(self.rows.by_name.__getitem__, names), np.intp)
+
+    def _column(self, read: Callable[[Node], Any]) -> Column[Any]:
+        return Column(node and read(node) for node in map(self.by_name.get, self.rows.names))
+
+    def _where(self, holds: Callable[[Node], bool]) -> Mask:
+        return self._column(holds).among([True])

@@ -1,0 +1,61 @@
+"""The SchedulingPolicies, and what they add up to for a pod."""
+
+from collections.abc import Mapping
+
+from berth.cluster.lru import Lru
+from berth.model.interning import Value
+from berth.model.policy import DEFAULT_SCORING, Policy, Scoring
+from berth.model.query import Identity
+from berth.model.selectors import Labels, Selector
+
+_MOST_IDENTITIES = 4096
+
+
+class Pool(Value, frozen=True):
+    policy: str
+    nodes: Selector
+
+
+class Treatment(Value, frozen=True):
+    scoring: Scoring
+    """That of the first policy that selects the pod."""
+    pools: tuple[Pool, ...]
+    """Those of all of them: restrictions add up."""
+
+
+_BY_DEFAULT = Treatment(DEFAULT_SCORING, ())
+
+
+class Policies:
+    def __init__(self, namespaces: Mapping[str, Labels]) -> None:
+        self._namespaces = namespaces
+        self.by_name: dict[str, Policy] = {}
+        self._treatments: Lru[Identity, Treatment] = Lru(_MOST_IDENTITIES)
+
+    def replace(self, name: str, policy: Policy | None) -> None:
+        if policy is None:
+            self.by_name.pop(name, None)
+        else:
+            self.by_name[name] = policy
+        self._treatments.clear()
+
+    def namespace_labels_changed(self) -> None:
+        self._treatments.clear()
+
+    def treatment(self, pod: Identity) -> Treatment:
+        if not self.by_name:
+            return _BY_DEFAULT
+        return self._treatments.get(pod, lambda: self._combine(pod))
+
+    def _combine(self, pod: Identity) -> Treatment:
+        namespace_labels = self._namespaces.get(pod.namespace, {})
+        selecting = [
+            policy
+            for policy in self.by_name.values()
+            if policy.pods.matches(pod.labels) and policy.namespaces.matches(namespace_labels)
+        ]
+        selecting.sort(key=lambda policy: (-policy.precedence, policy.name))
+        return Treatment(
+            scoring=next((each.scoring for each in selecting if each.scoring), DEFAULT_SCORING),
+            pools=tuple(Pool(each.name, each.pool) for each in selecting if each.pool),
+        )

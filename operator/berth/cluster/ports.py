@@ -1,0 +1,26 @@
+"""The host ports in use."""
+
+from collections.abc import Iterable
+
+from berth.cluster.arrays import Vector
+from berth.cluster.ledger import Ledger
+from berth.cluster.rows import Rows
+from berth.model.demand import ANY_ADDRESS, HostPort
+
+
+class Ports:
+    def __init__(self, rows: Rows) -> None:
+        self._by_address: Ledger[HostPort] = Ledger(rows)
+        self._by_number: Ledger[tuple[str, int]] = Ledger(rows)
+
+    def add(self, ports: Iterable[HostPort], row: int, sign: int) -> None:
+        for port in ports:
+            self._by_address.add(port, row, sign)
+            self._by_number.add((port.protocol, port.port), row, sign)
+
+    def conflicts(self, port: HostPort) -> Vector:
+        """How many uses on each node conflict with this one."""
+        if port.address == ANY_ADDRESS:
+            return self._by_number[port.protocol, port.port]
+        wildcard = HostPort(port.protocol, port.port, ANY_ADDRESS)
+        return self._by_address[port] + self._by_address[wildcard]

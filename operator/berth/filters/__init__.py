@@ -1,0 +1,36 @@
+"""Hard rules. Each looks at all nodes at once and yields those that it rejects."""
+
+from collections.abc import Callable, Iterable
+
+from berth.cluster.state import Cluster
+from berth.filters.cordon import cordoned_nodes
+from berth.filters.host_ports import taken_host_ports
+from berth.filters.node_affinity import unmatched_node_affinity, unnamed_nodes
+from berth.filters.node_pool import outside_node_pools
+from berth.filters.pod_affinity import (
+    barred_by_placed_pods,
+    unmet_pod_affinity,
+    unmet_pod_anti_affinity,
+)
+from berth.filters.rejection import Rejection
+from berth.filters.resources import insufficient_resources
+from berth.filters.taints import untolerated_taints
+from berth.filters.topology_spread import unmet_topology_spread
+from berth.model.pod import Pod
+
+Filter = Callable[[Pod, Cluster], Iterable[Rejection]]
+
+# kube-scheduler's order. The first filter to reject a node supplies its reasons.
+FILTERS: tuple[Filter, ...] = (
+    unnamed_nodes,
+    cordoned_nodes,
+    untolerated_taints,
+    outside_node_pools,
+    unmatched_node_affinity,
+    taken_host_ports,
+    insufficient_resources,
+    unmet_topology_spread,
+    unmet_pod_affinity,
+    unmet_pod_anti_affinity,
+    barred_by_placed_pods,
+)

@@ -1,0 +1,1 @@
+"""Pods, nodes, quantities, selectors and custom resources, as plain values."""

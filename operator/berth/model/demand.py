@@ -1,0 +1,121 @@
+"""What a pod takes from its node: resources, host ports and images."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+from berth.model import wire
+from berth.model.interning import Value, interned
+from berth.model.quantity import CPU, MEMORY, PODS, in_units, thousandths
+
+Amounts = tuple[tuple[str, int], ...]
+
+ANY_ADDRESS = "0.0.0.0"
+# What scoring assumes of a container that requests nothing, so that such pods still spread.
+_PADDING = {CPU: thousandths("100m"), MEMORY: thousandths("200Mi")}
+
+
+class HostPort(Value, frozen=True):
+    protocol: str
+    port: int
+    address: str
+
+
+class Demand(Value, frozen=True):
+    requests: Amounts
+    """What must be free. No amount is zero, and one pod slot is included."""
+    padded: Amounts
+    """The CPU and memory that the pod adds to its node's score once it is placed."""
+    scored: Amounts
+    """The padded requests by which the pod itself is scored.
+
+    kube-scheduler 1.34 leaves pod-level requests out of these.
+    """
+    ports: tuple[HostPort, ...]
+    images: tuple[str, ...]
+
+
+def read_demand(pod: wire.Pod) -> Demand:
+    spec, status = pod.spec, pod.status
+    statuses = [*status.container_statuses, *status.init_container_statuses]
+    resize = status.condition("PodResizePending")
+    return _demand(
+        spec.containers,
+        spec.init_containers,
+        spec.resources.requests if spec.resources else {},
+        spec.overhead,
+        {each.name: each for each in statuses if each.resources},
+        resize is not None and resize.reason == "Infeasible",
+    )
+
+
+@interned
+def _demand(
+    containers: Sequence[wire.Container],
+    init_containers: Sequence[wire.Container],
+    pod_level: wire.Quantities,
+    overhead: wire.Quantities,
+    statuses: dict[str, wire.ContainerStatus],
+    resize_refused: bool,
+) -> Demand:
+    def running(container: wire.Container) -> dict[str, int]:
+        asked = container.resources.requests
+        status = statuses.get(container.name)
+        if status is None or status.resources is None:
+            return _largest([asked])
+        granted = [status.resources.requests, status.allocated_resources]
+        return _largest(granted if resize_refused else [asked, *granted])
+
+    def total(padding: dict[str, int], override: wire.Quantities) -> dict[str, int]:
+        sidecars: Counter[str] = Counter()
+        peak: Counter[str] = Counter()
+        for container in init_containers:
+            if _is_sidecar(container):
+                sidecars.update(padding | running(container))
+            else:
+                peak |= sidecars + Counter(padding | _largest([container.resources.requests]))
+        steady = sum((Counter(padding | running(each)) for each in containers), sidecars)
+        amounts = Counter(dict(steady | peak) | _largest([override]))
+        amounts.update(_largest([overhead]))
+        return {name: in_units(name, amount) for name, amount in amounts.items()}
+
+    everyone = [*init_containers, *containers]
+    named = {*pod_level, *overhead, *(name for each in everyone for name in running(each))}
+    padding = {k: v for k, v in _PADDING.items() if not pod_level or k not in named}
+    padded = total(padding, pod_level)
+    return Demand(
+        requests=_amounts(total({}, pod_level) | {PODS: 1}),
+        padded=_amounts({name: padded.get(name, 0) for name in _PADDING}),
+        scored=_amounts((total(_PADDING, {}) if pod_level else padded) | {PODS: 1}),
+        ports=_host_ports([*filter(_is_sidecar, init_containers), *containers]),
+        images=tuple(_with_tag(each.image) for each in everyone),
+    )
+
+
+def _is_sidecar(init_container: wire.Container) -> bool:
+    return init_container.restart_policy == "Always"
+
+
+def _largest(lists: Iterable[wire.Quantities]) -> dict[str, int]:
+    """Each resource's largest amount. An explicit zero is kept, since it turns padding off."""
+    amounts: dict[str, int] = {}
+    for quantities in lists:
+        for name, quantity in quantities.items():
+            amounts[name] = max(amounts.get(name, 0), thousandths(quantity))
+    return amounts
+
+
+def _amounts(amounts: dict[str, int]) -> Amounts:
+    return tuple(sorted(item for item in amounts.items() if item[1] > 0))
+
+
+def _host_ports(containers: Iterable[wire.Container]) -> tuple[HostPort, ...]:
+    return tuple(
+        HostPort(port.protocol or "TCP", port.host_port, port.host_ip or ANY_ADDRESS)
+        for container in containers
+        for port in container.ports
+        if port.host_port > 0
+    )
+
+
+def _with_tag(image: str) -> str:
+    return image if image.rfind(":") > image.rfind("/") else f"{image}:latest"

@@ -1,0 +1,32 @@
+"""Replicas share one copy of each parsed part, which saves both the parsing and the memory."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec, TypeVar
+from weakref import WeakValueDictionary
+
+import msgspec
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+_encode = msgspec.msgpack.Encoder(order="deterministic").encode
+
+
+class Value(msgspec.Struct, frozen=True, cache_hash=True, weakref=True):
+    """An immutable record that is cheap to use as a cache key."""
+
+
+def interned(parse: Callable[P, T]) -> Callable[P, T]:
+    """Equal arguments give the same object, for as long as anything refers to it."""
+    alive: WeakValueDictionary[bytes, T] = WeakValueDictionary()
+
+    @wraps(parse)
+    def shared(*args: P.args, **kwargs: P.kwargs) -> T:
+        key = _encode((args, kwargs))
+        found = alive.get(key)
+        if found is None:
+            found = alive[key] = parse(*args, **kwargs)
+        return found
+
+    return shared

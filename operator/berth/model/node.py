@@ -1,0 +1,44 @@
+"""A node, reduced to what scheduling needs."""
+
+from collections.abc import Mapping
+from sys import intern
+
+from msgspec import Struct
+
+from berth.model import wire
+from berth.model.quantity import in_units, thousandths
+from berth.model.selectors import Labels
+
+HOSTNAME = "kubernetes.io/hostname"
+ZONE = "topology.kubernetes.io/zone"
+REGION = "topology.kubernetes.io/region"
+
+
+class Node(Struct, frozen=True, gc=False):
+    name: str
+    labels: Labels
+    taints: tuple[wire.Taint, ...]
+    cordoned: bool
+    allocatable: Mapping[str, int]
+    images: Mapping[str, int]
+    """Sizes in bytes, by each name of an image."""
+
+    def admits_like(self, other: "Node") -> bool:
+        """Whether selectors and tolerations can tell no difference between the two."""
+        return (
+            self.labels == other.labels
+            and self.taints == other.taints
+            and self.cordoned == other.cordoned
+        )
+
+
+def read_node(node: wire.Node) -> Node:
+    status = node.status
+    return Node(
+        name=intern(node.metadata.name),
+        labels={intern(key): intern(value) for key, value in node.metadata.labels.items()},
+        taints=node.spec.taints,
+        cordoned=node.spec.unschedulable,
+        allocatable={k: in_units(k, thousandths(v)) for k, v in status.allocatable.items()},
+        images={intern(n): image.size_bytes for image in status.images for n in image.names or ()},
+    )

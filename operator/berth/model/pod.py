@@ -1,0 +1,97 @@
+"""A pod, reduced to what scheduling needs."""
+
+from sys import intern
+
+from msgspec import Struct, structs
+
+from berth.model import wire
+from berth.model.demand import Demand, read_demand
+from berth.model.interning import Value, interned
+from berth.model.neighbour_rules import NeighbourRules, read_neighbour_rules
+from berth.model.node_rules import NodeRules, read_node_rules
+from berth.model.query import Identity, identity
+from berth.model.unsupported import unsupported_feature
+
+
+class Controller(Value, frozen=True):
+    """Names a pod's owner, in the pod's namespace."""
+
+    api_version: str
+    kind: str
+    name: str
+
+
+class Pod(Struct, frozen=True, gc=False):
+    uid: str
+    name: str
+    identity: Identity
+    demand: Demand
+    node_rules: NodeRules
+    neighbour_rules: NeighbourRules
+    node_name: str
+    scheduler_name: str
+    priority: int
+    created: str
+    """RFC 3339 in UTC, which sorts as text."""
+    controller: Controller | None
+    gated: bool
+    finished: bool
+    unsupported: str
+    resource_version: str
+    generation: int
+    scheduled_condition: wire.Condition | None
+    """Kept only while the pod has no node."""
+
+    @property
+    def namespace(self) -> str:
+        return self.identity.namespace
+
+    @property
+    def terminating(self) -> bool:
+        return self.identity.terminating
+
+    def on(self, node_name: str) -> "Pod":
+        return structs.replace(self, node_name=node_name)
+
+    def counts_like(self, other: "Pod") -> bool:
+        """Whether the two have the same effect on the placement of other pods."""
+        return (
+            self.node_name == other.node_name
+            and self.identity is other.identity
+            and self.demand == other.demand
+            and self.neighbour_rules == other.neighbour_rules
+        )
+
+    def __str__(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+
+def read_pod(pod: wire.Pod) -> Pod:
+    meta, spec = pod.metadata, pod.spec
+    owner = next((each for each in meta.owner_references if each.controller), None)
+    return Pod(
+        uid=meta.uid,
+        name=meta.name,
+        identity=identity(meta.namespace, meta.labels, meta.deletion_timestamp is not None),
+        demand=read_demand(pod),
+        node_rules=read_node_rules(
+            spec.node_selector, spec.affinity.node_affinity, spec.tolerations
+        ),
+        neighbour_rules=read_neighbour_rules(pod),
+        node_name=intern(spec.node_name),
+        scheduler_name=intern(spec.scheduler_name),
+        priority=spec.priority,
+        created=meta.creation_timestamp or "",
+        controller=_controller(owner) if owner else None,
+        gated=bool(spec.scheduling_gates),
+        finished=pod.status.phase in ("Succeeded", "Failed"),
+        unsupported="" if spec.node_name else unsupported_feature(pod),
+        resource_version=meta.resource_version,
+        generation=meta.generation,
+        scheduled_condition=None if spec.node_name else pod.status.condition("PodScheduled"),
+    )
+
+
+@interned
+def _controller(owner: wire.OwnerReference) -> Controller:
+    return Controller(owner.api_version, owner.kind, owner.name)

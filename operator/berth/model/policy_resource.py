@@ -1,0 +1,124 @@
+"""The SchedulingPolicy resource. Its docstrings are what `kubectl explain` prints."""
+
+import re
+from typing import Annotated, Literal
+
+from pydantic import AfterValidator, ConfigDict, Field
+
+from berth.model.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, PODS
+from berth.model.resource import Conditions, LabelSelector, Model, cel
+from berth.model.selectors import LABEL_KEY_PATTERN
+
+_EMPTY_POOL = "must not be empty; leave it out to allow every node"
+
+
+def _check_resource_names(resources: dict[str, int]) -> dict[str, int]:
+    for name in resources:
+        known = name in (CPU, MEMORY, EPHEMERAL_STORAGE, PODS) or name.startswith("hugepages-")
+        if not known and not ("/" in name and re.fullmatch(LABEL_KEY_PATTERN, name)):
+            raise ValueError(
+                f"{name!r} is not a resource name; use cpu, memory, ephemeral-storage, pods, "
+                "hugepages-SIZE or a name with a domain, such as nvidia.com/gpu"
+            )
+    return resources
+
+
+def _check_not_empty(selector: LabelSelector) -> LabelSelector:
+    if not selector.match_labels and not selector.match_expressions:
+        raise ValueError(_EMPTY_POOL)
+    return selector
+
+
+Weight = Annotated[int, Field(ge=0, le=100)]
+PositiveWeight = Annotated[int, Field(ge=1, le=100)]
+ResourceWeights = Annotated[
+    dict[str, PositiveWeight],
+    Field(min_length=1, max_length=32),
+    AfterValidator(_check_resource_names),
+]
+PoolSelector = Annotated[
+    LabelSelector,
+    Field(
+        json_schema_extra=cel(
+            "(has(self.matchLabels) && size(self.matchLabels) > 0)"
+            " || (has(self.matchExpressions) && size(self.matchExpressions) > 0)",
+            _EMPTY_POOL,
+        )
+    ),
+    AfterValidator(_check_not_empty),
+]
+
+
+class Weights(Model):
+    # Spelt as kube-scheduler spells its plugins.
+    model_config = ConfigDict(alias_generator=None)
+
+    TaintToleration: Weight = 3
+    """Avoids PreferNoSchedule taints. 3 if absent."""
+    NodeAffinity: Weight = 2
+    """Follows preferred node affinity and preferredNodes. 2 if absent."""
+    NodeResourcesFit: Weight = 1
+    """Follows the strategy. 1 if absent."""
+    NodeResourcesBalancedAllocation: Weight = 1
+    """Keeps a node's CPU and memory equally full. 1 if absent."""
+    PodTopologySpread: Weight = 2
+    """Follows ScheduleAnyway constraints, and spreads replicas by default. 2 if absent."""
+    InterPodAffinity: Weight = 2
+    """Follows preferred pod affinity and anti-affinity. 2 if absent."""
+    ImageLocality: Weight = 1
+    """Prefers nodes that already have the pod's images. 1 if absent."""
+
+
+class PreferredNodes(Model):
+    """Nodes to prefer, as if each pod had this term in its preferred node affinity."""
+
+    weight: PositiveWeight
+    """From 1 to 100, on the scale of the pod's own preferred terms."""
+    label_selector: LabelSelector
+    """The preferred nodes."""
+
+
+class ScoringSpec(Model):
+    strategy: Literal["LeastAllocated", "MostAllocated"] = "LeastAllocated"
+    """LeastAllocated, the default, prefers empty nodes. MostAllocated prefers full ones."""
+    resources: ResourceWeights = {CPU: 1, MEMORY: 1}
+    """The resources that the strategy looks at, each with a weight from 1 to 100.
+    If absent, cpu and memory with weight 1."""
+    weights: Weights = Weights()
+    """How much each score counts, from 0 (off) to 100."""
+    preferred_nodes: Annotated[list[PreferredNodes], Field(max_length=32)] = []
+    """Nodes that the pods prefer but do not need."""
+    percentage_of_nodes_to_score: Annotated[int, Field(ge=0, le=100)] = 100
+    """Scores only this share of the cluster, taken in turn across zones from the nodes that fit,
+    and never fewer than 100 nodes. 0 picks the share by cluster size. 100 if absent."""
+
+
+class PolicySpec(Model):
+    precedence: Annotated[int, Field(ge=-(2**31), le=2**31 - 1)] = 0
+    """Of the policies that select a pod, the one with the highest precedence scores it, then the
+    first by name. 0 if absent."""
+    namespace_selector: LabelSelector = LabelSelector()
+    """Selects pods by the labels of their namespace. Every namespace if absent or empty."""
+    pod_selector: LabelSelector = LabelSelector()
+    """Selects pods by their labels. Every pod if absent or empty."""
+    node_label_selector: PoolSelector | None = None
+    """The selected pods run only on these nodes. A pod obeys this field of every policy that
+    selects it, whatever the precedence."""
+    scoring: ScoringSpec = ScoringSpec()
+    """How to choose among the nodes that fit. As kube-scheduler does if absent."""
+
+
+class PolicyStatus(Model):
+    observed_generation: int = 0
+    """The generation of the spec that Berth last read."""
+    conditions: Conditions = []
+    """Ready is True when the whole spec is in effect. If not, its message names the field."""
+
+
+class SchedulingPolicy(Model):
+    """Sets where Berth may place a group of pods, and how it chooses among those nodes."""
+
+    spec: PolicySpec = PolicySpec()
+    """The pods to select, their node pool and their scoring. Every field is optional."""
+    status: PolicyStatus = PolicyStatus()
+    """What Berth made of the spec."""

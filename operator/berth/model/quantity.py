@@ -1,0 +1,40 @@
+"""Kubernetes quantities as exact integers."""
+
+import math
+import re
+from fractions import Fraction
+from functools import lru_cache
+
+CPU = "cpu"
+MEMORY = "memory"
+EPHEMERAL_STORAGE = "ephemeral-storage"
+PODS = "pods"
+
+_SUFFIXES: dict[str, Fraction] = {
+    **{s: Fraction(1000) ** p for p, s in enumerate(["n", "u", "m", "", *"kMGTPE"], start=-3)},
+    **{f"{s}i": Fraction(1024) ** p for p, s in enumerate("KMGTPE", start=1)},
+}
+_SYNTAX = re.compile(r"([+-]?(?:[0-9]+\.?[0-9]*|\.[0-9]+))(?:[eE]([+-]?[0-9]+)|([A-Za-z]*))")
+# Kubernetes accepts larger numbers, but none of its components can count past an int64.
+_MOST_THOUSANDTHS = (2**63 - 1) * 1000
+# Past this every value rounds to 0.001 or hits the cap, so the power need not be computed.
+_LARGEST_EXPONENT = 400
+
+
+@lru_cache(maxsize=4096)
+def thousandths(quantity: str) -> int:
+    """The quantity times 1,000, rounded up as the API server does."""
+    parts = _SYNTAX.fullmatch(quantity)
+    if not parts or (parts[3] and parts[3] not in _SUFFIXES):
+        raise ValueError(f"{quantity!r} is not a quantity, such as 500m, 2 or 1Gi")
+    number, exponent, suffix = parts.groups()
+    if exponent:
+        scale = Fraction(10) ** max(-_LARGEST_EXPONENT, min(int(exponent), _LARGEST_EXPONENT))
+    else:
+        scale = _SUFFIXES[suffix]
+    return min(math.ceil(Fraction(number) * scale * 1000), _MOST_THOUSANDTHS)
+
+
+def in_units(resource: str, amount_in_thousandths: int) -> int:
+    """Millicores for CPU; whole units, rounded up, for everything else."""
+    return amount_in_thousandths if resource == CPU else -(-amount_in_thousandths // 1000)

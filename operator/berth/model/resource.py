@@ -1,0 +1,114 @@
+"""What Berth's custom resources have in common: the base model, selectors and conditions.
+
+Each CEL rule has a validator beside it, so that the API server and the models agree.
+"""
+
+import re
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic.alias_generators import to_camel
+
+from berth.model import selectors, wire
+from berth.model.selectors import LABEL_KEY_PATTERN, LABEL_VALUE_PATTERN, Selector
+
+GROUP = "scheduling.berth.dev"
+VERSION = "v1alpha1"
+
+_NOT_A_LABEL_KEY = "keys must be label keys, such as app or example.com/tier"
+_VALUES_BY_OPERATOR = "In and NotIn need values; Exists and DoesNotExist take none"
+
+
+def cel(rule: str, message: str) -> dict[str, Any]:
+    return {"x-kubernetes-validations": [{"rule": rule, "message": message}]}
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        alias_generator=to_camel,
+        extra="forbid",
+        frozen=True,
+        strict=True,
+        use_attribute_docstrings=True,
+    )
+
+
+def _check_label_keys(labels: dict[str, str]) -> dict[str, str]:
+    if not all(re.fullmatch(LABEL_KEY_PATTERN, key) for key in labels):
+        raise ValueError(_NOT_A_LABEL_KEY)
+    return labels
+
+
+LabelKey = Annotated[str, Field(max_length=317, pattern=LABEL_KEY_PATTERN)]
+LabelValue = Annotated[str, Field(max_length=63, pattern=LABEL_VALUE_PATTERN)]
+LabelMap = Annotated[
+    dict[str, LabelValue],
+    Field(
+        max_length=32,
+        json_schema_extra=cel(
+            "self.all(key, !format.qualifiedName().validate(key).hasValue())", _NOT_A_LABEL_KEY
+        ),
+    ),
+    AfterValidator(_check_label_keys),
+]
+
+
+class Expression(Model):
+    """A requirement on one label."""
+
+    model_config = ConfigDict(
+        json_schema_extra=cel(
+            "(self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values) > 0)",
+            _VALUES_BY_OPERATOR,
+        )
+    )
+
+    key: LabelKey
+    """The label's key."""
+    operator: Literal["In", "NotIn", "Exists", "DoesNotExist"]
+    """How the label relates to the values."""
+    values: Annotated[list[LabelValue], Field(max_length=256)] = []
+    """The values for In and NotIn."""
+
+    @model_validator(mode="after")
+    def _check_values(self) -> Self:
+        if (self.operator in ("In", "NotIn")) != bool(self.values):
+            raise ValueError(_VALUES_BY_OPERATOR)
+        return self
+
+
+class LabelSelector(Model):
+    match_labels: LabelMap = {}
+    """Labels that must all be present with these values."""
+    match_expressions: Annotated[list[Expression], Field(max_length=32)] = []
+    """Requirements that must all hold."""
+
+    def parsed(self) -> Selector:
+        expressions = [wire.Expression(e.key, e.operator, e.values) for e in self.match_expressions]
+        return selectors.from_label_selector(wire.LabelSelector(self.match_labels, expressions))
+
+
+class Condition(Model):
+    """One aspect of the object's state."""
+
+    type: Annotated[str, Field(max_length=316)]
+    """The aspect."""
+    status: Literal["True", "False", "Unknown"]
+    """Whether it holds."""
+    reason: Annotated[str, Field(max_length=1024)] = ""
+    """The cause in one word, for programs."""
+    message: Annotated[str, Field(max_length=32768)] = ""
+    """The cause, for people."""
+    observed_generation: int = 0
+    """The generation of the spec that this is about."""
+    last_transition_time: Annotated[str, Field(json_schema_extra={"format": "date-time"})] = ""
+    """When the status last changed."""
+
+
+Conditions = Annotated[
+    list[Condition],
+    Field(
+        max_length=16,
+        json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["type"]},
+    ),
+]

@@ -1,0 +1,51 @@
+"""Hard constraints that Berth cannot evaluate. They keep a pod pending and are never skipped."""
+
+from collections.abc import Iterator
+
+from berth.model import wire
+
+_GROUP_LABELS = ("scheduling.berth.dev/pod-group", "scheduling.x-k8s.io/pod-group")
+_GROUP_ANNOTATION = "scheduling.k8s.io/group-name"
+
+
+def unsupported_feature(pod: wire.Pod) -> str:
+    """Why the pod cannot be placed by Berth, or "" if it can."""
+    return next(_features(pod), "")
+
+
+def _features(pod: wire.Pod) -> Iterator[str]:
+    for volume in pod.spec.volumes:
+        if claim := volume.persistent_volume_claim:
+            yield _unsupported(f'PersistentVolumeClaim "{claim.claim_name}"', "volume binding")
+        elif volume.ephemeral:
+            what = f'a PersistentVolumeClaim for its ephemeral volume "{volume.name}"'
+            yield _unsupported(what, "volume binding")
+        elif _is_attached_disk(volume):
+            yield _unsupported(f'the attached disk volume "{volume.name}"', "disk limits")
+    for resource_claim in pod.spec.resource_claims:
+        what = f'resource claim "{resource_claim.name}"'
+        yield _unsupported(what, "dynamic resource allocation (ResourceClaims)")
+    for label in _GROUP_LABELS:
+        if group := pod.metadata.labels.get(label):
+            yield _unsupported(f'PodGroup "{group}" (label {label})', "gang scheduling")
+    if group := pod.metadata.annotations.get(_GROUP_ANNOTATION):
+        what = f'PodGroup "{group}" (annotation {_GROUP_ANNOTATION})'
+        yield _unsupported(what, "gang scheduling")
+
+
+def _unsupported(what: str, feature: str) -> str:
+    return f"pod uses {what}, and Berth does not support {feature}"
+
+
+def _is_attached_disk(volume: wire.Volume) -> bool:
+    """Inline disks that can conflict on a node, or count against its attach limit."""
+    return bool(
+        volume.aws_elastic_block_store
+        or volume.azure_disk
+        or volume.cinder
+        or volume.gce_persistent_disk
+        or volume.iscsi
+        or volume.portworx_volume
+        or volume.rbd
+        or volume.vsphere_volume
+    )

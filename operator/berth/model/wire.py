@@ -1,0 +1,250 @@
+"""The fields of Kubernetes objects that scheduling reads. Decoding skips all others."""
+
+from collections.abc import Sequence
+
+from msgspec import Struct, field
+
+Quantities = dict[str, str]
+
+
+class Wire(Struct, rename="camel", frozen=True, gc=False):
+    """A decoded JSON object. These form trees, so the garbage collector need not track them."""
+
+
+class OwnerReference(Wire, frozen=True):
+    api_version: str = ""
+    kind: str = ""
+    name: str = ""
+    controller: bool = False
+
+
+class Metadata(Wire, frozen=True):
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+    generation: int = 0
+    creation_timestamp: str | None = None
+    deletion_timestamp: str | None = None
+    labels: dict[str, str] = {}
+    annotations: dict[str, str] = {}
+    owner_references: Sequence[OwnerReference] = ()
+
+
+class Object(Wire, frozen=True):
+    metadata: Metadata
+
+
+class Expression(Wire, frozen=True):
+    key: str = ""
+    operator: str = ""
+    values: Sequence[str] = ()
+
+
+class LabelSelector(Wire, frozen=True):
+    match_labels: dict[str, str] = {}
+    match_expressions: Sequence[Expression] = ()
+
+
+class NodeSelectorTerm(Wire, frozen=True):
+    match_expressions: Sequence[Expression] = ()
+    match_fields: Sequence[Expression] = ()
+
+
+class NodeSelector(Wire, frozen=True):
+    node_selector_terms: Sequence[NodeSelectorTerm] | None = None
+
+
+class PreferredNodeTerm(Wire, frozen=True):
+    weight: int = 0
+    preference: NodeSelectorTerm = NodeSelectorTerm()
+
+
+class NodeAffinity(Wire, frozen=True):
+    required: NodeSelector | None = field(
+        default=None, name="requiredDuringSchedulingIgnoredDuringExecution"
+    )
+    preferred: Sequence[PreferredNodeTerm] = field(
+        default=(), name="preferredDuringSchedulingIgnoredDuringExecution"
+    )
+
+
+class PodAffinityTerm(Wire, frozen=True):
+    label_selector: LabelSelector | None = None
+    namespaces: Sequence[str] = ()
+    namespace_selector: LabelSelector | None = None
+    topology_key: str = ""
+
+
+class PreferredPodTerm(Wire, frozen=True):
+    weight: int = 0
+    pod_affinity_term: PodAffinityTerm = PodAffinityTerm()
+
+
+class PodAffinity(Wire, frozen=True):
+    required: Sequence[PodAffinityTerm] = field(
+        default=(), name="requiredDuringSchedulingIgnoredDuringExecution"
+    )
+    preferred: Sequence[PreferredPodTerm] = field(
+        default=(), name="preferredDuringSchedulingIgnoredDuringExecution"
+    )
+
+
+class Affinity(Wire, frozen=True):
+    node_affinity: NodeAffinity = NodeAffinity()
+    pod_affinity: PodAffinity = PodAffinity()
+    pod_anti_affinity: PodAffinity = PodAffinity()
+
+
+class SpreadConstraint(Wire, frozen=True):
+    max_skew: int = 1
+    topology_key: str = ""
+    when_unsatisfiable: str = "DoNotSchedule"
+    label_selector: LabelSelector | None = None
+    min_domains: int = 1
+    node_affinity_policy: str = "Honor"
+    node_taints_policy: str = "Ignore"
+    match_label_keys: Sequence[str] = ()
+
+
+class Toleration(Wire, frozen=True):
+    key: str = ""
+    operator: str = ""
+    value: str = ""
+    effect: str = ""
+
+
+class Taint(Wire, frozen=True):
+    key: str = ""
+    value: str = ""
+    effect: str = ""
+
+
+class Resources(Wire, frozen=True):
+    requests: Quantities = {}
+
+
+class Port(Wire, frozen=True):
+    host_port: int = 0
+    host_ip: str = field(default="", name="hostIP")
+    protocol: str = "TCP"
+
+
+class Container(Wire, frozen=True):
+    name: str = ""
+    image: str = ""
+    resources: Resources = field(default_factory=Resources)
+    ports: Sequence[Port] = ()
+    restart_policy: str = ""
+
+
+class Present(Wire, frozen=True):
+    """An object of which only the presence matters."""
+
+
+class ClaimReference(Wire, frozen=True):
+    claim_name: str = ""
+
+
+class Volume(Wire, frozen=True):
+    name: str = ""
+    persistent_volume_claim: ClaimReference | None = None
+    ephemeral: Present | None = None
+    aws_elastic_block_store: Present | None = None
+    azure_disk: Present | None = None
+    cinder: Present | None = None
+    gce_persistent_disk: Present | None = None
+    iscsi: Present | None = None
+    portworx_volume: Present | None = None
+    rbd: Present | None = None
+    vsphere_volume: Present | None = None
+
+
+class Named(Wire, frozen=True):
+    name: str = ""
+
+
+class PodSpec(Wire, frozen=True):
+    node_name: str = ""
+    scheduler_name: str = "default-scheduler"
+    priority: int = 0
+    containers: Sequence[Container] = ()
+    init_containers: Sequence[Container] = ()
+    resources: Resources | None = None
+    overhead: Quantities = {}
+    node_selector: dict[str, str] = {}
+    affinity: Affinity = Affinity()
+    tolerations: Sequence[Toleration] = ()
+    topology_spread_constraints: Sequence[SpreadConstraint] = ()
+    scheduling_gates: Sequence[Named] = ()
+    volumes: Sequence[Volume] = ()
+    resource_claims: Sequence[Named] = ()
+
+
+class Condition(Wire, frozen=True):
+    type: str = ""
+    status: str = ""
+    reason: str = ""
+    message: str = ""
+    last_transition_time: str | None = None
+
+
+class ContainerStatus(Wire, frozen=True):
+    name: str = ""
+    resources: Resources | None = None
+    allocated_resources: Quantities = {}
+
+
+class PodStatus(Wire, frozen=True):
+    phase: str = ""
+    conditions: Sequence[Condition] = ()
+    container_statuses: Sequence[ContainerStatus] = ()
+    init_container_statuses: Sequence[ContainerStatus] = ()
+
+    def condition(self, kind: str) -> Condition | None:
+        return next((each for each in self.conditions if each.type == kind), None)
+
+
+class Pod(Object, frozen=True):
+    spec: PodSpec
+    status: PodStatus = PodStatus()
+
+
+class NodeSpec(Wire, frozen=True):
+    unschedulable: bool = False
+    taints: tuple[Taint, ...] = ()
+
+
+class Image(Wire, frozen=True):
+    names: Sequence[str] | None = None
+    size_bytes: int = 0
+
+
+class NodeStatus(Wire, frozen=True):
+    allocatable: Quantities = {}
+    images: Sequence[Image] = ()
+
+
+class Node(Object, frozen=True):
+    spec: NodeSpec = NodeSpec()
+    status: NodeStatus = field(default_factory=NodeStatus)
+
+
+class LabelMapSpec(Wire, frozen=True):
+    selector: dict[str, str] | None = None
+
+
+class SelectsByLabelMap(Object, frozen=True):
+    """A Service or a ReplicationController."""
+
+    spec: LabelMapSpec = LabelMapSpec()
+
+
+class LabelSelectorSpec(Wire, frozen=True):
+    selector: LabelSelector | None = None
+
+
+class SelectsByLabelSelector(Object, frozen=True):
+    """A ReplicaSet or a StatefulSet."""
+
+    spec: LabelSelectorSpec = LabelSelectorSpec()

@@ -1,0 +1,1 @@
+"""Turns state into decisions. Synchronous; clock and randomness come in as arguments."""

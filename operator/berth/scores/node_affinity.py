@@ -1,0 +1,21 @@
+import numpy as np
+
+from berth.cluster.arrays import Vector
+from berth.cluster.node_matching import matching_term
+from berth.scores.contest import Contest, Points, relative_to_highest
+
+
+def preferred_nodes(contest: Contest) -> Points:
+    """Prefers nodes that match the pod's preferred terms and its policy's preferredNodes."""
+    nodes = contest.cluster.nodes
+    preferences = contest.pod.node_rules.preferred + contest.scoring.preferred_nodes
+    if not preferences:
+        return 0.0
+
+    def matched_weights() -> Vector:
+        weights = np.zeros(len(nodes.rows))
+        for preference in preferences:
+            weights += preference.weight * matching_term(nodes, preference.term)
+        return weights
+
+    return relative_to_highest(nodes.remembered(preferences, matched_weights)[contest.rows])
