@@ -1,0 +1,7 @@
+FROM python:3.13-slim
+COPY pyproject.toml constraints.txt README.md /source/
+COPY operator /source/operator
+RUN pip install --no-cache-dir --constraint /source/constraints.txt /source && rm -r /source
+USER 65532
+ENTRYPOINT ["berth"]
+CMD ["run", "--listen=:8080"]

@@ -1,0 +1,1 @@
+"""Measurements against kube-scheduler. See docs/performance.md."""

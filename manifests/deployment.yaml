@@ -1,0 +1,42 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: berth
+  namespace: berth-system
+  labels:
+    app.kubernetes.io/name: berth
+spec:
+  replicas: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: berth
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: berth
+    spec:
+      serviceAccountName: berth
+      priorityClassName: system-cluster-critical
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+      - name: berth
+        image: berth-scheduler:0.1.0
+        args: [run, "--listen=:8080"]
+        ports:
+        - {name: http, containerPort: 8080}
+        livenessProbe:
+          httpGet: {path: /healthz, port: http}
+          initialDelaySeconds: 10
+          timeoutSeconds: 5
+        readinessProbe:
+          httpGet: {path: /readyz, port: http}
+          timeoutSeconds: 5
+        resources:
+          requests: {cpu: 500m, memory: 256Mi}
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities: {drop: [ALL]}

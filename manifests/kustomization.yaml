@@ -1,0 +1,8 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: berth-system
+resources:
+- ../crds
+- namespace.yaml
+- rbac.yaml
+- deployment.yaml

@@ -1,0 +1,31 @@
+"""The `berth` command. Commands import what they need when they run, which keeps --help fast."""
+
+from typing import Any
+
+import click
+
+from berth.cli.crds import crds
+from berth.cli.local import demo, sandbox
+from berth.cli.run import run
+from berth.errors import UserError
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except UserError as error:
+            raise click.ClickException(str(error)) from error
+
+
+@click.group(
+    cls=_Commands,
+    commands=[crds, demo, run, sandbox],
+    context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
+)
+@click.version_option(package_name="berth-scheduler")
+def main() -> None:
+    """Berth, a Kubernetes scheduler. Pods opt in with `schedulerName: berth`.
+
+    Start with `berth demo`, which needs no cluster.
+    """

@@ -1,0 +1,93 @@
+"""`berth run`."""
+
+import logging
+import re
+
+import click
+
+_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?")
+_HIGHEST_PORT = 65535
+
+
+def _names(_: click.Context, __: click.Parameter, names: tuple[str, ...]) -> tuple[str, ...]:
+    for name in names:
+        if not _NAME.fullmatch(name):
+            raise click.BadParameter(
+                f"{name!r} must be at most 63 lower-case letters, digits, '-' and '.'; "
+                "repeat the option for several names"
+            )
+    return tuple(dict.fromkeys(names))
+
+
+def _address(_: click.Context, __: click.Parameter, text: str) -> tuple[str, int]:
+    host, colon, port = text.rpartition(":")
+    if not colon or not port.isdecimal() or int(port) > _HIGHEST_PORT:
+        raise click.BadParameter(f"{text!r} must be HOST:PORT, such as 127.0.0.1:8080")
+    return host.strip("[]"), int(port)
+
+
+@click.command(epilog="Example: berth run --dry-run --scheduler-name default-scheduler")
+@click.option(
+    "--kubeconfig",
+    metavar="FILE",
+    help="If absent: $KUBECONFIG, then the pod's ServiceAccount, then ~/.kube/config.",
+)
+@click.option(
+    "--scheduler-name",
+    "scheduler_names",
+    metavar="NAME",
+    multiple=True,
+    default=["berth"],
+    callback=_names,
+    help="Place the pods that have this schedulerName. Repeat it for several.",
+)
+@click.option("--no-leader-elect", is_flag=True, help="Start without holding the Lease.")
+@click.option(
+    "--lease-namespace",
+    metavar="NAMESPACE",
+    help="Where the Lease is. If absent: the pod's own namespace, else default.",
+)
+@click.option(
+    "--listen",
+    metavar="HOST:PORT",
+    default="127.0.0.1:8080",
+    callback=_address,
+    help="Serve /healthz, /readyz and /metrics here. Port 0 picks a free one.",
+)
+@click.option("--dry-run", is_flag=True, help="Log each decision, and write nothing.")
+@click.option("--seed", type=int, help="Break ties the same way each time.")
+def run(
+    *,
+    kubeconfig: str | None,
+    scheduler_names: tuple[str, ...],
+    no_leader_elect: bool,
+    lease_namespace: str | None,
+    listen: tuple[str, int],
+    dry_run: bool,
+    seed: int | None,
+) -> None:
+    """Run the scheduler."""
+    import uvloop
+
+    from berth.runtime import main
+    from berth.runtime.settings import Settings
+
+    _set_up_logging()
+    settings = Settings(
+        kubeconfig=kubeconfig,
+        scheduler_names=scheduler_names,
+        leader_elect=not no_leader_elect,
+        lease_namespace=lease_namespace,
+        host=listen[0],
+        port=listen[1],
+        dry_run=dry_run,
+        seed=seed,
+    )
+    uvloop.run(main.run(settings))
+
+
+def _set_up_logging() -> None:
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
+    logging.getLogger("berth").setLevel(logging.INFO)
+    # What it logs it also raises, and that is reported once, in our words.
+    logging.getLogger("kubernetes_asyncio").setLevel(logging.CRITICAL)

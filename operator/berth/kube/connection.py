@@ -1,0 +1,122 @@
+"""Finds the cluster, and opens HTTP sessions to it that keep their credentials fresh."""
+
+import logging
+import os
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from http import HTTPStatus
+from importlib.metadata import version
+from pathlib import Path
+
+import aiohttp
+from kubernetes_asyncio import config
+from kubernetes_asyncio.client import Configuration
+from kubernetes_asyncio.client.rest import RESTClientObject
+from kubernetes_asyncio.config.kube_config import KubeConfigLoader
+
+from berth.errors import UserError, one_line
+
+log = logging.getLogger(__name__)
+
+_CREDENTIAL_SECONDS = 60.0
+_CREDENTIAL_RETRY_SECONDS = 1.0
+_OWN_NAMESPACE = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace")
+
+
+class Connection:
+    def __init__(self, settings: Configuration, loader: KubeConfigLoader | None) -> None:
+        self._settings = settings
+        self._loader = loader
+        self._loaded_at = time.monotonic()
+        # No limit: callers bound their own requests, and the Lease must never wait behind them.
+        self._client = RESTClientObject(settings, maxsize=0)
+        self.server = str(settings.host)
+
+    def new_session(self) -> aiohttp.ClientSession:
+        return aiohttp.ClientSession(
+            connector=self._client.pool_manager.connector,
+            connector_owner=False,
+            proxy=self._settings.proxy,
+            middlewares=[self._authenticate],
+            cookie_jar=aiohttp.DummyCookieJar(),
+            # Compressing a list costs the server more time than sending it.
+            headers={
+                "User-Agent": f"berth/{version('berth-scheduler')}",
+                "Accept-Encoding": "identity",
+            },
+            read_bufsize=2**20,
+        )
+
+    async def close(self) -> None:
+        await self._client.close()
+
+    async def _authenticate(
+        self, request: aiohttp.ClientRequest, send: aiohttp.ClientHandlerType
+    ) -> aiohttp.ClientResponse:
+        await self._reload_if_older_than(_CREDENTIAL_SECONDS)
+        if credential := await self._settings.get_api_key_with_prefix("BearerToken"):
+            request.headers["Authorization"] = credential.strip()
+        request.server_hostname = self._settings.tls_server_name
+        response = await send(request)
+        if response.status == HTTPStatus.UNAUTHORIZED:
+            await self._reload_if_older_than(_CREDENTIAL_RETRY_SECONDS)
+        return response
+
+    async def _reload_if_older_than(self, seconds: float) -> None:
+        """Covers token files and exec plugins. In-cluster tokens reload themselves."""
+        if self._loader and time.monotonic() - self._loaded_at > seconds:
+            self._loaded_at = time.monotonic()
+            try:
+                await self._loader.load_and_set(self._settings)
+            except Exception as error:
+                log.warning("cannot refresh the credentials: %s", one_line(error))
+
+
+@asynccontextmanager
+async def connect(kubeconfig: str | None) -> AsyncIterator[Connection]:
+    """Uses the given file, else $KUBECONFIG, else the pod's account, else ~/.kube/config."""
+    paths = kubeconfig or os.environ.get("KUBECONFIG")
+    if not paths and "KUBERNETES_SERVICE_HOST" in os.environ:
+        connection = _from_service_account()
+    else:
+        connection = await _from_kubeconfig(paths or "~/.kube/config")
+    try:
+        yield connection
+    finally:
+        await connection.close()
+
+
+def own_namespace() -> str:
+    return _OWN_NAMESPACE.read_text().strip() if _OWN_NAMESPACE.exists() else "default"
+
+
+def _from_service_account() -> Connection:
+    settings = Configuration()
+    try:
+        config.load_incluster_config(settings)
+    except config.ConfigException as error:
+        raise UserError(
+            f"no kubeconfig, and no usable ServiceAccount ({one_line(error)}); "
+            "mount the pod's token, or pass --kubeconfig"
+        ) from error
+    return Connection(settings, None)
+
+
+async def _from_kubeconfig(paths: str) -> Connection:
+    if not any(path and Path(path).expanduser().exists() for path in paths.split(os.pathsep)):
+        raise UserError(
+            f"no kubeconfig at {paths}; pass --kubeconfig, set $KUBECONFIG, "
+            "or start a local cluster with `berth sandbox`"
+        )
+    settings = Configuration(host="")
+    try:
+        loader = await config.load_kube_config(paths, None, settings, persist_config=False)
+        if not settings.host:
+            raise ValueError("its cluster has no server")
+        return Connection(settings, loader)
+    except Exception as error:  # the loader raises whatever a malformed file runs it into
+        raise UserError(
+            f"cannot use the kubeconfig {paths}: {one_line(error)}; "
+            "check it with `kubectl config view --minify`"
+        ) from error

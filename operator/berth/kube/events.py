@@ -1,0 +1,58 @@
+"""Events about pods, as `kubectl describe` shows them."""
+
+import socket
+import time
+from functools import partial
+from typing import NamedTuple
+
+from berth.kube import timestamps
+from berth.kube.api import Api
+from berth.kube.outbox import Outbox
+from berth.kube.resources import EVENTS
+from berth.model.pod import Pod
+
+# The API server's limits.
+_MOST_NOTE_BYTES = 1024
+_MOST_INSTANCE_CHARACTERS = 128
+_MOST_NAME_PREFIX_CHARACTERS = 230
+
+
+class Kind(NamedTuple):
+    type: str
+    reason: str
+    action: str
+
+
+SCHEDULED = Kind("Normal", "Scheduled", "Binding")
+FAILED_SCHEDULING = Kind("Warning", "FailedScheduling", "Scheduling")
+
+
+class Events:
+    def __init__(self, api: Api, outbox: Outbox) -> None:
+        self._api = api
+        self._outbox = outbox
+        self._instance = f"berth-{socket.gethostname()}"[:_MOST_INSTANCE_CHARACTERS]
+
+    def record(self, pod: Pod, kind: Kind, note: str) -> None:
+        # Named now, so that a repeated request cannot make a second event.
+        name = f"{pod.name[:_MOST_NAME_PREFIX_CHARACTERS].rstrip('.-')}.{time.time_ns():x}"
+        when = timestamps.now_in_microseconds()
+        self._outbox.put((pod.uid, kind), partial(self._post, name, when, pod, kind, note))
+
+    async def _post(self, name: str, when: str, pod: Pod, kind: Kind, note: str) -> None:
+        event = {
+            "metadata": {"name": name},
+            "eventTime": when,
+            "reportingController": pod.scheduler_name,
+            "reportingInstance": self._instance,
+            "regarding": {
+                "apiVersion": "v1",
+                "kind": "Pod",
+                "namespace": pod.namespace,
+                "name": pod.name,
+                "uid": pod.uid,
+            },
+            "note": note.encode()[:_MOST_NOTE_BYTES].decode(errors="ignore"),
+            **kind._asdict(),
+        }
+        await self._api.send("POST", EVENTS.path(pod.namespace), event)

@@ -1,0 +1,57 @@
+"""Requests about one pod. Each names its UID or version, so none can hit a namesake."""
+
+from http import HTTPStatus
+
+import msgspec
+
+from berth.kube import timestamps
+from berth.kube.api import STRATEGIC_PATCH, Api, ApiError
+from berth.kube.resources import PODS
+from berth.model import wire
+from berth.model.pod import Pod, read_pod
+
+# The server gives up before we do, so that a Binding cannot land after its room was released.
+_SERVER_GIVES_UP_FIRST = {"timeout": "25s"}
+
+
+async def bind(api: Api, pod: Pod, node: str) -> None:
+    binding = {
+        "apiVersion": "v1",
+        "kind": "Binding",
+        "metadata": {"name": pod.name, "uid": pod.uid},
+        "target": {"kind": "Node", "name": node},
+    }
+    path = PODS.path(pod.namespace, pod.name, "binding")
+    await api.send("POST", path, binding, query=_SERVER_GIVES_UP_FIRST)
+
+
+async def read_again(api: Api, pod: Pod) -> Pod | None:
+    """The pod as it is now, or None if it is gone."""
+    try:
+        reply = await api.send("GET", PODS.path(pod.namespace, pod.name))
+    except ApiError as error:
+        if error.status == HTTPStatus.NOT_FOUND:
+            return None
+        raise
+    found = read_pod(msgspec.json.decode(reply, type=wire.Pod))
+    return found if found.uid == pod.uid else None
+
+
+async def mark_unscheduled(api: Api, pod: Pod, reason: str, message: str) -> None:
+    """Fails with 409 if the pod has changed, so it can never overwrite the mark of a Binding."""
+    before = pod.scheduled_condition
+    since = before.last_transition_time if before and before.status == "False" else None
+    condition = {
+        "type": "PodScheduled",
+        "status": "False",
+        "reason": reason,
+        "message": message,
+        "observedGeneration": pod.generation,
+        "lastTransitionTime": since or timestamps.now(),
+    }
+    patch = {
+        "metadata": {"resourceVersion": pod.resource_version},
+        "status": {"conditions": [condition]},
+    }
+    path = PODS.path(pod.namespace, pod.name, "status")
+    await api.send("PATCH", path, patch, content_type=STRATEGIC_PATCH)

@@ -1,0 +1,1 @@
+"""The operator: feeds the planner and carries its decisions out."""

@@ -1,0 +1,147 @@
+"""Starts the parts of the operator in order, and stops them in order."""
+
+import asyncio
+import gc
+import logging
+import signal
+from contextlib import suppress
+from random import Random
+
+from berth.kube import preflight
+from berth.kube.api import Api, open_api
+from berth.kube.connection import own_namespace
+from berth.kube.lease import Lease
+from berth.kube.resources import PODS, POLICIES
+from berth.planner.scheduler import Scheduler
+from berth.runtime import rights
+from berth.runtime.endpoints import serving
+from berth.runtime.executors import DryRun, Executor, Live
+from berth.runtime.kopf_lists import Watched
+from berth.runtime.kopf_operator import run_kopf
+from berth.runtime.loop import Loop
+from berth.runtime.metrics import Metrics
+from berth.runtime.mirrors import mirrors
+from berth.runtime.settings import Settings
+from berth.runtime.supervisor import Supervisor
+
+log = logging.getLogger(__name__)
+
+_DRAIN_SECONDS = 2.0
+# Python's default of 700 would scan the young objects of a burst many times over.
+_ALLOCATIONS_PER_COLLECTION = 20_000
+
+
+async def run(settings: Settings) -> None:
+    """Schedules until SIGTERM or SIGINT."""
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
+    async with open_api(settings.kubeconfig) as api:
+        needed = rights.TO_READ + ([] if settings.dry_run else rights.TO_SCHEDULE)
+        lease = None
+        if settings.leader_elect and not settings.dry_run:
+            namespace = settings.lease_namespace or own_namespace()
+            lease = Lease(api, namespace, settings.lease_name)
+            needed += rights.to_lead(namespace, settings.lease_name)
+        await preflight.check(api, [POLICIES], needed)
+        await _Operator(settings, api, lease).run()
+
+
+class _Operator:
+    def __init__(self, settings: Settings, api: Api, lease: Lease | None) -> None:
+        self._settings = settings
+        self._api = api
+        self._lease = lease
+        self._stop = asyncio.Event()
+        self._tasks = Supervisor(self._stop)
+        self._standing_by = False
+        changed = asyncio.Event()
+        self._scheduler = scheduler = Scheduler(settings.scheduler_names, Random(settings.seed))
+        self._metrics = Metrics(scheduler, api, lease)
+        self._executor: Executor = (
+            DryRun(scheduler, self._metrics)
+            if settings.dry_run
+            else Live(api, scheduler, self._metrics, changed.set)
+        )
+        self._loop = Loop(scheduler, self._executor, self._metrics, changed)
+        self._mirrors = mirrors(api, scheduler, changed.set)
+        self._watched = [
+            Watched(PODS, self._loop.on_pending_pod, _pending_selector(settings.scheduler_names)),
+            Watched(POLICIES, self._loop.on_policy),
+        ]
+        self._caches = [(str(each.resource), each.synced) for each in self._mirrors]
+        self._caches += [(str(each.resource), each.synced) for each in self._watched]
+
+    async def run(self) -> None:
+        self._catch_signals()
+        settings = self._settings
+        async with serving(settings.host, settings.port, self._metrics.registry, self._unread):
+            try:
+                if await self._become_leader():
+                    await self._lead()
+            finally:
+                await self._tasks.cancel()
+                if self._lease:
+                    await self._lease.release()
+
+    async def _become_leader(self) -> bool:
+        """Comes before any list, so that the caches hold the last leader's last Bindings."""
+        if self._lease:
+            self._standing_by = True
+            if not await self._tasks.until(self._lease.acquire()):
+                return False
+            self._standing_by = False
+            self._tasks.start("the Lease", self._lease.keep())
+        return True
+
+    async def _lead(self) -> None:
+        tasks = self._tasks
+        tasks.start("writing", self._executor.run())
+        for mirror in self._mirrors:
+            tasks.start(f"the mirror of {mirror.resource}", mirror.run())
+        started, stop_kopf = asyncio.Event(), asyncio.Event()
+        watching = run_kopf(self._api.connection, self._watched, started=started, stop=stop_kopf)
+        kopf = tasks.start("kopf", watching)
+        try:
+            if await tasks.until(started.wait()):
+                self._catch_signals()  # kopf has just put in its own handlers
+                await self._schedule()
+        finally:
+            # Ours go first: on its way out, kopf waits 5 s for tasks that it does not know.
+            await tasks.cancel(sparing=kopf)
+            stop_kopf.set()
+            await asyncio.wait([kopf])
+
+    async def _schedule(self) -> None:
+        if not await self._tasks.until(self._fill_caches()):
+            return
+        gc.freeze()  # a full collection over the caches would stall the loop
+        scheduler = self._scheduler
+        log.info(
+            "scheduling as %s: %d nodes, %d placed pods, %d pending",
+            ", ".join(self._settings.scheduler_names),
+            len(scheduler.cluster.nodes),
+            len(scheduler.cluster.pods),
+            len(scheduler.pending),
+        )
+        await self._tasks.until(self._loop.run())
+        log.info("stopping")
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._executor.drain(), _DRAIN_SECONDS)
+
+    async def _fill_caches(self) -> None:
+        for _, synced in self._caches:
+            await synced.wait()
+
+    def _unread(self) -> list[str]:
+        # A standby is ready, or a rolling update would wait for it for ever.
+        if self._standing_by:
+            return []
+        return sorted({name for name, synced in self._caches if not synced.is_set()})
+
+    def _catch_signals(self) -> None:
+        for number in (signal.SIGINT, signal.SIGTERM):
+            asyncio.get_running_loop().add_signal_handler(number, self._stop.set)
+
+
+def _pending_selector(names: tuple[str, ...]) -> str:
+    """A field selector has no "or", so several names are told apart on our side."""
+    return "spec.nodeName=" + (f",spec.schedulerName={names[0]}" if len(names) == 1 else "")

@@ -1,0 +1,87 @@
+"""Prometheus metrics. Those named `scheduler_*` mean what they mean in kube-scheduler."""
+
+import time
+from collections.abc import Iterator
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
+
+from berth.kube.api import Api
+from berth.kube.lease import Lease
+from berth.kube.outbox import Outbox
+from berth.model.pod import Pod
+from berth.planner.scheduler import Scheduler
+
+_BUCKETS = [0.001 * 2**power for power in range(-3, 15)]
+
+
+class Metrics:
+    def __init__(self, scheduler: Scheduler, api: Api, lease: Lease | None) -> None:
+        self._scheduler = scheduler
+        self._api = api
+        self._lease = lease
+        self.outboxes: dict[str, Outbox] = {}
+        self.registry = CollectorRegistry()
+        self.registry.register(self)
+        ProcessCollector(registry=self.registry)
+        self._started: dict[str, float] = {}
+        self._attempts = Counter(
+            "scheduler_schedule_attempts",
+            "Attempts to schedule a pod, by result.",
+            ["profile", "result"],
+            registry=self.registry,
+        )
+        self._attempt_seconds = Histogram(
+            "scheduler_scheduling_attempt_duration_seconds",
+            "Time to decide and bind.",
+            ["profile", "result"],
+            buckets=_BUCKETS,
+            registry=self.registry,
+        )
+        self._algorithm_seconds = Histogram(
+            "scheduler_scheduling_algorithm_duration_seconds",
+            "Time to decide.",
+            buckets=_BUCKETS,
+            registry=self.registry,
+        )
+
+    def start_attempt(self, pod: Pod, deciding_since: float) -> None:
+        self._started[pod.uid] = deciding_since
+        self._algorithm_seconds.observe(time.monotonic() - deciding_since)
+
+    def finish_attempt(self, pod: Pod, result: str) -> None:
+        took = time.monotonic() - self._started.pop(pod.uid)
+        self._attempts.labels(pod.scheduler_name, result).inc()
+        self._attempt_seconds.labels(pod.scheduler_name, result).observe(took)
+
+    def collect(self) -> Iterator[Metric]:
+        scheduler, outboxes = self._scheduler, self.outboxes.items()
+        cached = {
+            "nodes": len(scheduler.cluster.nodes),
+            "pods": len(scheduler.cluster.pods),
+            "assumed_pods": len(scheduler.assumed),
+        }
+        waiting = {kind: len(outbox) for kind, outbox in outboxes}
+        yield _gauge("scheduler_pending_pods", "Pending pods.", "queue", scheduler.queue_lengths())
+        yield _gauge("scheduler_cache_size", "Objects in the cache.", "type", cached)
+        yield _gauge("berth_waiting_writes", "Writes not yet sent.", "kind", waiting)
+        if lease := self._lease:
+            leads = {lease.name: int(lease.held)}
+            yield _gauge("leader_election_master_status", "1 on the leader.", "name", leads)
+        dropped = CounterMetricFamily("berth_dropped_writes", "Writes given up.", labels=["kind"])
+        for kind, outbox in outboxes:
+            dropped.add_metric([kind], outbox.dropped)
+        yield dropped
+        requests = CounterMetricFamily(
+            "berth_api_requests", "Requests, apart from kopf's watches.", labels=["method", "code"]
+        )
+        for (method, status), count in self._api.requests.items():
+            requests.add_metric([method, str(status)], count)
+        yield requests
+
+
+def _gauge(name: str, description: str, label: str, values: dict[str, int]) -> Metric:
+    gauge = GaugeMetricFamily(name, description, labels=[label])
+    for key, value in values.items():
+        gauge.add_metric([key], value)
+    return gauge

@@ -1,0 +1,33 @@
+"""What the operator must be allowed to do. A test holds manifests/rbac.yaml to exactly this."""
+
+from berth.kube import resources
+from berth.kube.preflight import Right
+
+_WATCHED = (
+    resources.PODS,
+    resources.NODES,
+    resources.NAMESPACES,
+    resources.SERVICES,
+    resources.REPLICATION_CONTROLLERS,
+    resources.REPLICA_SETS,
+    resources.STATEFUL_SETS,
+    resources.POLICIES,
+)
+
+TO_READ = [Right(verb, resource) for resource in _WATCHED for verb in ("list", "watch")]
+
+TO_SCHEDULE = [
+    Right("get", resources.PODS),
+    Right("create", resources.PODS, "binding"),
+    Right("patch", resources.PODS, "status"),
+    Right("create", resources.EVENTS),
+    Right("patch", resources.POLICIES, "status"),
+]
+
+
+def to_lead(namespace: str, name: str) -> list[Right]:
+    return [
+        Right("create", resources.LEASES, namespace=namespace),
+        Right("get", resources.LEASES, namespace=namespace, name=name),
+        Right("update", resources.LEASES, namespace=namespace, name=name),
+    ]

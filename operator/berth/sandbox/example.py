@@ -1,0 +1,31 @@
+"""The small cluster that `berth demo` and `berth sandbox` start."""
+
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+
+from berth.model.node import ZONE
+from berth.sandbox.control_plane import Sandbox, start_sandbox
+from berth.sandbox.objects import GPU, node
+
+_ROOM = {"cpu": "8", "memory": "32Gi"}
+GPU_TAINT = {"key": GPU, "effect": "NoSchedule"}
+NODES = [
+    node("a-1", _ROOM, {ZONE: "a", "disk": "ssd"}),
+    node("a-2", _ROOM, {ZONE: "a"}),
+    node("b-1", _ROOM, {ZONE: "b"}),
+    node("b-2", _ROOM, {ZONE: "b", "tier": "spot"}),
+    node("gpu-1", _ROOM | {GPU: "4"}, {ZONE: "b", "pool": "gpu"}, taints=[GPU_TAINT]),
+]
+
+
+@asynccontextmanager
+async def example_cluster(
+    say: Callable[[str], None], *, with_scheduler: bool = True
+) -> AsyncIterator[Sandbox]:
+    say("Starting etcd, kube-apiserver and kube-controller-manager on loopback ...")
+    async with start_sandbox(say) as sandbox:
+        await sandbox.install_crds()
+        await sandbox.apply(*NODES)
+        if with_scheduler:
+            sandbox.start_berth()
+        yield sandbox

@@ -1,0 +1,46 @@
+"""Stands in for every node's kubelet: bound pods become Ready, and deleted ones go away."""
+
+import asyncio
+from functools import partial
+
+from berth.kube import timestamps
+from berth.kube.api import STRATEGIC_PATCH, Api
+from berth.kube.mirror import Key, Mirror
+from berth.kube.outbox import Outbox
+from berth.kube.resources import PODS
+from berth.model import wire
+
+
+class Kubelets:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        always = asyncio.Event()
+        always.set()
+        self._outbox = Outbox(always, workers=8)
+
+    async def run(self) -> None:
+        bound = Mirror(self._api, PODS, wire.Pod, self._on_pod, field_selector="spec.nodeName!=")
+        await asyncio.gather(bound.run(), self._outbox.run())
+
+    def _on_pod(self, key: Key, pod: wire.Pod | None) -> None:
+        if pod and pod.metadata.deletion_timestamp:
+            self._outbox.put(key, partial(self._remove, key))
+        elif pod and pod.status.phase == "Pending":
+            self._outbox.put(key, partial(self._start, key, pod.metadata.resource_version))
+
+    async def _start(self, key: Key, version: str) -> None:
+        now = timestamps.now()
+        conditions = [
+            {"type": kind, "status": "True", "lastTransitionTime": now}
+            for kind in ("Initialized", "ContainersReady", "Ready")
+        ]
+        patch = {
+            "metadata": {"resourceVersion": version},
+            "status": {"phase": "Running", "startTime": now, "conditions": conditions},
+        }
+        path = PODS.path(key.namespace, key.name, "status")
+        await self._api.send("PATCH", path, patch, content_type=STRATEGIC_PATCH)
+
+    async def _remove(self, key: Key) -> None:
+        options = {"gracePeriodSeconds": 0, "preconditions": {"uid": key.uid}}
+        await self._api.send("DELETE", PODS.path(key.namespace, key.name), options)

@@ -1,0 +1,74 @@
+"""Tells each step of the tour, and checks that the cluster bears it out."""
+
+import asyncio
+import textwrap
+from collections.abc import Callable
+
+import msgspec
+
+from berth.errors import UserError
+from berth.kube.resources import PODS
+from berth.model import wire
+from berth.sandbox.control_plane import Sandbox
+
+_PATIENCE_SECONDS = 60
+_POLL_SECONDS = 0.1
+_WIDTH = 96
+
+
+class _Pods(msgspec.Struct):
+    items: list[wire.Pod]
+
+
+class Narrator:
+    def __init__(self, sandbox: Sandbox, say: Callable[[str], None]) -> None:
+        self.sandbox = sandbox
+        self._say = say
+        self._steps = 0
+
+    def step(self, title: str, story: str) -> None:
+        self._steps += 1
+        self._say(f"\n{self._steps}. {title}")
+        self.tell(story)
+
+    def tell(self, text: str) -> None:
+        self._say(textwrap.fill(text, _WIDTH, initial_indent="   ", subsequent_indent="   "))
+
+    async def show(self, *kubectl_arguments: str) -> None:
+        self._say(f"   $ kubectl {' '.join(kubectl_arguments)}")
+        self._say(textwrap.indent(await self.sandbox.kubectl(*kubectl_arguments), "   ").rstrip())
+
+    async def expect_running(self, app: str, count: int, on: Callable[[list[str]], bool]) -> None:
+        """Waits for the app's pods to run, and checks their nodes, sorted by name."""
+        pods = await self._pods_once(
+            app, lambda pods: [pod.status.phase for pod in pods] == ["Running"] * count
+        )
+        nodes = sorted(pod.spec.node_name for pod in pods)
+        if not on(nodes):
+            raise UserError(f"step {self._steps} went wrong: {app} runs on {', '.join(nodes)}")
+        self.tell(f"ok: {app} runs on {', '.join(nodes)}")
+
+    async def expect_waiting(self, app: str, because: str) -> None:
+        pods = await self._pods_once(
+            app, lambda pods: bool(pods) and all(because in _message(pod) for pod in pods)
+        )
+        self.tell(f"ok: {app} waits: {_message(pods[0])}")
+
+    async def _pods_once(self, app: str, holds: Callable[[list[wire.Pod]], bool]) -> list[wire.Pod]:
+        deadline = asyncio.get_running_loop().time() + _PATIENCE_SECONDS
+        query = {"labelSelector": f"app={app}"}
+        while True:
+            self.sandbox.processes.fail_if_one_exited()
+            reply = await self.sandbox.api.send("GET", PODS.path("default"), query=query)
+            pods = msgspec.json.decode(reply, type=_Pods).items
+            if holds(pods):
+                return pods
+            if asyncio.get_running_loop().time() > deadline:
+                seen = [pod.spec.node_name or _message(pod) or "pending" for pod in pods]
+                raise UserError(f"step {self._steps} went wrong: the pods of {app} are {seen}")
+            await asyncio.sleep(_POLL_SECONDS)
+
+
+def _message(pod: wire.Pod) -> str:
+    condition = pod.status.condition("PodScheduled")
+    return condition.message if condition else ""

@@ -1,0 +1,63 @@
+"""Short ways to write manifests."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from berth.kube.api import Json
+from berth.kube.resources import POLICIES
+from berth.model.node import HOSTNAME
+
+GPU = "nvidia.com/gpu"
+
+
+def node(name: str, room: Mapping[str, str], labels: Mapping[str, str] = {}, **spec: Any) -> Json:
+    resources = {"pods": "110", **room}
+    return {
+        "apiVersion": "v1",
+        "kind": "Node",
+        "metadata": {"name": name, "labels": {HOSTNAME: name, **labels}},
+        "spec": spec,
+        "status": {
+            "capacity": resources,
+            "allocatable": resources,
+            "conditions": [{"type": "Ready", "status": "True"}],
+        },
+    }
+
+
+def container(name: str, requests: Mapping[str, str], **fields: Any) -> Json:
+    # The API server wants a limit on whatever cannot be overcommitted.
+    limits = {k: v for k, v in requests.items() if "/" in k or k.startswith("hugepages-")}
+    resources = {"requests": dict(requests), "limits": limits}
+    return {"name": name, "image": "pause", "resources": resources, **fields}
+
+
+def pod(
+    name: str, requests: Mapping[str, str], labels: Mapping[str, str] = {}, **spec: Any
+) -> Json:
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": name, "labels": dict(labels)},
+        "spec": {"schedulerName": "berth", "containers": [container("main", requests)], **spec},
+    }
+
+
+def deployment(replicas: int, template: Json) -> Json:
+    """Named after the template pod, and selecting by its labels."""
+    labels = template["metadata"]["labels"]
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": template["metadata"]["name"]},
+        "spec": {
+            "replicas": replicas,
+            "selector": {"matchLabels": labels},
+            "template": {"metadata": {"labels": labels}, "spec": template["spec"]},
+        },
+    }
+
+
+def policy(name: str, **spec: Any) -> Json:
+    kind = {"apiVersion": POLICIES.api_version, "kind": POLICIES.kind}
+    return {**kind, "metadata": {"name": name}, "spec": spec}

@@ -1,0 +1,75 @@
+"""The steps of `berth demo`."""
+
+from collections.abc import Callable
+
+from berth.model.node import HOSTNAME, ZONE
+from berth.sandbox.example import example_cluster
+from berth.sandbox.narrator import Narrator
+from berth.sandbox.objects import GPU, deployment, node, pod, policy
+
+_SMALL = {"cpu": "500m", "memory": "1Gi"}
+_REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+
+
+async def take_tour(say: Callable[[str], None]) -> None:
+    async with example_cluster(say) as sandbox:
+        narrator = Narrator(sandbox, say)
+        say("The control plane is real and the kubelets are simulated. Berth is the scheduler.\n")
+        await narrator.show("get", "nodes", "-L", f"{ZONE},disk,tier,pool")
+        for step in (_selector, _affinity, _taint, _policy_change, _no_fit):
+            await step(narrator)
+    say("\nEvery step came out as told. `berth sandbox` gives you this cluster to try yourself.")
+
+
+async def _selector(narrator: Narrator) -> None:
+    narrator.step("A node selector", "db asks for disk=ssd, which only a-1 has.")
+    await narrator.sandbox.apply(pod("db", _SMALL, {"app": "db"}, nodeSelector={"disk": "ssd"}))
+    await narrator.expect_running("db", 1, lambda nodes: nodes == ["a-1"])
+
+
+async def _affinity(narrator: Narrator) -> None:
+    narrator.step("Pod affinity", "Two cache replicas must be in db's zone, and not share a node.")
+    near_db = {"labelSelector": {"matchLabels": {"app": "db"}}, "topologyKey": ZONE}
+    apart = {"labelSelector": {"matchLabels": {"app": "cache"}}, "topologyKey": HOSTNAME}
+    affinity = {"podAffinity": {_REQUIRED: [near_db]}, "podAntiAffinity": {_REQUIRED: [apart]}}
+    cache = pod("cache", _SMALL, {"app": "cache"}, affinity=affinity)
+    await narrator.sandbox.apply(deployment(2, cache))
+    await narrator.expect_running("cache", 2, lambda nodes: nodes == ["a-1", "a-2"])
+
+
+async def _taint(narrator: Narrator) -> None:
+    narrator.step("A taint", "infer needs a GPU, but does not tolerate the taint on gpu-1.")
+    requests, labels = _SMALL | {GPU: "1"}, {"app": "infer"}
+    await narrator.sandbox.apply(pod("infer", requests, labels))
+    await narrator.expect_waiting("infer", "1 node(s) had untolerated taint(s)")
+    narrator.tell("Give it the toleration, and it is tried again at once.")
+    tolerations = [{"key": GPU, "operator": "Exists"}]
+    await narrator.sandbox.apply(pod("infer", requests, labels, tolerations=tolerations))
+    await narrator.expect_running("infer", 1, lambda nodes: nodes == ["gpu-1"])
+
+
+async def _policy_change(narrator: Narrator) -> None:
+    sandbox = narrator.sandbox
+    narrator.step("A live policy change", "A policy keeps batch pods on tier=reserved: no node.")
+
+    async def keep_batch_on(tier: str) -> None:
+        pods, nodes = {"matchLabels": {"app": "batch"}}, {"matchLabels": {"tier": tier}}
+        await sandbox.apply(policy("batch", podSelector=pods, nodeLabelSelector=nodes))
+        await sandbox.kubectl("wait", "--for=condition=Ready", "schedulingpolicy/batch")
+
+    await keep_batch_on("reserved")
+    await narrator.show("get", "schedulingpolicies")
+    await sandbox.apply(deployment(3, pod("batch", _SMALL, {"app": "batch"})))
+    await narrator.expect_waiting("batch", "nodeLabelSelector of SchedulingPolicy batch")
+    narrator.tell("Change it to tier=spot, which b-2 has. Nothing restarts.")
+    await keep_batch_on("spot")
+    await narrator.expect_running("batch", 3, lambda nodes: set(nodes) == {"b-2"})
+
+
+async def _no_fit(narrator: Narrator) -> None:
+    narrator.step("A pod that cannot fit", "giant asks for 12 CPUs, and each node has 8.")
+    await narrator.sandbox.apply(pod("giant", {"cpu": "12"}, {"app": "giant"}))
+    await narrator.expect_waiting("giant", "4 Insufficient cpu")
+    narrator.tell("Add a node with 16, as an autoscaler would.")
+    await narrator.sandbox.apply(node("big-1", {"cpu": "16", "memory": "64Gi"}))
+    await narrator.expect_running("giant", 1, lambda nodes: nodes == ["big-1"])
