@@ -1,5 +1,6 @@
 """`berth run`."""
 
+import gc
 import logging
 import re
 
@@ -7,6 +8,8 @@ import click
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?")
 _HIGHEST_PORT = 65535
+# Python's default of 700 would scan the imports, and the objects of a burst, many times over.
+_ALLOCATIONS_PER_COLLECTION = 50_000
 
 
 def _names(_: click.Context, __: click.Parameter, names: tuple[str, ...]) -> tuple[str, ...]:
@@ -67,6 +70,7 @@ def run(
     seed: int | None,
 ) -> None:
     """Run the scheduler."""
+    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     import uvloop
 
     from berth.runtime import main

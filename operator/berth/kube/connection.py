@@ -16,6 +16,7 @@ from kubernetes_asyncio.client.rest import RESTClientObject
 from kubernetes_asyncio.config.kube_config import KubeConfigLoader
 
 from berth.errors import UserError, one_line
+from berth.kube.kubeconfig import load
 
 log = logging.getLogger(__name__)
 
@@ -104,17 +105,15 @@ def _from_service_account() -> Connection:
 
 
 async def _from_kubeconfig(paths: str) -> Connection:
-    if not any(path and Path(path).expanduser().exists() for path in paths.split(os.pathsep)):
+    named = [Path(path).expanduser() for path in paths.split(os.pathsep) if path]
+    if not (existing := [path for path in named if path.exists()]):
         raise UserError(
             f"no kubeconfig at {paths}; pass --kubeconfig, set $KUBECONFIG, "
             "or start a local cluster with `berth sandbox`"
         )
     settings = Configuration(host="")
     try:
-        loader = await config.load_kube_config(paths, None, settings, persist_config=False)
-        if not settings.host:
-            raise ValueError("its cluster has no server")
-        return Connection(settings, loader)
+        return Connection(settings, await load(existing, settings))
     except Exception as error:  # the loader raises whatever a malformed file runs it into
         raise UserError(
             f"cannot use the kubeconfig {paths}: {one_line(error)}; "

@@ -27,13 +27,10 @@ from berth.runtime.supervisor import Supervisor
 log = logging.getLogger(__name__)
 
 _DRAIN_SECONDS = 2.0
-# Python's default of 700 would scan the young objects of a burst many times over.
-_ALLOCATIONS_PER_COLLECTION = 20_000
 
 
 async def run(settings: Settings) -> None:
     """Schedules until SIGTERM or SIGINT."""
-    gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     async with open_api(settings.kubeconfig) as api:
         needed = rights.TO_READ + ([] if settings.dry_run else rights.TO_SCHEDULE)
         lease = None
