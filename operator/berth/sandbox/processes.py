@@ -22,7 +22,7 @@ _POLL_SECONDS = 0.5
 class Process:
     def __init__(self, name: str, argv: Sequence[str | Path], log: Path) -> None:
         self.name = name
-        self._log = log
+        self.log = log
         with log.open("wb") as output:
             self.child = subprocess.Popen(
                 argv,
@@ -37,7 +37,7 @@ class Process:
 
     @property
     def output(self) -> str:
-        return self._log.read_text(errors="replace")
+        return self.log.read_text(errors="replace")
 
     def kill(self) -> None:
         self.child.kill()

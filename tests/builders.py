@@ -1,0 +1,73 @@
+"""Manifests in few words. Planner tests and end-to-end tests use the same ones."""
+
+from berth.model.node import HOSTNAME
+from berth.sandbox import objects
+from berth.sandbox.objects import GPU
+
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+
+
+def amounts(cpu=None, memory=None, gpu=None, other=None):
+    named = {"cpu": cpu, "memory": memory, GPU: gpu, **(other or {})}
+    return {name: str(amount) for name, amount in named.items() if amount is not None}
+
+
+def node(name, *, cpu=4, memory="16Gi", gpu=None, other=None, labels=None, **spec):
+    return objects.node(name, amounts(cpu, memory, gpu, other), labels or {}, **spec)
+
+
+def pod(name, *, cpu=None, memory=None, gpu=None, other=None, labels=None, meta=None, **spec):
+    status = spec.pop("status", None)
+    made = objects.pod(name, amounts(cpu, memory, gpu, other), labels or {}, **spec)
+    made["metadata"] |= {"namespace": "default", **(meta or {})}
+    return made | ({"status": status} if status else {})
+
+
+def container(name="main", *, cpu=None, memory=None, **fields):
+    return objects.container(name, amounts(cpu, memory), **fields)
+
+
+def namespace(name, **labels):
+    return {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": name, "labels": labels}}
+
+
+def service(name, **selector):
+    spec = {"clusterIP": "None", "selector": selector}
+    meta = {"name": name, "namespace": "default"}
+    return {"apiVersion": "v1", "kind": "Service", "metadata": meta, "spec": spec}
+
+
+def taint(key, effect="NoSchedule", value=""):
+    return {"key": key, "value": value, "effect": effect}
+
+
+def matching(**labels):
+    return {"matchLabels": labels}
+
+
+def expression(key, operator, *values):
+    return {"key": key, "operator": operator, "values": list(values)}
+
+
+def node_affinity(*terms):
+    return {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": list(terms)}}}
+
+
+def term(app, key=HOSTNAME, **fields):
+    return {"labelSelector": matching(app=app), "topologyKey": key, **fields}
+
+
+def near(*terms):
+    return {"podAffinity": {REQUIRED: list(terms)}}
+
+
+def away_from(*terms):
+    return {"podAntiAffinity": {REQUIRED: list(terms)}}
+
+
+def spread(app, key, when="DoNotSchedule", **fields):
+    return term(app, key, **{"maxSkew": 1, "whenUnsatisfiable": when, **fields})
+
+
+TERMINATING = {"deletionTimestamp": "2026-01-01T00:00:00Z"}

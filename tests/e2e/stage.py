@@ -1,0 +1,180 @@
+"""One test's use of the shared sandbox."""
+
+import asyncio
+import re
+import time
+
+import aiohttp
+import msgspec
+from prometheus_client.parser import text_string_to_metric_families
+
+from berth.kube import resources
+from berth.kube.api import MERGE_PATCH, ApiError
+from berth.kube.resources import EVENTS, PODS, Resource
+from tests.builders import pod
+
+_PATIENCE_SECONDS = 60
+# Owners come before what they own, or a controller would replace what was just cleared.
+KINDS = {
+    each.kind: each
+    for each in [
+        Resource("apps", "v1", "deployments", "Deployment"),
+        resources.REPLICA_SETS,
+        resources.SERVICES,
+        PODS,
+        resources.NODES,
+        resources.POLICIES,
+        EVENTS,
+        resources.NAMESPACES,
+    ]
+}
+_CLUSTER_SCOPED = ("Node", "Namespace", "SchedulingPolicy")
+
+
+async def eventually(probe, expected=True):
+    """Polls until the probe gives the expected value, or one that a function given accepts."""
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while True:
+        found = probe()
+        found = await found if asyncio.iscoroutine(found) else found
+        if expected(found) if callable(expected) else found == expected:
+            return found
+        assert time.monotonic() < deadline, f"still {found!r}, not {expected!r}"
+        await asyncio.sleep(0.05)
+
+
+def condition(found, kind):
+    conditions = found.get("status", {}).get("conditions", [])
+    return next((each for each in conditions if each["type"] == kind), {})
+
+
+def path_of(kind, name="", subresource="", namespace="default"):
+    return KINDS[kind].path("" if kind in _CLUSTER_SCOPED else namespace, name, subresource)
+
+
+async def create(api, *manifests):
+    """Returns the objects as the server stored them."""
+    made = []
+    for each in manifests:
+        path = path_of(each["kind"], namespace=each["metadata"].get("namespace", "default"))
+        made.append(msgspec.json.decode(await api.send("POST", path, each)))
+    return made
+
+
+class Operator:
+    def __init__(self, process):
+        self.process = process
+
+    async def says(self, words):
+        def probe():
+            if words not in self.process.output:
+                self.process.fail_if_exited()
+            return self.process.output
+
+        await eventually(probe, lambda output: words in output)
+
+    async def exit_code(self):
+        return await eventually(self.process.child.poll, lambda code: code is not None)
+
+    async def fetch(self, route):
+        await self.says("serving")
+        url = re.search(r"serving .* on (http://\S+)", self.process.output)[1]
+        async with aiohttp.request("GET", url + route) as response:
+            return response.status, await response.text()
+
+    async def metric(self, name, **labels):
+        families = text_string_to_metric_families((await self.fetch("/metrics"))[1])
+        samples = (sample for family in families for sample in family.samples)
+        return sum(
+            s.value for s in samples if s.name == name and labels.items() <= s.labels.items()
+        )
+
+
+class Stage:
+    def __init__(self, sandbox, token):
+        self.sandbox = sandbox
+        self.api = sandbox.api
+        self.kubectl = sandbox.kubectl
+        self.token = token
+        self.server = sandbox.server
+        self._operators = []
+        self._markers = 0
+
+    def launch(self, *options):
+        kubeconfig = self.sandbox.write_kubeconfig("operator", self.token, self.server)
+        self._operators.append(Operator(self.sandbox.start_berth(*options, kubeconfig=kubeconfig)))
+        return self._operators[-1]
+
+    async def start(self, *options):
+        operator = self.launch("--no-leader-elect", *options)
+        await operator.says("scheduling as")
+        return operator
+
+    async def create(self, *manifests):
+        return await create(self.api, *manifests)
+
+    async def get(self, kind, name):
+        return await self.api.get(path_of(kind, name))
+
+    async def list(self, kind, **query):
+        return (await self.api.get(path_of(kind), **query))["items"]
+
+    async def patch(self, kind, name, change, subresource=""):
+        path = path_of(kind, name, subresource)
+        await self.api.send("PATCH", path, change, content_type=MERGE_PATCH)
+
+    async def delete(self, kind, name):
+        await self.api.send("DELETE", path_of(kind, name))
+
+    async def bound(self, **query):
+        """Each pod that has a node, and that node."""
+        pods = await self.list("Pod", fieldSelector="spec.nodeName!=", **query)
+        return {each["metadata"]["name"]: each["spec"]["nodeName"] for each in pods}
+
+    async def mark(self, name):
+        return condition(await self.get("Pod", name), "PodScheduled")
+
+    async def waits(self, name, because):
+        return await eventually(lambda: self.mark(name), lambda m: because in m.get("message", ""))
+
+    async def notes(self, reason):
+        """The notes of the events with this reason, each after the name of its object."""
+        events = await self.list("Event", fieldSelector=f"reason={reason}")
+        return sorted((each["regarding"]["name"], each["note"]) for each in events)
+
+    async def catch_up(self):
+        """Returns once the operator has answered a pod that is last in its queue."""
+        self._markers += 1
+        name = f"zz-marker-{self._markers}"
+        await self.create(pod(name, nodeSelector={"no-such": "node"}))
+        await self.waits(name, "nodes")
+        await self.delete("Pod", name)
+
+    def stop_operators(self):
+        for operator in self._operators:
+            operator.process.kill()
+
+    async def clear(self):
+        self.stop_operators()
+        outputs = "".join(operator.process.output for operator in self._operators)
+        print(outputs)
+        await eventually(self._sweep, 0)
+        assert "Traceback" not in outputs
+
+    async def _sweep(self):
+        found = 0
+        for kind in [kind for kind in KINDS if kind not in ("Namespace", "Service")]:
+            items = await self.list(kind)
+            found += len(items)
+            for each in items:
+                if each["metadata"].get("finalizers"):
+                    await self._release(kind, each["metadata"]["name"])
+            if items:
+                await self.api.send("DELETE", path_of(kind), {"gracePeriodSeconds": 0})
+        return found
+
+    async def _release(self, kind, name):
+        try:
+            await self.patch(kind, name, {"metadata": {"finalizers": None}})
+        except ApiError as error:
+            assert error.status == 404
