@@ -19,7 +19,10 @@ class Workload(NamedTuple):
 
 def nodes(count: int) -> list[Json]:
     room = {"cpu": "16", "memory": "64Gi"}
-    return [node(f"node-{index}", room, {ZONE: "abc"[index % 3]}) for index in range(count)]
+    return [
+        node(f"node-{index}", room, {ZONE: "abc"[index % 3], "rack": f"rack-{index // 40}"})
+        for index in range(count)
+    ]
 
 
 def _replicas(rules: Callable[[Json], dict[str, Any]]) -> Callable[[int, int], Workload]:
@@ -39,7 +42,7 @@ def _spread(siblings: Json) -> Json:
     return {"topologySpreadConstraints": [siblings | rule]}
 
 
-def _apart(siblings: Json) -> Json:
+def apart(siblings: Json) -> Json:
     terms = [siblings | {"topologyKey": HOSTNAME}]
     return {
         "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
@@ -49,5 +52,5 @@ def _apart(siblings: Json) -> Json:
 WORKLOADS: dict[str, Callable[[int, int], Workload]] = {
     "plain": _replicas(lambda _: {}),
     "spread": _replicas(_spread),
-    "anti-affinity": _replicas(_apart),
+    "anti-affinity": _replicas(apart),
 }

@@ -49,7 +49,7 @@ spec:
           metadata:
             type: object
           spec:
-            description: The pods to select, their node pool and their scoring. Every field is optional.
+            description: The pods to select, their node pool, scoring and preemption. Every field is optional.
             type: object
             properties:
               precedence:
@@ -353,6 +353,22 @@ spec:
                     type: integer
                     maximum: 100
                     minimum: 0
+              preemption:
+                description: Whether the selected pods displace others, and how disruption budgets count.
+                type: object
+                properties:
+                  enabled:
+                    description: Whether the selected pods may displace pods of lower priority. The first
+                      policy that sets this decides. True if none does.
+                    type: boolean
+                  disruptionBudgets:
+                    description: BestEffort, the default, breaks a PodDisruptionBudget if there is no
+                      other way, as kube-scheduler does. Strict never does. It holds if any policy of
+                      the preemptor or of the victim says so.
+                    type: string
+                    enum:
+                    - BestEffort
+                    - Strict
           status:
             description: What Berth made of the spec.
             type: object
@@ -401,3 +417,296 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: podgroups.scheduling.berth.dev
+spec:
+  group: scheduling.berth.dev
+  scope: Namespaced
+  names:
+    kind: PodGroup
+    plural: podgroups
+    singular: podgroup
+    shortNames:
+    - bpg
+    categories:
+    - berth
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+    - name: Minimum
+      type: integer
+      jsonPath: .spec.minMember
+    - name: Bound
+      type: integer
+      jsonPath: .status.bound
+    - name: Running
+      type: integer
+      jsonPath: .status.running
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Scheduled")].reason
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Scheduled")].message
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        description: 'A gang: pods that start together or not at all. Pods join it with the label scheduling.berth.dev/pod-group.'
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          spec:
+            description: What the gang needs in order to start.
+            type: object
+            properties:
+              minMember:
+                description: No member is bound until this many can be, counting those already bound or
+                  succeeded.
+                type: integer
+                maximum: 2147483647
+                minimum: 1
+              minResources:
+                description: Room that must exist before the gang starts, even if its pods do not yet
+                  ask for it.
+                type: object
+                additionalProperties:
+                  maxLength: 64
+                  minimum: 0
+                  pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+|[KMGTPE]i|[numkMGTPE])?$
+                  x-kubernetes-int-or-string: true
+                maxProperties: 32
+              roles:
+                description: Further minimums, which must hold together with minMember.
+                type: array
+                items:
+                  description: A kind of member of which the gang needs a number.
+                  type: object
+                  properties:
+                    name:
+                      description: What messages call it.
+                      type: string
+                      maxLength: 63
+                      minLength: 1
+                    selector:
+                      description: The members that have this role, by their labels. A member can have
+                        several roles.
+                      type: object
+                      properties:
+                        matchLabels:
+                          description: Labels that must all be present with these values.
+                          type: object
+                          additionalProperties:
+                            type: string
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                          maxProperties: 32
+                          x-kubernetes-validations:
+                          - message: keys must be label keys, such as app or example.com/tier
+                            rule: self.all(key, !format.qualifiedName().validate(key).hasValue())
+                        matchExpressions:
+                          description: Requirements that must all hold.
+                          type: array
+                          items:
+                            description: A requirement on one label.
+                            type: object
+                            properties:
+                              key:
+                                description: The label's key.
+                                type: string
+                                maxLength: 317
+                                pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                              operator:
+                                description: How the label relates to the values.
+                                type: string
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                              values:
+                                description: The values for In and NotIn.
+                                type: array
+                                items:
+                                  type: string
+                                  maxLength: 63
+                                  pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                                maxItems: 256
+                            required:
+                            - key
+                            - operator
+                            x-kubernetes-validations:
+                            - message: In and NotIn need values; Exists and DoesNotExist take none
+                              rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values)
+                                > 0)
+                          maxItems: 32
+                    minMember:
+                      description: How many of them must be able to start.
+                      type: integer
+                      maximum: 2147483647
+                      minimum: 1
+                  required:
+                  - name
+                  - selector
+                  - minMember
+                maxItems: 16
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              topology:
+                description: Keeps the members close together.
+                type: object
+                properties:
+                  required:
+                    description: Node labels. All members share one value of each.
+                    type: array
+                    items:
+                      type: string
+                      maxLength: 317
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                    maxItems: 8
+                    x-kubernetes-list-type: set
+                  preferred:
+                    description: Node labels, the most important first. The members span as few values
+                      as possible.
+                    type: array
+                    items:
+                      type: string
+                      maxLength: 317
+                      pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                    maxItems: 8
+                    x-kubernetes-list-type: set
+              reserveAfterSeconds:
+                description: After the gang has waited this long, room that comes free is held for it.
+                  300 if absent.
+                type: integer
+                maximum: 2147483647
+                minimum: 0
+              partialBindTimeoutSeconds:
+                description: After the gang has been partly bound and below its minimum this long, its
+                  bound members are deleted. 0 means never. 300 if absent.
+                type: integer
+                maximum: 2147483647
+                minimum: 0
+            required:
+            - minMember
+          status:
+            description: How far the gang has come.
+            type: object
+            properties:
+              phase:
+                description: Pending until the minimum is bound, then Scheduled, then Running once the
+                  minimum runs. Succeeded or Failed when every member has finished.
+                type: string
+                enum:
+                - Pending
+                - Scheduled
+                - Running
+                - Succeeded
+                - Failed
+              members:
+                description: The pods that name this group, apart from those being deleted.
+                type: integer
+              bound:
+                description: The members that have a node and have not finished.
+                type: integer
+              running:
+                description: The members that run.
+                type: integer
+              succeeded:
+                description: The members that have succeeded.
+                type: integer
+              schedulerName:
+                description: The members' schedulerName. A Berth that does not serve it leaves this status
+                  alone.
+                type: string
+              partlyBoundSince:
+                description: Since when some members are bound, but not the minimum.
+                type: string
+                format: date-time
+              finishing:
+                description: True once a member has succeeded. Such a gang is never released.
+                type: boolean
+              reservation:
+                description: The room that is being held for the gang.
+                type: object
+                properties:
+                  nodeCount:
+                    description: On how many nodes room is held.
+                    type: integer
+                  nodes:
+                    description: The first of those nodes, by name.
+                    type: array
+                    items:
+                      type: string
+                    maxItems: 64
+                  lentUntil:
+                    description: Pods whose activeDeadlineSeconds ends before this may use the room.
+                    type: string
+                    format: date-time
+              observedGeneration:
+                description: The generation of the spec that Berth last read.
+                type: integer
+              conditions:
+                description: Scheduled is True once the minimum is bound. Until then, its message says
+                  what is short.
+                type: array
+                items:
+                  description: One aspect of the object's state.
+                  type: object
+                  properties:
+                    type:
+                      description: The aspect.
+                      type: string
+                      maxLength: 316
+                    status:
+                      description: Whether it holds.
+                      type: string
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                    reason:
+                      description: The cause in one word, for programs.
+                      type: string
+                      maxLength: 1024
+                    message:
+                      description: The cause, for people.
+                      type: string
+                      maxLength: 32768
+                    observedGeneration:
+                      description: The generation of the spec that this is about.
+                      type: integer
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      type: string
+                      format: date-time
+                  required:
+                  - type
+                  - status
+                maxItems: 16
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+        required:
+        - spec
+        x-kubernetes-validations:
+        - rule: size(self.metadata.name) <= 63
+          message: the name must be at most 63 characters, since pods give it as a label's value

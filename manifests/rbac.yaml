@@ -14,9 +14,9 @@ rules:
   verbs: [list, watch]
 - apiGroups: [""]
   resources: [pods]
-  verbs: [get, list, watch]
+  verbs: [get, list, watch, delete]
 - apiGroups: [""]
-  resources: [pods/binding]
+  resources: [pods/binding, pods/eviction]
   verbs: [create]
 - apiGroups: [""]
   resources: [pods/status]
@@ -28,6 +28,9 @@ rules:
 - apiGroups: [apps]
   resources: [replicasets, statefulsets]
   verbs: [list, watch]
+- apiGroups: [policy]
+  resources: [poddisruptionbudgets]
+  verbs: [list, watch]
 - apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create]
@@ -35,8 +38,12 @@ rules:
   resources: [schedulingpolicies]
   verbs: [list, watch]
 - apiGroups: [scheduling.berth.dev]
-  resources: [schedulingpolicies/status]
+  resources: [podgroups/status, schedulingpolicies/status]
   verbs: [patch]
+# The other two are what job frameworks write. Their CRDs need not be installed.
+- apiGroups: [scheduling.berth.dev, scheduling.volcano.sh, scheduling.x-k8s.io]
+  resources: [podgroups]
+  verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

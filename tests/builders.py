@@ -1,5 +1,6 @@
 """Manifests in few words. Planner tests and end-to-end tests use the same ones."""
 
+from berth.model.membership import GROUP_LABEL
 from berth.model.node import HOSTNAME
 from berth.sandbox import objects
 from berth.sandbox.objects import GPU
@@ -22,6 +23,46 @@ def pod(name, *, cpu=None, memory=None, gpu=None, other=None, labels=None, meta=
     made = objects.pod(name, amounts(cpu, memory, gpu, other), labels or {}, **spec)
     made["metadata"] |= {"namespace": "default", **(meta or {})}
     return made | ({"status": status} if status else {})
+
+
+def nodes(count, prefix="n", **fields):
+    return [node(f"{prefix}{index}", **fields) for index in range(count)]
+
+
+def pods(prefix, count, **fields):
+    return [pod(f"{prefix}-{index}", **fields) for index in range(count)]
+
+
+def member(group, name, *, labels=None, **fields):
+    return pod(name, labels={GROUP_LABEL: group, **(labels or {})}, **fields)
+
+
+def members(group, count, **fields):
+    return [member(group, f"{group}-{index}", **fields) for index in range(count)]
+
+
+def gang(name, size, *, minimum=None, spec=None, **fields):
+    """A PodGroup and its members."""
+    return [
+        objects.pod_group(name, minimum or size, **(spec or {})),
+        *members(name, size, **fields),
+    ]
+
+
+def owned_by(name, kind="ReplicaSet"):
+    api_version = "batch/v1" if kind == "Job" else "apps/v1"
+    owner = {"apiVersion": api_version, "kind": kind, "name": name, "uid": name, "controller": True}
+    return {"ownerReferences": [owner]}
+
+
+def budget(app, allowed=None, **spec):
+    """With a status if `allowed` is given, for where no disruption controller runs."""
+    return {
+        "apiVersion": "policy/v1",
+        "kind": "PodDisruptionBudget",
+        "metadata": {"name": app, "namespace": "default"},
+        "spec": {"selector": matching(app=app), **spec},
+    } | ({} if allowed is None else {"status": {"disruptionsAllowed": allowed}})
 
 
 def container(name="main", *, cpu=None, memory=None, **fields):

@@ -1,14 +1,17 @@
 """Drives the planner with manifests, as the operator's watches would."""
 
+from itertools import count
 from random import Random
 
 import msgspec
 
 from berth.model import selectors, wire
+from berth.model.budget import read_budget
+from berth.model.group import read_group, read_history
 from berth.model.node import read_node
 from berth.model.pod import Controller, read_pod
 from berth.model.policy import read_policy
-from berth.planner.decisions import Bind, Wait
+from berth.planner.decisions import Bind, BindMembers, Preempt, Release, Wait
 from berth.planner.feasibility import NoFit, feasible_nodes
 from berth.planner.scheduler import Scheduler
 from berth.scores import SCORES
@@ -28,7 +31,12 @@ class World:
         self.cluster = self.scheduler.cluster
         self.now = 0.0
         self.attempts = 0
-        self.messages = {}
+        self.verdicts = {}
+        self.plans = []
+        self.reports = {}
+        self.pods = {}
+        """The last manifest of each pod, by name."""
+        self._generations = count(1)
         self.apply(namespace("default"), *manifests)
 
     def apply(self, *manifests):
@@ -47,14 +55,55 @@ class World:
         while decision := self.scheduler.decide(self.now):
             self.attempts += 1
             match decision:
-                case Bind(pod, node):
-                    bound[pod.name] = node
-                    self.messages.pop(pod.name, None)
-                case Wait(_, verdict, news_to):
-                    self.messages |= {pod.name: verdict.message for pod in news_to}
+                case Bind() | BindMembers():
+                    for pod, node in getattr(decision, "binds", [decision]):
+                        bound[pod.name] = node
+                        self.verdicts.pop(pod.name, None)
+                case Wait():
+                    self._tell(decision)
+                case Preempt(wait, plan):
+                    self._tell(wait)
+                    self.plans.append(plan)
+                case Release(plan):
+                    self.plans.append(plan)
                 case _:
                     raise decision.error
+        self.reports |= {each.group.ref.name: each for each in self.scheduler.gangs.take_reports()}
         return bound
+
+    def run(self):
+        """Settles in a cluster that obeys: bound pods run, and victims go. Returns the bindings."""
+        bound = {}
+        while True:
+            new = self.settle()
+            bound |= new
+            doomed = [self.cluster.pods[uid].name for uid in sorted(self.cluster.doomed)]
+            if not new and not doomed:
+                return bound
+            for name, node in new.items():
+                self.apply(placed(self.pods[name], node) | {"status": {"phase": "Running"}})
+            self.remove(*doomed)
+
+    def after(self, seconds):
+        self.now += seconds
+        return self
+
+    def remove(self, *names):
+        return self.delete(*(self.pods[name] for name in names))
+
+    def finish(self, *names, phase="Succeeded"):
+        return self.apply(*(self.pods[name] | {"status": {"phase": phase}} for name in names))
+
+    @property
+    def messages(self):
+        return {name: verdict.message for name, verdict in self.verdicts.items()}
+
+    @property
+    def evicted(self):
+        return sorted(pod.name for plan in self.plans for pod, _ in plan.evictions)
+
+    def _tell(self, wait):
+        self.verdicts |= {pod.name: wait.verdict for pod in wait.news_to}
 
     def fits(self, manifest):
         feasible = feasible_nodes(parsed(manifest), self.cluster)
@@ -85,9 +134,14 @@ class World:
 
         match manifest["kind"]:
             case "Pod":
-                pod = parsed(manifest)
-                observe = scheduler.observe_placed if pod.node_name else scheduler.observe_pending
+                pod, roster, self.pods[name] = parsed(manifest), scheduler.pods, manifest
+                observe = roster.observe_placed if pod.node_name else roster.observe_pending
                 observe(pod.uid, unless_gone(pod))
+            case "PodGroup":
+                self._observe_group(manifest, exists)
+            case "PodDisruptionBudget":
+                budget = read_budget(msgspec.convert(manifest, wire.Budget))
+                scheduler.observe_budget(meta["namespace"], name, unless_gone(budget))
             case "Node":
                 node = read_node(msgspec.convert(manifest, wire.Node))
                 scheduler.observe_node(name, unless_gone(node))
@@ -105,6 +159,15 @@ class World:
                 self.cluster.workloads.set_controller(meta["namespace"], owner, selector)
             case kind:
                 raise ValueError(kind)
+
+    def _observe_group(self, manifest, exists):
+        meta = manifest["metadata"]
+        stored = {"uid": meta["name"], "generation": next(self._generations)} | meta
+        group = read_group(manifest | {"metadata": stored})
+        if exists:
+            self.scheduler.gangs.observe_group(group, read_history(manifest))
+        else:
+            self.scheduler.gangs.group_gone(group.ref, group.uid)
 
 
 def placed(manifest, node):

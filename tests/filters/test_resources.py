@@ -52,9 +52,6 @@ def test_a_pod_counts_on_a_node_that_comes_after_it():
         ({"volumes": [{"name": "tmp", "ephemeral": {}}]}, 'ephemeral volume "tmp"'),
         ({"volumes": [{"name": "lun", "iscsi": {"lun": 0}}]}, 'disk volume "lun"'),
         ({"resourceClaims": [{"name": "gpu"}]}, 'resource claim "gpu"'),
-        ({"labels": {"scheduling.berth.dev/pod-group": "job"}}, 'PodGroup "job"'),
-        ({"labels": {"scheduling.x-k8s.io/pod-group": "job"}}, 'PodGroup "job"'),
-        ({"meta": {"annotations": {"scheduling.k8s.io/group-name": "job"}}}, 'PodGroup "job"'),
     ],
 )
 def test_a_constraint_that_cannot_be_evaluated_is_named_and_never_skipped(fields, cause):

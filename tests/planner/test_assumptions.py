@@ -32,26 +32,26 @@ def test_the_room_is_taken_exactly_once_in_any_order(world, order):
 
 
 def test_a_failed_binding_frees_its_room_at_once(world):
-    world.scheduler.bind_failed("first", 0)
+    world.scheduler.pods.bind_failed("first", 0)
     assert world.settle() == {"second": "n"}
 
 
 def test_a_pod_deleted_in_mid_binding_does_not_come_back(world):
-    world.delete(FIRST).scheduler.bind_failed("first", 0)
+    world.delete(FIRST).scheduler.pods.bind_failed("first", 0)
     world.now = 60
     assert world.apply(node("spare")).settle().keys() == {"second"}
 
 
 def test_a_late_failure_cannot_free_a_confirmed_pod(world):
     world.apply(placed(FIRST, "n"))
-    world.scheduler.bind_failed("first", 0)
-    world.scheduler.correct_assumption("first", None)
+    world.scheduler.pods.bind_failed("first", 0)
+    world.scheduler.pods.correct_assumption("first", None)
     assert world.settle() == {}
 
 
 def test_a_pod_that_another_scheduler_bound_first_counts_where_it_is(world):
     world.apply(node("other", cpu=4))
-    world.scheduler.correct_assumption("first", parsed(placed(FIRST, "other")))
+    world.scheduler.pods.correct_assumption("first", parsed(placed(FIRST, "other")))
     assert world.settle() == {"second": "n"}
 
 

@@ -52,7 +52,7 @@ def test_errors_back_off_for_1_2_4_8_and_then_10_seconds():
     world = World(node("n", cpu=1), pod("p", cpu=1))
     assert world.settle() == {"p": "n"}
     for delay in (1, 2, 4, 8, 10, 10):
-        world.scheduler.bind_failed("p", world.now)
+        world.scheduler.pods.bind_failed("p", world.now)
         assert world.scheduler.next_due() == world.now + delay
         world.now += delay - 0.5
         assert world.apply(pod("p", cpu=1)).settle() == {}

@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 
 from berth.model.node import ZONE
-from berth.planner.scheduler import REFRESH_SECONDS
+from berth.planner.waiting import REFRESH_SECONDS
 from tests.builders import TERMINATING, away_from, near, node, pod, spread, term
 from tests.churn import NODES, Churn, histories, seeds
 from tests.generator import Generator
@@ -23,8 +23,8 @@ def test_no_pod_waits_while_it_fits(seed, history):
             world.apply(waiting[f"p{step}"])
         for name in world.settle():
             del waiting[name]
-        if step % 5 == 0 and world.scheduler.assumed:
-            world.scheduler.observe_placed(min(world.scheduler.assumed), None)
+        if step % 5 == 0 and world.scheduler.pods.assumed:
+            world.scheduler.pods.observe_placed(min(world.scheduler.pods.assumed), None)
             for name in world.settle():
                 del waiting[name]
         assert [name for name, each in waiting.items() if world.fits(each)] == []

@@ -66,6 +66,15 @@ class Nodes:
     def label(self, key: str) -> Column[str]:
         return self._labels.get(key, lambda: self._column(lambda node: node.labels.get(key)))
 
+    def domains(self, keys: tuple[str, ...]) -> Column[tuple[str, ...]]:
+        """Groups the nodes that have all these labels by their values."""
+
+        def values(node: Node) -> tuple[str, ...] | None:
+            found = tuple(node.labels[key] for key in keys if key in node.labels)
+            return found if len(found) == len(keys) else None
+
+        return self.remembered(("domains", keys), lambda: self._column(values))
+
     @property
     def taints(self) -> Column[tuple[Taint, ...]]:
         return self.remembered("taints", lambda: self._column(lambda node: node.taints))

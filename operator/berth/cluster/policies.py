@@ -21,6 +21,8 @@ class Treatment(Value, frozen=True):
     """That of the first policy that selects the pod."""
     pools: tuple[Pool, ...]
     """Those of all of them: restrictions add up."""
+    preempts: bool = True
+    strict_budgets: bool = False
 
 
 _BY_DEFAULT = Treatment(DEFAULT_SCORING, ())
@@ -58,4 +60,6 @@ class Policies:
         return Treatment(
             scoring=next((each.scoring for each in selecting if each.scoring), DEFAULT_SCORING),
             pools=tuple(Pool(each.name, each.pool) for each in selecting if each.pool),
+            preempts=next((each.preempts for each in selecting if each.preempts is not None), True),
+            strict_budgets=any(each.strict_budgets for each in selecting),
         )

@@ -1,13 +1,17 @@
 """The cluster as the planner sees it."""
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from berth.cluster.arrays import Vector
+from berth.cluster.budgets import Budgets
 from berth.cluster.census import Census
+from berth.cluster.gangs import Gangs
 from berth.cluster.ledger import Ledger
 from berth.cluster.nodes import Nodes
 from berth.cluster.placed_terms import PlacedTerms
+from berth.cluster.pod_table import PodTable
 from berth.cluster.policies import Policies
 from berth.cluster.ports import Ports
 from berth.cluster.query_index import discard_from
@@ -15,6 +19,7 @@ from berth.cluster.rows import Rows
 from berth.cluster.workloads import Workloads
 from berth.model.node import Node
 from berth.model.pod import Pod
+from berth.model.query import PodQuery
 from berth.model.selectors import Labels
 
 
@@ -39,6 +44,14 @@ class Cluster:
         self.census = Census(self.rows, self.namespaces)
         self.bars = PlacedTerms(self.rows)
         self.sways = PlacedTerms(self.rows)
+        self.table = PodTable()
+        self.budgets = Budgets()
+        self.gangs = Gangs()
+        self.doomed: set[str] = set()
+        """Pods whose eviction is decided, until they are seen to terminate."""
+        self.held: Ledger[str] = Ledger(self.rows)
+        self.held_census = Census(self.rows, self.namespaces)
+        self._holds_by_node: Counter[str] = Counter()
 
     def set_node(self, name: str, node: Node | None) -> None:
         self.nodes.replace(name, node)
@@ -50,6 +63,7 @@ class Cluster:
         else:
             self.namespaces[name] = labels
         self.census.namespace_labels_changed()
+        self.held_census.namespace_labels_changed()
         self.policies.namespace_labels_changed()
 
     def set_pod(self, uid: str, pod: Pod | None) -> Pod | None:
@@ -58,18 +72,52 @@ class Cluster:
         if pod:
             self.pods[uid] = pod
         if old and pod and old.counts_like(pod):
+            self.table.refresh(pod)
             return old
         if old:
             self._count(old, -1)
+            self.table.remove(old)
             discard_from(self.uids_by_node, old.node_name, uid)
             self._release_if_unused(old.node_name)
         if pod:
             self._count(pod, +1)
+            self.table.add(pod, self.rows.by_name[pod.node_name])
             self.uids_by_node.setdefault(pod.node_name, set()).add(uid)
         return old
 
+    def count_hold(self, pod: Pod, sign: int) -> None:
+        """Keeps room for a pod that is not there yet. It can block others, but attracts nobody."""
+        row = self.rows.claim(pod.node_name)
+        for resource, amount in pod.demand.requests:
+            self.held.add(resource, row, sign * amount)
+        self.ports.add(pod.demand.ports, row, sign)
+        self.held_census.add(pod.identity, row, sign)
+        self.bars.add(pod.neighbour_rules.bars, row, sign)
+        self._holds_by_node[pod.node_name] += sign
+        if not self._holds_by_node[pod.node_name]:
+            del self._holds_by_node[pod.node_name]
+            self._release_if_unused(pod.node_name)
+
+    @property
+    def has_holds(self) -> bool:
+        return bool(self._holds_by_node)
+
     def free(self, resource: str) -> Vector:
-        return self.nodes.allocatable[resource] - self.requested[resource]
+        free = self.nodes.allocatable[resource] - self.requested[resource]
+        return free - self.held[resource] if resource in self.held else free
+
+    def present_or_held(self, query: PodQuery) -> Vector:
+        present = self.census[query]
+        return present + self.held_census[query] if self.has_holds else present
+
+    def pods_on(self, node_name: str) -> list[Pod]:
+        return [self.pods[uid] for uid in sorted(self.uids_by_node.get(node_name, ()))]
+
+    def is_leaving(self, pod: Pod) -> bool:
+        return pod.terminating or pod.uid in self.doomed
+
+    def matcher(self, query: PodQuery) -> Callable[[Pod], bool]:
+        return lambda pod: query.matches(pod.identity, self.namespace_labels(pod))
 
     def namespace_labels(self, pod: Pod) -> Labels:
         return self.namespaces.get(pod.namespace, {})
@@ -95,7 +143,8 @@ class Cluster:
         self.sways.add(pod.neighbour_rules.sways, row, sign)
 
     def _release_if_unused(self, name: str) -> None:
-        if name not in self.nodes.by_name and name not in self.uids_by_node:
+        in_use = name in self.nodes.by_name or name in self.uids_by_node
+        if not in_use and name not in self._holds_by_node:
             self.rows.release(name)
 
 
@@ -104,8 +153,14 @@ class Trial:
         self._cluster = cluster
         self._replaced: list[tuple[str, Pod | None]] = []
 
-    def place(self, pod: Pod, node_name: str) -> None:
-        self._set(pod.uid, pod.on(node_name))
+    def place(self, pod: Pod, node_name: str) -> Pod:
+        placed = pod.on(node_name)
+        self._set(pod.uid, placed)
+        return placed
+
+    def restore(self, pods: Iterable[Pod]) -> None:
+        for pod in pods:
+            self._set(pod.uid, pod)
 
     def remove(self, pods: Iterable[Pod]) -> None:
         for pod in pods:

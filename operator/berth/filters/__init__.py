@@ -20,13 +20,26 @@ from berth.model.pod import Pod
 
 Filter = Callable[[Pod, Cluster], Iterable[Rejection]]
 
-# kube-scheduler's order. The first filter to reject a node supplies its reasons.
-FILTERS: tuple[Filter, ...] = (
+# These ask nothing about other pods.
+NODE_FILTERS: tuple[Filter, ...] = (
     unnamed_nodes,
     cordoned_nodes,
     untolerated_taints,
     outside_node_pools,
     unmatched_node_affinity,
+)
+
+# What these reject stays rejected when more pods come.
+CROWDING_FILTERS: tuple[Filter, ...] = (
+    taken_host_ports,
+    insufficient_resources,
+    unmet_pod_anti_affinity,
+    barred_by_placed_pods,
+)
+
+# kube-scheduler's order. The first filter to reject a node supplies its reasons.
+FILTERS: tuple[Filter, ...] = (
+    *NODE_FILTERS,
     taken_host_ports,
     insufficient_resources,
     unmet_topology_spread,

@@ -1,7 +1,9 @@
 from collections.abc import Iterator
+from functools import partial
 
 from berth.cluster.state import Cluster
-from berth.filters.rejection import Obstacle, Rejection
+from berth.filters.rejection import Obstacle, Rejection, Relief, exceeding
+from berth.model.neighbour_rules import PodTerm
 from berth.model.pod import Pod
 
 
@@ -26,8 +28,9 @@ def unmet_pod_anti_affinity(pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
     """Nodes whose domain holds a pod that the pod must avoid."""
     reason = "node(s) didn't match pod anti-affinity rules"
     for term in pod.neighbour_rules.anti_affinity:
-        nearby = cluster.nodes.label(term.topology_key).in_own_domain(cluster.census[term.query])
-        yield Rejection(nearby > 0, reason, Obstacle.OWN_RULES)
+        avoided = cluster.present_or_held(term.query)
+        nearby = cluster.nodes.label(term.topology_key).in_own_domain(avoided)
+        yield exceeding(Relief(nearby, cluster.matcher(term.query)), reason, Obstacle.OWN_RULES)
 
 
 def barred_by_placed_pods(pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
@@ -35,4 +38,8 @@ def barred_by_placed_pods(pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
     reason = "node(s) didn't satisfy existing pods anti-affinity rules"
     for term, holders in cluster.bars.about(pod.identity, cluster.namespace_labels(pod)):
         nearby = cluster.nodes.label(term.topology_key).in_own_domain(holders)
-        yield Rejection(nearby > 0, reason, Obstacle.OTHERS_RULES)
+        yield exceeding(Relief(nearby, partial(_holds, term)), reason, Obstacle.OTHERS_RULES)
+
+
+def _holds(term: PodTerm, pod: Pod) -> int:
+    return pod.neighbour_rules.bars.count(term)

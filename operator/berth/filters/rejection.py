@@ -1,9 +1,11 @@
 """What a filter answers."""
 
+from collections.abc import Callable
 from enum import Flag, auto
 from typing import NamedTuple
 
-from berth.cluster.arrays import Mask
+from berth.cluster.arrays import Mask, Vector
+from berth.model.pod import Pod
 
 
 class Obstacle(Flag):
@@ -16,6 +18,18 @@ class Obstacle(Flag):
     """A pod that this pod's rules match must come or go."""
     OTHERS_RULES = auto()
     """A pod whose anti-affinity matches this pod must go."""
+    PROTECTION = auto()
+    """A pod that this pod could displace must lose its protection. No filter answers this."""
+
+
+class Relief(NamedTuple):
+    """How removing a node's own pods would lift a rejection."""
+
+    excess: Vector
+    """How much must go from each node. Where it is not positive, nothing."""
+    freed_by: Callable[[Pod], float]
+    resource: str = ""
+    """Set if the amounts are of a resource. If not, they depend on labels, rules and ports."""
 
 
 class Rejection(NamedTuple):
@@ -23,3 +37,8 @@ class Rejection(NamedTuple):
     reason: str
     """In kube-scheduler's words."""
     obstacle: Obstacle = Obstacle.NONE
+    relief: Relief | None = None
+
+
+def exceeding(relief: Relief, reason: str, obstacle: Obstacle) -> Rejection:
+    return Rejection(relief.excess > 0, reason, obstacle, relief)

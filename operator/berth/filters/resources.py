@@ -1,7 +1,8 @@
 from collections.abc import Iterator
+from functools import partial
 
 from berth.cluster.state import Cluster
-from berth.filters.rejection import Obstacle, Rejection
+from berth.filters.rejection import Obstacle, Rejection, Relief, exceeding
 from berth.model.pod import Pod
 from berth.model.quantity import PODS
 
@@ -10,4 +11,11 @@ def insufficient_resources(pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
     """Nodes with less of a resource free than the pod requests."""
     for resource, amount in pod.demand.requests:
         reason = "Too many pods" if resource == PODS else f"Insufficient {resource}"
-        yield Rejection(cluster.free(resource) < float(amount), reason, Obstacle.ROOM)
+        excess = float(amount) - cluster.free(resource)
+        yield exceeding(
+            Relief(excess, partial(_request, resource), resource), reason, Obstacle.ROOM
+        )
+
+
+def _request(resource: str, pod: Pod) -> int:
+    return pod.demand.of(resource)

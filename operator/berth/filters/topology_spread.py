@@ -2,10 +2,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from berth.cluster.arrays import Mask
+from berth.cluster.arrays import Mask, Vector
 from berth.cluster.spreading import having_keys, included
 from berth.cluster.state import Cluster
-from berth.filters.rejection import Obstacle, Rejection
+from berth.filters.rejection import Obstacle, Rejection, Relief
 from berth.model.neighbour_rules import Spread
 from berth.model.pod import Pod
 
@@ -21,17 +21,23 @@ def unmet_topology_spread(pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
     undecided = cluster.nodes.present  # a node reports only the first constraint that it fails
     for spread in spreads:
         has_key = cluster.nodes.label(spread.topology_key).present
-        skewed = has_key & _too_full(spread, keyed & included(pod, cluster, spread), cluster)
+        counted = keyed & included(pod, cluster, spread)
+        excess = _excess(spread, cluster.census[spread.query], counted, cluster)
+        if cluster.has_holds:  # it must be right whether or not the held pods come
+            foreseen = cluster.present_or_held(spread.query)
+            excess = np.maximum(excess, _excess(spread, foreseen, counted, cluster))
+        skewed = has_key & (excess > 0)
+        relief = Relief(excess, cluster.matcher(spread.query))
         yield Rejection(undecided & ~has_key, f"{_REASON} (missing required label)")
-        yield Rejection(undecided & skewed, _REASON, Obstacle.OWN_RULES)
+        yield Rejection(undecided & skewed, _REASON, Obstacle.OWN_RULES, relief)
         undecided = undecided & has_key & ~skewed
 
 
-def _too_full(spread: Spread, counted: Mask, cluster: Cluster) -> Mask:
+def _excess(spread: Spread, matching: Vector, counted: Mask, cluster: Cluster) -> Vector:
     domains = cluster.nodes.label(spread.topology_key)
-    pods = domains.totals(cluster.census[spread.query] * counted)
+    pods = domains.totals(matching * counted)
     eligible = np.zeros(len(pods), np.bool_)
     eligible[domains.ids[counted]] = True
     fewest = pods[eligible].min() if np.count_nonzero(eligible) >= spread.min_domains else 0
-    too_full: Mask = pods + spread.counts_itself - fewest > spread.max_skew
-    return too_full[domains.ids]
+    excess: Vector = pods + (spread.counts_itself - fewest - spread.max_skew)
+    return excess[domains.ids]

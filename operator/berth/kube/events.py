@@ -25,6 +25,9 @@ class Kind(NamedTuple):
 
 SCHEDULED = Kind("Normal", "Scheduled", "Binding")
 FAILED_SCHEDULING = Kind("Warning", "FailedScheduling", "Scheduling")
+PREEMPTED = Kind("Normal", "Preempted", "Preempting")
+RELEASED = Kind("Warning", "GangReleased", "Releasing")
+EVICTION_REFUSED = Kind("Warning", "EvictionRefused", "Evicting")
 
 
 class Events:
@@ -33,17 +36,19 @@ class Events:
         self._outbox = outbox
         self._instance = f"berth-{socket.gethostname()}"[:_MOST_INSTANCE_CHARACTERS]
 
-    def record(self, pod: Pod, kind: Kind, note: str) -> None:
+    def record(self, pod: Pod, kind: Kind, note: str, *, by: str = "") -> None:
+        """`by` is the scheduler name that reports it, if that is not the pod's own."""
         # Named now, so that a repeated request cannot make a second event.
         name = f"{pod.name[:_MOST_NAME_PREFIX_CHARACTERS].rstrip('.-')}.{time.time_ns():x}"
         when = timestamps.now_in_microseconds()
-        self._outbox.put((pod.uid, kind), partial(self._post, name, when, pod, kind, note))
+        post = partial(self._post, name, when, pod, kind, note, by or pod.scheduler_name)
+        self._outbox.put((pod.uid, kind), post)
 
-    async def _post(self, name: str, when: str, pod: Pod, kind: Kind, note: str) -> None:
+    async def _post(self, name: str, when: str, pod: Pod, kind: Kind, note: str, by: str) -> None:
         event = {
             "metadata": {"name": name},
             "eventTime": when,
-            "reportingController": pod.scheduler_name,
+            "reportingController": by,
             "reportingInstance": self._instance,
             "regarding": {
                 "apiVersion": "v1",

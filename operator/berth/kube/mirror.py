@@ -69,7 +69,10 @@ class Mirror(Generic[T]):
         observe: Callable[[Key, T | None], None],
         *,
         field_selector: str = "",
+        optional: bool = False,
     ) -> None:
+        """An optional resource counts as empty for as long as its CRD is not installed."""
+        self._optional = optional
         self._api = api
         self.resource = resource
         self._decode = msgspec.json.Decoder(shape).decode
@@ -92,10 +95,18 @@ class Mirror(Generic[T]):
                 # Both say that the server no longer has, or never had, our version.
                 if error.status in (HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT):
                     self._version = ""
+                elif error.status == HTTPStatus.NOT_FOUND and self._optional:
+                    self._be_empty()
                 else:
                     log.warning("cannot watch %s, will retry: %s", self.resource, error)
                 delay = min(2 * delay, _LONGEST_RETRY_SECONDS)
             await asyncio.sleep(delay)
+
+    def _be_empty(self) -> None:
+        for name in list(self._known):
+            self._remove(name)
+        self._version = ""
+        self.synced.set()
 
     async def _list(self) -> None:
         unseen = set(self._known)

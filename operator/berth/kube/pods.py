@@ -1,17 +1,31 @@
 """Requests about one pod. Each names its UID or version, so none can hit a namesake."""
 
 from http import HTTPStatus
+from typing import NamedTuple
 
 import msgspec
 
 from berth.kube import timestamps
-from berth.kube.api import STRATEGIC_PATCH, Api, ApiError
+from berth.kube.api import STRATEGIC_PATCH, Api, ApiError, Json
 from berth.kube.resources import PODS
 from berth.model import wire
 from berth.model.pod import Pod, read_pod
 
 # The server gives up before we do, so that a Binding cannot land after its room was released.
 _SERVER_GIVES_UP_FIRST = {"timeout": "25s"}
+
+
+class Mark(NamedTuple):
+    """What a scheduler says in the status of a pod that waits."""
+
+    reason: str
+    message: str
+    nominated_node: str
+
+
+def mark_of(pod: Pod) -> Mark:
+    shown = pod.scheduled_condition or wire.Condition()
+    return Mark(shown.reason, shown.message, pod.nominated_node)
 
 
 async def bind(api: Api, pod: Pod, node: str) -> None:
@@ -37,21 +51,27 @@ async def read_again(api: Api, pod: Pod) -> Pod | None:
     return found if found.uid == pod.uid else None
 
 
-async def mark_unscheduled(api: Api, pod: Pod, reason: str, message: str) -> None:
+async def mark_unscheduled(api: Api, pod: Pod, mark: Mark) -> None:
     """Fails with 409 if the pod has changed, so it can never overwrite the mark of a Binding."""
     before = pod.scheduled_condition
     since = before.last_transition_time if before and before.status == "False" else None
     condition = {
         "type": "PodScheduled",
         "status": "False",
-        "reason": reason,
-        "message": message,
+        "reason": mark.reason,
+        "message": mark.message,
         "observedGeneration": pod.generation,
         "lastTransitionTime": since or timestamps.now(),
     }
-    patch = {
-        "metadata": {"resourceVersion": pod.resource_version},
-        "status": {"conditions": [condition]},
-    }
+    status = {"conditions": [condition], "nominatedNodeName": mark.nominated_node or None}
+    await _patch_status(api, pod, status)
+
+
+async def clear_nomination(api: Api, pod: Pod) -> None:
+    await _patch_status(api, pod, {"nominatedNodeName": None})
+
+
+async def _patch_status(api: Api, pod: Pod, status: Json) -> None:
+    patch = {"metadata": {"resourceVersion": pod.resource_version}, "status": status}
     path = PODS.path(pod.namespace, pod.name, "status")
     await api.send("PATCH", path, patch, content_type=STRATEGIC_PATCH)

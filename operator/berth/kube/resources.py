@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from berth.model.membership import COSCHEDULING, VOLCANO
 from berth.model.resource import GROUP, VERSION
 
 
@@ -36,4 +37,11 @@ REPLICA_SETS = Resource("apps", "v1", "replicasets", "ReplicaSet")
 STATEFUL_SETS = Resource("apps", "v1", "statefulsets", "StatefulSet")
 EVENTS = Resource("events.k8s.io", "v1", "events", "Event")
 LEASES = Resource("coordination.k8s.io", "v1", "leases", "Lease")
+BUDGETS = Resource("policy", "v1", "poddisruptionbudgets", "PodDisruptionBudget")
 POLICIES = Resource(GROUP, VERSION, "schedulingpolicies", "SchedulingPolicy")
+POD_GROUPS = Resource(GROUP, VERSION, "podgroups", "PodGroup")
+FOREIGN_GROUPS = (
+    Resource(COSCHEDULING, "v1alpha1", "podgroups", "PodGroup"),
+    Resource(VOLCANO, "v1beta1", "podgroups", "PodGroup"),
+)
+GROUPS_BY_API_GROUP = {each.group: each for each in (POD_GROUPS, *FOREIGN_GROUPS)}

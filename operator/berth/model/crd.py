@@ -5,14 +5,16 @@ from typing import Any
 
 import yaml
 
+from berth.model.group_resource import PodGroup
 from berth.model.policy_resource import SchedulingPolicy
-from berth.model.resource import GROUP, VERSION, Model
+from berth.model.resource import GROUP, VERSION, Model, cel
 
 Json = dict[str, Any]
 
 
 def definitions() -> list[Json]:
     ready = '.status.conditions[?(@.type=="Ready")]'
+    scheduled = '.status.conditions[?(@.type=="Scheduled")]'
     return [
         _definition(
             SchedulingPolicy,
@@ -25,7 +27,25 @@ def definitions() -> list[Json]:
                 _column("Ready", "string", f"{ready}.status"),
                 _column("Message", "string", f"{ready}.message") | {"priority": 1},
             ],
-        )
+        ),
+        _definition(
+            PodGroup,
+            plural="podgroups",
+            short_name="bpg",
+            scope="Namespaced",
+            columns=[
+                _column("Phase", "string", ".status.phase"),
+                _column("Minimum", "integer", ".spec.minMember"),
+                _column("Bound", "integer", ".status.bound"),
+                _column("Running", "integer", ".status.running"),
+                _column("Reason", "string", f"{scheduled}.reason"),
+                _column("Message", "string", f"{scheduled}.message") | {"priority": 1},
+            ],
+            root=cel(
+                "size(self.metadata.name) <= 63",
+                "the name must be at most 63 characters, since pods give it as a label's value",
+            ),
+        ),
     ]
 
 
@@ -34,10 +54,16 @@ def as_yaml(documents: list[Json]) -> str:
 
 
 def _definition(
-    model: type[Model], *, plural: str, short_name: str, scope: str, columns: list[Json]
+    model: type[Model],
+    *,
+    plural: str,
+    short_name: str,
+    scope: str,
+    columns: list[Json],
+    root: Json | None = None,
 ) -> Json:
     generated = model.model_json_schema()
-    schema = _structural(generated, generated["$defs"])
+    schema = _structural(generated, generated["$defs"]) | (root or {})
     schema["properties"] = {
         "apiVersion": {"type": "string"},
         "kind": {"type": "string"},

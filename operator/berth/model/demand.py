@@ -19,6 +19,10 @@ class HostPort(Value, frozen=True):
     port: int
     address: str
 
+    def conflicts_with(self, other: "HostPort") -> bool:
+        overlap = self.address == other.address or ANY_ADDRESS in (self.address, other.address)
+        return overlap and (self.protocol, self.port) == (other.protocol, other.port)
+
 
 class Demand(Value, frozen=True):
     requests: Amounts
@@ -32,6 +36,12 @@ class Demand(Value, frozen=True):
     """
     ports: tuple[HostPort, ...]
     images: tuple[str, ...]
+
+    def of(self, resource: str) -> int:
+        for name, amount in self.requests:
+            if name == resource:
+                return amount
+        return 0
 
 
 def read_demand(pod: wire.Pod) -> Demand:

@@ -40,6 +40,11 @@ class NeighbourRules(Value, frozen=True):
     sways: tuple[PodTerm, ...]
     """Once it is placed: the pods that it attracts or repels."""
 
+    @property
+    def hard_queries(self) -> set[PodQuery]:
+        terms = {term.query for term in self.affinity + self.anti_affinity}
+        return terms | {spread.query for spread in self.hard_spread}
+
 
 def read_neighbour_rules(pod: wire.Pod) -> NeighbourRules:
     labels, constraints = pod.metadata.labels, pod.spec.topology_spread_constraints

@@ -7,10 +7,14 @@ from msgspec import Struct, structs
 from berth.model import wire
 from berth.model.demand import Demand, read_demand
 from berth.model.interning import Value, interned
+from berth.model.membership import TASK_ANNOTATION, GroupRef, read_membership
 from berth.model.neighbour_rules import NeighbourRules, read_neighbour_rules
 from berth.model.node_rules import NodeRules, read_node_rules
 from berth.model.query import Identity, identity
+from berth.model.tenure import Tenure, read_tenure
 from berth.model.unsupported import unsupported_feature
+
+_QOS = {"BestEffort": 0, "Burstable": 1, "Guaranteed": 2}
 
 
 class Controller(Value, frozen=True):
@@ -34,8 +38,22 @@ class Pod(Struct, frozen=True, gc=False):
     created: str
     """RFC 3339 in UTC, which sorts as text."""
     controller: Controller | None
+    group: GroupRef | None
+    task: str
+    """Its role in a Volcano PodGroup."""
     gated: bool
-    finished: bool
+    phase: str
+    may_preempt: bool
+    nominated_node: str
+    qos: int
+    """From 0 for BestEffort to 2 for Guaranteed."""
+    tenure: Tenure
+    started: str
+    """Empty until a kubelet has taken it."""
+    deadline: int
+    """activeDeadlineSeconds, or 0."""
+    deletion_due: str
+    """When its grace period ends. Empty unless it is terminating."""
     unsupported: str
     resource_version: str
     generation: int
@@ -49,6 +67,10 @@ class Pod(Struct, frozen=True, gc=False):
     @property
     def terminating(self) -> bool:
         return self.identity.terminating
+
+    @property
+    def finished(self) -> bool:
+        return self.phase in ("Succeeded", "Failed")
 
     def on(self, node_name: str) -> "Pod":
         return structs.replace(self, node_name=node_name)
@@ -67,7 +89,7 @@ class Pod(Struct, frozen=True, gc=False):
 
 
 def read_pod(pod: wire.Pod) -> Pod:
-    meta, spec = pod.metadata, pod.spec
+    meta, spec, status = pod.metadata, pod.spec, pod.status
     owner = next((each for each in meta.owner_references if each.controller), None)
     return Pod(
         uid=meta.uid,
@@ -83,12 +105,21 @@ def read_pod(pod: wire.Pod) -> Pod:
         priority=spec.priority,
         created=meta.creation_timestamp or "",
         controller=_controller(owner) if owner else None,
+        group=read_membership(meta),
+        task=intern(meta.annotations.get(TASK_ANNOTATION, "")),
         gated=bool(spec.scheduling_gates),
-        finished=pod.status.phase in ("Succeeded", "Failed"),
+        phase=intern(status.phase),
+        may_preempt=spec.preemption_policy != "Never",
+        nominated_node=status.nominated_node_name,
+        qos=_QOS.get(status.qos_class, _QOS["Burstable"]),
+        tenure=read_tenure(spec, owner),
+        started=status.start_time or "",
+        deadline=spec.active_deadline_seconds,
+        deletion_due=meta.deletion_timestamp or "",
         unsupported="" if spec.node_name else unsupported_feature(pod),
         resource_version=meta.resource_version,
         generation=meta.generation,
-        scheduled_condition=None if spec.node_name else pod.status.condition("PodScheduled"),
+        scheduled_condition=None if spec.node_name else status.condition("PodScheduled"),
     )
 
 

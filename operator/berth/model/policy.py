@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from berth.model.interning import Value
 from berth.model.node_rules import NodePreference, NodeTerm
 from berth.model.policy_resource import PolicySpec, ScoringSpec
+from berth.model.resource import problems_in
 from berth.model.selectors import NOTHING, Selector
 
 
@@ -28,6 +29,9 @@ class Policy(Value, frozen=True):
     pool: Selector | None
     scoring: Scoring | None
     """None if it is unusable, which leaves the pods to the next policy."""
+    preempts: bool | None
+    """None leaves that to the next policy."""
+    strict_budgets: bool
     problem: str
     """The fields that are not in effect, and why. Empty if the policy is ready."""
 
@@ -35,14 +39,11 @@ class Policy(Value, frozen=True):
 def read_policy(name: str, spec: Mapping[str, Any]) -> Policy:
     """Keeps what is usable. A broken pool admits no node, since a hard rule is never skipped."""
     broken: set[int | str] = set()
-    problems: list[str] = []
+    problem = ""
     try:
         parsed = PolicySpec.model_validate(spec)
     except ValidationError as invalid:
-        for error in invalid.errors():
-            broken.add(error["loc"][0])
-            path = ".".join(map(str, error["loc"]))
-            problems.append(f"spec.{path}: {error['msg'].removeprefix('Value error, ')}")
+        broken, problem = {error["loc"][0] for error in invalid.errors()}, problems_in(invalid)
         parsed = PolicySpec.model_validate({k: v for k, v in spec.items() if k not in broken})
     pool = parsed.node_label_selector.parsed() if parsed.node_label_selector else None
     return Policy(
@@ -52,7 +53,9 @@ def read_policy(name: str, spec: Mapping[str, Any]) -> Policy:
         pods=NOTHING if "podSelector" in broken else parsed.pod_selector.parsed(),
         pool=NOTHING if "nodeLabelSelector" in broken else pool,
         scoring=None if "scoring" in broken else _scoring(parsed.scoring),
-        problem="; ".join(problems),
+        preempts=False if "preemption" in broken else parsed.preemption.enabled,
+        strict_budgets="preemption" in broken or parsed.preemption.disruption_budgets == "Strict",
+        problem=problem,
     )
 
 

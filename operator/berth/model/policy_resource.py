@@ -1,26 +1,13 @@
 """The SchedulingPolicy resource. Its docstrings are what `kubectl explain` prints."""
 
-import re
 from typing import Annotated, Literal
 
 from pydantic import AfterValidator, ConfigDict, Field
 
-from berth.model.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, PODS
-from berth.model.resource import Conditions, LabelSelector, Model, cel
-from berth.model.selectors import LABEL_KEY_PATTERN
+from berth.model.quantity import CPU, MEMORY
+from berth.model.resource import Conditions, LabelSelector, Model, cel, check_resource_names
 
 _EMPTY_POOL = "must not be empty; leave it out to allow every node"
-
-
-def _check_resource_names(resources: dict[str, int]) -> dict[str, int]:
-    for name in resources:
-        known = name in (CPU, MEMORY, EPHEMERAL_STORAGE, PODS) or name.startswith("hugepages-")
-        if not known and not ("/" in name and re.fullmatch(LABEL_KEY_PATTERN, name)):
-            raise ValueError(
-                f"{name!r} is not a resource name; use cpu, memory, ephemeral-storage, pods, "
-                "hugepages-SIZE or a name with a domain, such as nvidia.com/gpu"
-            )
-    return resources
 
 
 def _check_not_empty(selector: LabelSelector) -> LabelSelector:
@@ -34,7 +21,7 @@ PositiveWeight = Annotated[int, Field(ge=1, le=100)]
 ResourceWeights = Annotated[
     dict[str, PositiveWeight],
     Field(min_length=1, max_length=32),
-    AfterValidator(_check_resource_names),
+    AfterValidator(check_resource_names),
 ]
 PoolSelector = Annotated[
     LabelSelector,
@@ -93,6 +80,16 @@ class ScoringSpec(Model):
     and never fewer than 100 nodes. 0 picks the share by cluster size. 100 if absent."""
 
 
+class PreemptionSpec(Model):
+    enabled: bool | None = None
+    """Whether the selected pods may displace pods of lower priority. The first policy that sets
+    this decides. True if none does."""
+    disruption_budgets: Literal["BestEffort", "Strict"] = "BestEffort"
+    """BestEffort, the default, breaks a PodDisruptionBudget if there is no other way, as
+    kube-scheduler does. Strict never does. It holds if any policy of the preemptor or of the
+    victim says so."""
+
+
 class PolicySpec(Model):
     precedence: Annotated[int, Field(ge=-(2**31), le=2**31 - 1)] = 0
     """Of the policies that select a pod, the one with the highest precedence scores it, then the
@@ -106,6 +103,8 @@ class PolicySpec(Model):
     selects it, whatever the precedence."""
     scoring: ScoringSpec = ScoringSpec()
     """How to choose among the nodes that fit. As kube-scheduler does if absent."""
+    preemption: PreemptionSpec = PreemptionSpec()
+    """Whether the selected pods displace others, and how disruption budgets count."""
 
 
 class PolicyStatus(Model):
@@ -119,6 +118,6 @@ class SchedulingPolicy(Model):
     """Sets where Berth may place a group of pods, and how it chooses among those nodes."""
 
     spec: PolicySpec = PolicySpec()
-    """The pods to select, their node pool and their scoring. Every field is optional."""
+    """The pods to select, their node pool, scoring and preemption. Every field is optional."""
     status: PolicyStatus = PolicyStatus()
     """What Berth made of the spec."""

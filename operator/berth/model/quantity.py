@@ -10,6 +10,8 @@ MEMORY = "memory"
 EPHEMERAL_STORAGE = "ephemeral-storage"
 PODS = "pods"
 
+QUANTITY_PATTERN = r"^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+|[KMGTPE]i|[numkMGTPE])?$"
+
 _SUFFIXES: dict[str, Fraction] = {
     **{s: Fraction(1000) ** p for p, s in enumerate(["n", "u", "m", "", *"kMGTPE"], start=-3)},
     **{f"{s}i": Fraction(1024) ** p for p, s in enumerate("KMGTPE", start=1)},
@@ -38,3 +40,14 @@ def thousandths(quantity: str) -> int:
 def in_units(resource: str, amount_in_thousandths: int) -> int:
     """Millicores for CPU; whole units, rounded up, for everything else."""
     return amount_in_thousandths if resource == CPU else -(-amount_in_thousandths // 1000)
+
+
+def spelt(resource: str, amount: int) -> str:
+    """An amount in the units of `in_units`, as a person would write it."""
+    if resource == CPU:
+        return f"{amount}m" if amount % 1000 else str(amount // 1000)
+    if resource in (MEMORY, EPHEMERAL_STORAGE) or resource.startswith("hugepages-"):
+        for suffix in ("Ti", "Gi", "Mi", "T", "G", "M", "Ki", "k"):
+            if not amount % _SUFFIXES[suffix]:
+                return f"{amount // _SUFFIXES[suffix]}{suffix}"
+    return str(amount)

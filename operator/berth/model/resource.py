@@ -4,13 +4,16 @@ Each CEL rule has a validator beside it, so that the API server and the models a
 """
 
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
 from pydantic.alias_generators import to_camel
 
 from berth.model import selectors, wire
+from berth.model.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, PODS
 from berth.model.selectors import LABEL_KEY_PATTERN, LABEL_VALUE_PATTERN, Selector
+
+T = TypeVar("T")
 
 GROUP = "scheduling.berth.dev"
 VERSION = "v1alpha1"
@@ -39,6 +42,29 @@ def _check_label_keys(labels: dict[str, str]) -> dict[str, str]:
     return labels
 
 
+def is_resource_name(name: str) -> bool:
+    known = name in (CPU, MEMORY, EPHEMERAL_STORAGE, PODS) or name.startswith("hugepages-")
+    return known or bool("/" in name and re.fullmatch(LABEL_KEY_PATTERN, name))
+
+
+def check_resource_names(resources: dict[str, T]) -> dict[str, T]:
+    for name in resources:
+        if not is_resource_name(name):
+            raise ValueError(
+                f"{name!r} is not a resource name; use cpu, memory, ephemeral-storage, pods, "
+                "hugepages-SIZE or a name with a domain, such as nvidia.com/gpu"
+            )
+    return resources
+
+
+def problems_in(spec: ValidationError) -> str:
+    return "; ".join(
+        f"spec.{'.'.join(map(str, error['loc']))}: {error['msg'].removeprefix('Value error, ')}"
+        for error in spec.errors()
+    )
+
+
+Timestamp = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
 LabelKey = Annotated[str, Field(max_length=317, pattern=LABEL_KEY_PATTERN)]
 LabelValue = Annotated[str, Field(max_length=63, pattern=LABEL_VALUE_PATTERN)]
 LabelMap = Annotated[
@@ -101,7 +127,7 @@ class Condition(Model):
     """The cause, for people."""
     observed_generation: int = 0
     """The generation of the spec that this is about."""
-    last_transition_time: Annotated[str, Field(json_schema_extra={"format": "date-time"})] = ""
+    last_transition_time: Timestamp = ""
     """When the status last changed."""
 
 

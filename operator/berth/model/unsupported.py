@@ -4,9 +4,6 @@ from collections.abc import Iterator
 
 from berth.model import wire
 
-_GROUP_LABELS = ("scheduling.berth.dev/pod-group", "scheduling.x-k8s.io/pod-group")
-_GROUP_ANNOTATION = "scheduling.k8s.io/group-name"
-
 
 def unsupported_feature(pod: wire.Pod) -> str:
     """Why the pod cannot be placed by Berth, or "" if it can."""
@@ -25,12 +22,6 @@ def _features(pod: wire.Pod) -> Iterator[str]:
     for resource_claim in pod.spec.resource_claims:
         what = f'resource claim "{resource_claim.name}"'
         yield _unsupported(what, "dynamic resource allocation (ResourceClaims)")
-    for label in _GROUP_LABELS:
-        if group := pod.metadata.labels.get(label):
-            yield _unsupported(f'PodGroup "{group}" (label {label})', "gang scheduling")
-    if group := pod.metadata.annotations.get(_GROUP_ANNOTATION):
-        what = f'PodGroup "{group}" (annotation {_GROUP_ANNOTATION})'
-        yield _unsupported(what, "gang scheduling")
 
 
 def _unsupported(what: str, feature: str) -> str:

@@ -1,6 +1,7 @@
 """The fields of Kubernetes objects that scheduling reads. Decoding skips all others."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from msgspec import Struct, field
 
@@ -168,6 +169,9 @@ class PodSpec(Wire, frozen=True):
     node_name: str = ""
     scheduler_name: str = "default-scheduler"
     priority: int = 0
+    preemption_policy: str = ""
+    restart_policy: str = "Always"
+    active_deadline_seconds: int = 0
     containers: Sequence[Container] = ()
     init_containers: Sequence[Container] = ()
     resources: Resources | None = None
@@ -196,7 +200,10 @@ class ContainerStatus(Wire, frozen=True):
 
 
 class PodStatus(Wire, frozen=True):
-    phase: str = ""
+    phase: str = "Pending"
+    qos_class: str = ""
+    start_time: str | None = None
+    nominated_node_name: str = ""
     conditions: Sequence[Condition] = ()
     container_statuses: Sequence[ContainerStatus] = ()
     init_container_statuses: Sequence[ContainerStatus] = ()
@@ -248,3 +255,21 @@ class SelectsByLabelSelector(Object, frozen=True):
     """A ReplicaSet or a StatefulSet."""
 
     spec: LabelSelectorSpec = LabelSelectorSpec()
+
+
+class BudgetStatus(Wire, frozen=True):
+    observed_generation: int = 0
+    disruptions_allowed: int = 0
+    disrupted_pods: dict[str, str] = {}
+
+
+class Budget(SelectsByLabelSelector, frozen=True):
+    """A PodDisruptionBudget."""
+
+    status: BudgetStatus = field(default_factory=BudgetStatus)
+
+
+class ForeignGroup(Object, frozen=True):
+    """Another project's PodGroup. Its spec is checked when it is read, so that a fault is told."""
+
+    spec: dict[str, Any] = {}

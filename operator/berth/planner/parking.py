@@ -1,6 +1,8 @@
 """Knows what each parked line waits for, so that a change wakes only those that can gain."""
 
-import numpy as np
+from collections.abc import Iterable, Sequence
+from functools import cache
+from typing import NamedTuple
 
 from berth.cluster.query_index import QueryIndex, discard_from
 from berth.cluster.state import Cluster
@@ -8,36 +10,59 @@ from berth.filters.rejection import Obstacle
 from berth.model.demand import Amounts
 from berth.model.pod import Pod
 from berth.model.query import PodQuery
+from berth.planner.holds import Holds
 from berth.planner.queue import Line
 
 
+class Interest(NamedTuple):
+    obstacles: Obstacle
+    examples: Sequence[Pod]
+    """One pod of each shape in the line."""
+    priority: int
+    displaces: bool = False
+    """Whether the room of pods with a lower priority is as good as free."""
+    in_any_room: bool = False
+    """Whether room helps even where no member would fit."""
+
+
+class _Room(NamedTuple):
+    requests: Amounts
+    priority: int
+    displaces: bool
+
+
 class Parking:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, holds: Holds) -> None:
         self._cluster = cluster
-        self.lines: dict[Line, Obstacle] = {}
-        self._needing_room: dict[Amounts, set[Line]] = {}
+        self._holds = holds
+        self.lines: dict[Line, Interest] = {}
+        self._needing_room: dict[_Room, set[Line]] = {}
         self._watching: QueryIndex[Line] = QueryIndex()
         self._barred: set[Line] = set()
+        self.stopped_by_protection: set[Line] = set()
 
-    def add(self, line: Line, obstacles: Obstacle) -> None:
-        self.lines[line] = obstacles
-        if Obstacle.ROOM in obstacles:
-            self._needing_room.setdefault(line.example.demand.requests, set()).add(line)
-        if Obstacle.OWN_RULES in obstacles:
-            for query in _hard_queries(line.example):
-                self._watching.add(query, line)
-        if Obstacle.OTHERS_RULES in obstacles:
+    def add(self, line: Line, interest: Interest) -> None:
+        self.discard(line)
+        self.lines[line] = interest
+        for room in _rooms(interest):
+            self._needing_room.setdefault(room, set()).add(line)
+        for query in _queries(interest):
+            self._watching.add(query, line)
+        if Obstacle.OTHERS_RULES in interest.obstacles:
             self._barred.add(line)
+        if Obstacle.PROTECTION in interest.obstacles:
+            self.stopped_by_protection.add(line)
 
     def discard(self, line: Line) -> None:
-        obstacles = self.lines.pop(line, None)
-        if obstacles is None:
+        interest = self.lines.pop(line, None)
+        if interest is None:
             return
-        discard_from(self._needing_room, line.example.demand.requests, line)
-        if Obstacle.OWN_RULES in obstacles:
-            for query in _hard_queries(line.example):
-                self._watching.remove(query, line)
+        for room in _rooms(interest):
+            discard_from(self._needing_room, room, line)
+        for query in _queries(interest):
+            self._watching.remove(query, line)
         self._barred.discard(line)
+        self.stopped_by_protection.discard(line)
 
     def watching(self, pod: Pod) -> list[Line]:
         """Lines whose own rules count this pod."""
@@ -48,33 +73,45 @@ class Parking:
             line
             for term in pod.neighbour_rules.bars
             for line in self._barred
-            if term.query.matches(
-                line.example.identity, self._cluster.namespace_labels(line.example)
-            )
+            if any(map(self._cluster.matcher(term.query), self.lines[line].examples))
         ]
 
-    def with_room_on(self, node_names: set[str]) -> list[Line]:
+    def with_room_on(self, node_names: Iterable[str]) -> list[Line]:
         """Lines short of room whose requests one of these nodes might now meet."""
-        nodes = self._cluster.nodes
-        rows = nodes.rows_of([name for name in node_names if name in nodes.by_name])
-        if not len(rows):
-            return []
-        most_free: dict[str, float] = {}
+        names = [name for name in node_names if name in self._cluster.nodes.by_name]
 
-        def might_fit(resource: str, amount: int) -> bool:
-            if resource not in most_free:
-                most_free[resource] = float(np.max(self._cluster.free(resource)[rows]))
-            return float(amount) <= most_free[resource]
+        @cache
+        def most(resource: str, priority: int, displaces: bool) -> float:
+            return max(self._room(name, resource, priority, displaces) for name in names)
 
         return [
             line
-            for requests, lines in self._needing_room.items()
-            if all(might_fit(*request) for request in requests)
+            for (requests, priority, displaces), lines in self._needing_room.items()
+            if names and all(amount <= most(name, priority, displaces) for name, amount in requests)
             for line in lines
         ]
 
+    def _room(self, node_name: str, resource: str, priority: int, displaces: bool) -> float:
+        cluster = self._cluster
+        row = cluster.rows.by_name[node_name]
+        room = float(cluster.nodes.allocatable[resource][row] - cluster.requested[resource][row])
+        for pod, held_at in self._holds.nominations_on(node_name):
+            room -= pod.demand.of(resource) * (held_at >= priority)
+        for pod in cluster.pods_on(node_name) if displaces else ():
+            room += pod.demand.of(resource) * (pod.priority < priority)
+        return room
 
-def _hard_queries(pod: Pod) -> set[PodQuery]:
-    rules = pod.neighbour_rules
-    terms = {term.query for term in rules.affinity + rules.anti_affinity}
-    return terms | {spread.query for spread in rules.hard_spread}
+
+def _rooms(interest: Interest) -> set[_Room]:
+    obstacles, examples, priority, displaces, in_any_room = interest
+    if in_any_room:
+        return {_Room((), priority, displaces)}
+    if Obstacle.ROOM not in obstacles:
+        return set()
+    return {_Room(pod.demand.requests, priority, displaces) for pod in examples}
+
+
+def _queries(interest: Interest) -> set[PodQuery]:
+    if Obstacle.OWN_RULES not in interest.obstacles:
+        return set()
+    return {query for pod in interest.examples for query in pod.neighbour_rules.hard_queries}

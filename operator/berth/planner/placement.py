@@ -1,13 +1,13 @@
-"""Chooses one pod's node: filter, sample, score, break the tie."""
+"""Chooses among the nodes that fit a pod: sample, score, break the tie."""
 
 from random import Random
 
 import numpy as np
 
-from berth.cluster.arrays import Vector
+from berth.cluster.arrays import Mask, Vector
 from berth.cluster.state import Cluster
 from berth.model.pod import Pod
-from berth.planner.feasibility import NoFit, feasible_nodes
+from berth.model.policy import Scoring
 from berth.planner.sampling import Sampler
 from berth.scores import SCORES
 from berth.scores.contest import Contest
@@ -19,12 +19,8 @@ class Placer:
         self._random = random
         self._sampler = Sampler()
 
-    def choose(self, pod: Pod) -> str | NoFit:
+    def best(self, pod: Pod, feasible: Mask, scoring: Scoring) -> str:
         cluster = self._cluster
-        feasible = feasible_nodes(pod, cluster)
-        if isinstance(feasible, NoFit):
-            return feasible
-        scoring = cluster.policies.treatment(pod.identity).scoring
         rows = self._sampler.contenders(cluster.nodes, feasible, scoring.percentage)
         if len(rows) > 1:
             points = total_points(Contest(pod, cluster, rows, scoring))

@@ -1,65 +1,54 @@
-"""Follows each pod from pending to placed, and decides for one at a time.
+"""Takes what the watches see, and decides for one pod or gang at a time."""
 
-                 decide()                  placed stream
-    queued  --------------->  assumed  ------------------->  placed
-     ^  |                        |
-     |  +--> parked  (no fit)    | bind_failed()
-     |         | a change        v
-     +---------+----------  backing off
-
-Pending and placed pods come on two streams with no order between them. So a pod that leaves the
-pending stream keeps its assumed room: only the placed stream, or its Binding's fate, ends that.
-"""
-
-import math
 from collections.abc import Collection, Iterable
 from random import Random
 
+from berth.cluster.gang import CONFIRMED, Gang
 from berth.cluster.state import Cluster
+from berth.model.budget import Budget
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.policy import Policy
 from berth.model.selectors import Labels
-from berth.planner.backoff import Backoff
-from berth.planner.decisions import Bind, Decision, Fault, Wait
-from berth.planner.feasibility import NoFit
-from berth.planner.parking import Parking
+from berth.planner.attempt import Attempts, Setback
+from berth.planner.claim import Claim, claim_of_gang, claim_of_pod
+from berth.planner.decisions import (
+    Bind,
+    BindMembers,
+    Decision,
+    Evict,
+    Eviction,
+    Fault,
+    Preempt,
+    Release,
+    Wait,
+)
+from berth.planner.gangs.keeper import GangKeeper
+from berth.planner.gangs.verdicts import not_ready
+from berth.planner.holds import Purpose
+from berth.planner.parking import Interest
 from berth.planner.placement import Placer
-from berth.planner.queue import Line, Queue
+from berth.planner.preemption import Preemption
+from berth.planner.queue import Line
+from berth.planner.roster import Roster
+from berth.planner.waiting import Waiting
 
-# Changes that cannot help a parked pod still date its message. kube-scheduler's period.
-REFRESH_SECONDS = 300.0
+# Counting this many members takes about as long as one run of the filters.
+_MEMBERS_PER_WORK = 30
 
 
 class Scheduler:
     def __init__(self, names: Collection[str], random: Random) -> None:
-        self._names = frozenset(names)
-        self.cluster = Cluster()
-        self.pending: dict[str, Pod] = {}
-        """Our pods that the pending stream shows, by UID."""
-        self.assumed: set[str] = set()
-        self._placer = Placer(self.cluster, random)
-        self._queue = Queue()
-        self._parking = Parking(self.cluster)
-        self._backoff = Backoff()
-        self._freed_nodes: set[str] = set()
-        self._next_refresh = -math.inf
-
-    def observe_pending(self, uid: str, pod: Pod | None) -> None:
-        """Takes a pod without a node, or None once it has left the pending stream."""
-        is_placed = uid in self.cluster.pods and uid not in self.assumed
-        if pod is None or is_placed or not self._is_ours_to_place(pod):
-            self._drop_pending(uid)
-            return
-        self.pending[uid] = pod
-        if uid not in self.assumed and uid not in self._backoff and not pod.gated:
-            self._enqueue(pod)
-
-    def observe_placed(self, uid: str, pod: Pod | None) -> None:
-        """Takes a pod of any scheduler that has a node, or None once it is gone."""
-        self.assumed.discard(uid)
-        self._drop_pending(uid)
-        self._set_pod(uid, None if pod is None or pod.finished else pod)
+        self.names = frozenset(names)
+        self.cluster = cluster = Cluster()
+        self._waiting = Waiting(cluster)
+        self.holds = self._waiting.holds
+        self.gangs = GangKeeper(cluster, self._waiting, self.names)
+        self.pods = Roster(cluster, self._waiting, self.gangs, self.names)
+        self._preemption = Preemption(cluster)
+        self._attempts = Attempts(
+            cluster, self.holds, Placer(cluster, random), self._preemption, self.gangs.reserver
+        )
 
     def observe_node(self, name: str, node: Node | None) -> None:
         old = self.cluster.nodes.by_name.get(name)
@@ -67,111 +56,134 @@ class Scheduler:
             return
         self.cluster.set_node(name, node)
         if not (old and node and old.admits_like(node) and old.allocatable == node.allocatable):
-            self._wake(self._parking.lines)
+            self._waiting.wake_all()
 
     def observe_namespace(self, name: str, labels: Labels | None) -> None:
         if self.cluster.namespaces.get(name) != labels:
             self.cluster.set_namespace(name, labels)
-            self._wake(self._parking.lines)
+            self._waiting.wake_all()
 
     def observe_policy(self, name: str, policy: Policy | None) -> None:
         if self.cluster.policies.by_name.get(name) != policy:
             self.cluster.policies.replace(name, policy)
-            self._wake(self._parking.lines)
+            self._waiting.wake_all()
 
-    def bind_failed(self, uid: str, now: float) -> None:
-        """The Binding was not made. Frees the room, and tries the pod again later."""
-        if uid in self.assumed:
-            self.assumed.remove(uid)
-            self._set_pod(uid, None)
-            if uid in self.pending:
-                self._backoff.fail(uid, now)
+    def observe_budget(self, namespace: str, name: str, budget: Budget | None) -> None:
+        if self.cluster.budgets.by_name.get((namespace, name)) != budget:
+            self.cluster.budgets.replace(namespace, name, budget)
+            self._waiting.protection_changed()
 
-    def correct_assumption(self, uid: str, actual: Pod | None) -> None:
-        """A direct read found the pod on some node, or gone. The placed stream overrules this."""
-        if uid not in self.assumed:
-            return
-        if actual is None or actual.finished:
-            self.observe_placed(uid, None)
-        else:
-            self._set_pod(uid, actual)
+    def still_wants(self, plan: Evict) -> bool:
+        return all(self.holds.nominated_node(pod.uid) == pod.node_name for pod in plan.nominees)
+
+    def abandon(self, plan: Evict, now: float) -> None:
+        """Nobody was evicted, since the plan could not be confirmed."""
+        for pod in plan.nominees if self.still_wants(plan) else ():
+            self.holds.drop(Purpose.NOMINATION, pod.uid)
+            self.pods.back_off(pod.uid, now)
+        self.pods.spared(eviction.pod.uid for eviction in plan.evictions)
+
+    def eviction_refused(self, victim: Pod, cause: str, now: float) -> None:
+        self._preemption.refused(victim, cause, now)
 
     def decide(self, now: float) -> Decision | None:
-        """Tries the first pod in the queue. None if nothing is worth trying now."""
-        self._wake_due(now)
-        first = self._queue.first()
-        if first is None:
-            return None
-        line, uid = first
-        pod = self.pending[uid]
-        try:
-            choice = self._placer.choose(pod)
-        except Exception as error:
-            self._dequeue(uid)
-            self._backoff.fail(uid, now)
-            return Fault(pod, error)
-        if isinstance(choice, NoFit):
-            news_to = [self.pending[each] for each in self._queue.park(line, choice)]
-            self._parking.add(line, choice.obstacles)
-            return Wait(pod, choice, news_to)
-        self._dequeue(uid)
-        self.assumed.add(uid)
-        self._set_pod(uid, pod.on(choice))
-        return Bind(pod, choice)
+        """Tries the first pod or gang in the queue. None if nothing is worth trying now."""
+        self.pods.end_backoffs(now)
+        if self._preemption.next_retry <= now:
+            self._preemption.expire_refusals(now)
+            self._waiting.protection_changed()
+        if stuck := self.gangs.review(now):
+            return self._release(stuck)
+        self._waiting.wake_due(now)
+        while line := self._waiting.queue.first():
+            pod = self.pods.pending[line.uids.first()[0]]
+            gang = self.cluster.gangs.by_member.get(pod.uid)
+            is_minimum = gang is not None and line.key == gang.ref
+            if gang and is_minimum and self.gangs.rests(gang, now):
+                self._waiting.queue.put_aside(line)
+                continue
+            try:
+                if gang and is_minimum:
+                    return self._decide_for_gang(gang, line, now)
+                return self._decide_for_pod(claim_of_pod(pod, gang), now)
+            except Exception as error:
+                self.pods.back_off(pod.uid, now)
+                return Fault(pod, error)
+        return None
 
     def next_due(self) -> float:
         """When `decide` may have work even though nothing was observed."""
-        return min(self._backoff.next_due(), self._next_refresh)
+        return min(self._waiting.next_due(), self.gangs.next_due(), self._preemption.next_retry)
 
     def queue_lengths(self) -> dict[str, int]:
         """By the names of kube-scheduler's queues."""
-        active = self._queue.count_awake()
+        active = self._waiting.queue.count_awake()
         return {
             "active": active,
-            "backoff": len(self._backoff),
-            "unschedulable": len(self._queue) - active,
-            "gated": sum(pod.gated for pod in self.pending.values()),
+            "backoff": len(self._waiting.backoff),
+            "unschedulable": len(self._waiting.queue) - active,
+            "gated": sum(pod.gated for pod in self.pods.pending.values()),
         }
 
-    def _is_ours_to_place(self, pod: Pod) -> bool:
-        return pod.scheduler_name in self._names and not (pod.terminating or pod.finished)
+    def _decide_for_pod(self, claim: Claim, now: float) -> Decision:
+        outcome = self._attempts.make(claim, now)
+        if not isinstance(outcome, Setback):
+            return self._bind(claim, outcome)
+        self._nominate(claim, outcome.plan)
+        return self._wait(self._waiting.add_alone(claim.members[0]), outcome)
 
-    def _enqueue(self, pod: Pod) -> None:
-        if not self._queue.holds_alike(pod):
-            self._dequeue(pod.uid)
-            self._wake([self._queue.add(pod)])
+    def _decide_for_gang(self, gang: Gang, line: Line, now: float) -> Decision:
+        members, reserver = [self.pods.pending[uid] for uid in line.in_order()], self.gangs.reserver
+        if missing := not_ready(gang, members):
+            self._drop_nominations(members)
+            interest = Interest(missing.obstacles, (), 0)
+            outcome: list[Pod] | Setback = Setback(
+                missing, interest, None, False, len(members) // _MEMBERS_PER_WORK
+            )
+        else:
+            claim = claim_of_gang(gang, members)
+            outcome = self._attempts.make(claim, now)
+        if not isinstance(outcome, Setback):
+            self._drop_nominations(members)
+            return self._bind(claim, outcome)
 
-    def _dequeue(self, uid: str) -> None:
-        line = self._queue.remove(uid)
-        if line is not None and not line.uids:
-            self._parking.discard(line)
+        work = outcome.work
+        if not missing and not outcome.is_nominated and self.gangs.is_overdue(gang, now):
+            work += reserver.consider(gang, claim, line.uids.first()[1])
+        else:
+            reserver.drop(gang.ref)
+        if reserver.current and reserver.current.gang == gang.ref:
+            outcome = outcome._replace(interest=outcome.interest._replace(in_any_room=True))
+        if outcome.plan:
+            self._nominate(claim, outcome.plan)
+        self.gangs.failed(gang, outcome.verdict, work, now)
+        return self._wait(line, outcome)
 
-    def _drop_pending(self, uid: str) -> None:
-        if self.pending.pop(uid, None):
-            self._dequeue(uid)
-            self._backoff.forget(uid)
+    def _bind(self, claim: Claim, placed: list[Pod]) -> Decision:
+        binds = [Bind(self.pods.pending[pod.uid], pod.node_name) for pod in placed]
+        for pod in placed:
+            self.pods.assume(pod)
+        group = claim.gang.group if claim.gang else None
+        return BindMembers(group, binds) if group else binds[0]
 
-    def _set_pod(self, uid: str, pod: Pod | None) -> None:
-        old = self.cluster.set_pod(uid, pod)
-        if not self._parking.lines or (old and pod and old.counts_like(pod)):
-            return
-        if pod:
-            self._wake(self._parking.watching(pod))
-        if old:
-            self._wake(self._parking.watching(old) + self._parking.barred_by(old))
-            self._freed_nodes.add(old.node_name)
+    def _wait(self, line: Line, setback: Setback) -> Decision:
+        pending = self.pods.pending
+        news = self._waiting.park(line, setback.verdict, setback.interest)
+        wait = Wait(pending[line.uids.first()[0]], setback.verdict, [pending[uid] for uid in news])
+        return Preempt(wait, setback.plan) if setback.plan else wait
 
-    def _wake_due(self, now: float) -> None:
-        for uid in self._backoff.take_due(now):
-            self._enqueue(self.pending[uid])
-        if self._freed_nodes:
-            self._wake(self._parking.with_room_on(self._freed_nodes))
-            self._freed_nodes.clear()
-        if now >= self._next_refresh:
-            self._wake(self._parking.lines)
-            self._next_refresh = now + REFRESH_SECONDS
+    def _nominate(self, claim: Claim, plan: Evict | None) -> None:
+        if plan:
+            self.pods.doom(eviction.pod.uid for eviction in plan.evictions)
+            for pod in plan.nominees:
+                self.holds.add(Purpose.NOMINATION, pod, claim.priority)
 
-    def _wake(self, lines: Iterable[Line]) -> None:
-        for line in list(lines):
-            self._parking.discard(line)
-            self._queue.wake(line)
+    def _drop_nominations(self, pods: Iterable[Pod]) -> None:
+        for pod in pods:
+            self.holds.drop(Purpose.NOMINATION, pod.uid)
+
+    def _release(self, gang: Gang) -> Release:
+        ours = [pod for pod in gang.at(*CONFIRMED) if pod.scheduler_name in self.names]
+        self.pods.doom(pod.uid for pod in ours)
+        unit = [Eviction(pod, keeps_budgets=False) for pod in ours]
+        return Release(Evict([unit], [], gang.group))

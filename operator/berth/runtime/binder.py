@@ -2,15 +2,17 @@
 
 import asyncio
 import logging
-import time
 from collections.abc import Callable
 from typing import Protocol
 
 from berth.kube import pods
 from berth.kube.api import Api, ApiError
+from berth.model.group import Group
 from berth.model.pod import Pod
 from berth.planner.decisions import Bind
 from berth.planner.scheduler import Scheduler
+from berth.runtime import clock
+from berth.runtime.group_reads import GroupReads
 
 log = logging.getLogger(__name__)
 
@@ -21,10 +23,12 @@ _WINDOW = 128
 _CALM = 16
 _REREAD_SECONDS = 1.0
 _AUDIT_SECONDS = 15.0
+_POLL_SECONDS = 0.02
 
 
 class Outcomes(Protocol):
     def bound(self, bind: Bind) -> None: ...
+    def withdrawn(self, pod: Pod) -> None: ...
     def failed(self, pod: Pod, message: str) -> None: ...
 
 
@@ -33,6 +37,7 @@ class Binder:
         self,
         api: Api,
         scheduler: Scheduler,
+        groups: GroupReads,
         outcomes: Outcomes,
         *,
         calm: asyncio.Event,
@@ -40,10 +45,12 @@ class Binder:
     ) -> None:
         self._api = api
         self._scheduler = scheduler
+        self._groups = groups
         self._outcomes = outcomes
         self._calm = calm
         self._wake = wake
         self._queue: asyncio.Queue[Bind] = asyncio.Queue()
+        self._unchecked: asyncio.Queue[tuple[list[Bind], Group]] = asyncio.Queue()
         self._under_way: set[str] = set()
         calm.set()
 
@@ -59,14 +66,43 @@ class Binder:
         """Deciding in batches keeps the arrays in the processor's cache."""
         return len(self) <= _WINDOW // 2
 
-    def submit(self, bind: Bind) -> None:
-        self._under_way.add(bind.pod.uid)
-        self._queue.put_nowait(bind)
+    def submit(self, binds: list[Bind], group: Group | None) -> None:
+        self._under_way.update(bind.pod.uid for bind in binds)
         if len(self) > _CALM:
             self._calm.clear()
+        if group:
+            self._unchecked.put_nowait((binds, group))
+        else:
+            self._send(binds)
+
+    async def settled(self, uid: str) -> None:
+        """Returns once no Binding of this pod is under way."""
+        while uid in self._under_way:
+            await asyncio.sleep(_POLL_SECONDS)
 
     async def run(self) -> None:
-        await asyncio.gather(self._audit(), *(self._work() for _ in range(_WORKERS)))
+        workers = (work() for work in (self._work, self._check) for _ in range(_WORKERS))
+        await asyncio.gather(self._audit(), *workers)
+
+    def _send(self, binds: list[Bind]) -> None:
+        for bind in binds:
+            self._queue.put_nowait(bind)
+
+    async def _check(self) -> None:
+        while True:
+            binds, group = await self._unchecked.get()
+            try:
+                if await self._groups.is_current(group):
+                    self._send(binds)
+                    continue
+                for pod, _ in binds:
+                    self._scheduler.pods.bind_cancelled(pod.uid)
+                    self._outcomes.withdrawn(pod)
+            except ApiError as error:
+                for pod, _ in binds:
+                    self._fail(pod, f"cannot read {group.ref}: {error}")
+            for pod, _ in binds:
+                self._finish(pod)
 
     async def _work(self) -> None:
         while True:
@@ -77,31 +113,39 @@ class Binder:
                 await self._settle(bind, error)
             else:
                 self._outcomes.bound(bind)
-            self._under_way.discard(bind.pod.uid)
-            if len(self) <= _CALM:
-                self._calm.set()
-            self._wake()
+            self._finish(bind.pod)
+
+    def _finish(self, pod: Pod) -> None:
+        self._under_way.discard(pod.uid)
+        if len(self) <= _CALM:
+            self._calm.set()
+        self._wake()
+
+    def _fail(self, pod: Pod, message: str) -> None:
+        self._scheduler.pods.bind_failed(pod.uid, clock.now())
+        self._outcomes.failed(pod, message)
 
     async def _settle(self, bind: Bind, error: ApiError) -> None:
         """An error does not prove that the pod is unbound: keep the room until a read does."""
         pod, actual = bind.pod, await self._read(bind.pod)
         if actual and not actual.node_name:
-            self._scheduler.bind_failed(pod.uid, time.monotonic())
-            self._outcomes.failed(pod, f"cannot bind to {bind.node}: {error}")
+            self._fail(pod, f"cannot bind to {bind.node}: {error}")
             return
-        self._scheduler.correct_assumption(pod.uid, actual)
+        self._scheduler.pods.correct_assumption(pod.uid, actual)
         if actual and actual.node_name == bind.node:
             self._outcomes.bound(bind)
+        else:
+            self._outcomes.withdrawn(pod)
 
     async def _audit(self) -> None:
         """A pod that is bound and deleted within a gap in the watch is never confirmed."""
         while True:
-            unconfirmed = self._scheduler.assumed - self._under_way
+            unconfirmed = self._scheduler.pods.assumed - self._under_way
             await asyncio.sleep(_AUDIT_SECONDS)
             for uid in unconfirmed:
-                if uid in self._scheduler.assumed:
+                if uid in self._scheduler.pods.assumed:
                     actual = await self._read(self._scheduler.cluster.pods[uid])
-                    self._scheduler.correct_assumption(uid, actual)
+                    self._scheduler.pods.correct_assumption(uid, actual)
                     self._wake()
 
     async def _read(self, pod: Pod) -> Pod | None:

@@ -11,13 +11,15 @@ from berth.kube import preflight
 from berth.kube.api import Api, open_api
 from berth.kube.connection import own_namespace
 from berth.kube.lease import Lease
-from berth.kube.resources import PODS, POLICIES
+from berth.kube.resources import POD_GROUPS, POLICIES
 from berth.planner.scheduler import Scheduler
 from berth.runtime import rights
+from berth.runtime.dry_run import DryRun
 from berth.runtime.endpoints import serving
-from berth.runtime.executors import DryRun, Executor, Live
-from berth.runtime.kopf_lists import Watched
+from berth.runtime.executor import Executor
+from berth.runtime.intake import Intake
 from berth.runtime.kopf_operator import run_kopf
+from berth.runtime.live import Live
 from berth.runtime.loop import Loop
 from berth.runtime.metrics import Metrics
 from berth.runtime.mirrors import mirrors
@@ -38,7 +40,7 @@ async def run(settings: Settings) -> None:
             namespace = settings.lease_namespace or own_namespace()
             lease = Lease(api, namespace, settings.lease_name)
             needed += rights.to_lead(namespace, settings.lease_name)
-        await preflight.check(api, [POLICIES], needed)
+        await preflight.check(api, [POLICIES, POD_GROUPS], needed)
         await _Operator(settings, api, lease).run()
 
 
@@ -59,11 +61,8 @@ class _Operator:
             else Live(api, scheduler, self._metrics, changed.set)
         )
         self._loop = Loop(scheduler, self._executor, self._metrics, changed)
-        self._mirrors = mirrors(api, scheduler, changed.set)
-        self._watched = [
-            Watched(PODS, self._loop.on_pending_pod, _pending_selector(settings.scheduler_names)),
-            Watched(POLICIES, self._loop.on_policy),
-        ]
+        self._mirrors = mirrors(api, scheduler, self._executor, changed.set)
+        self._watched = Intake(scheduler, self._executor, changed.set).watched()
         self._caches = [(str(each.resource), each.synced) for each in self._mirrors]
         self._caches += [(str(each.resource), each.synced) for each in self._watched]
 
@@ -117,7 +116,7 @@ class _Operator:
             ", ".join(self._settings.scheduler_names),
             len(scheduler.cluster.nodes),
             len(scheduler.cluster.pods),
-            len(scheduler.pending),
+            len(scheduler.pods.pending),
         )
         await self._tasks.until(self._loop.run())
         log.info("stopping")
@@ -137,8 +136,3 @@ class _Operator:
     def _catch_signals(self) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(number, self._stop.set)
-
-
-def _pending_selector(names: tuple[str, ...]) -> str:
-    """A field selector has no "or", so several names are told apart on our side."""
-    return "spec.nodeName=" + (f",spec.schedulerName={names[0]}" if len(names) == 1 else "")

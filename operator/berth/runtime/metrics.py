@@ -1,7 +1,6 @@
 """Prometheus metrics. Those named `scheduler_*` mean what they mean in kube-scheduler."""
 
-import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
@@ -11,6 +10,7 @@ from berth.kube.lease import Lease
 from berth.kube.outbox import Outbox
 from berth.model.pod import Pod
 from berth.planner.scheduler import Scheduler
+from berth.runtime import clock
 
 _BUCKETS = [0.001 * 2**power for power in range(-3, 15)]
 
@@ -44,13 +44,32 @@ class Metrics:
             buckets=_BUCKETS,
             registry=self.registry,
         )
+        self._victims = Histogram(
+            "scheduler_preemption_victims",
+            "Victims chosen for one preemption.",
+            buckets=[2**power for power in range(7)],
+            registry=self.registry,
+        )
+        self.evictions = Counter(
+            "berth_evictions",
+            "Evictions, by the reason of their event and by their outcome.",
+            ["reason", "outcome"],
+            registry=self.registry,
+        )
 
-    def start_attempt(self, pod: Pod, deciding_since: float) -> None:
-        self._started[pod.uid] = deciding_since
-        self._algorithm_seconds.observe(time.monotonic() - deciding_since)
+    def preempted(self, victims: int) -> None:
+        self._victims.observe(victims)
+
+    def forget_attempt(self, pod: Pod) -> None:
+        del self._started[pod.uid]
+
+    def start_attempt(self, pods: Sequence[Pod], deciding_since: float) -> None:
+        for pod in pods:
+            self._started[pod.uid] = deciding_since
+        self._algorithm_seconds.observe(clock.now() - deciding_since)
 
     def finish_attempt(self, pod: Pod, result: str) -> None:
-        took = time.monotonic() - self._started.pop(pod.uid)
+        took = clock.now() - self._started.pop(pod.uid)
         self._attempts.labels(pod.scheduler_name, result).inc()
         self._attempt_seconds.labels(pod.scheduler_name, result).observe(took)
 
@@ -59,7 +78,7 @@ class Metrics:
         cached = {
             "nodes": len(scheduler.cluster.nodes),
             "pods": len(scheduler.cluster.pods),
-            "assumed_pods": len(scheduler.assumed),
+            "assumed_pods": len(scheduler.pods.assumed),
         }
         waiting = {kind: len(outbox) for kind, outbox in outboxes}
         yield _gauge("scheduler_pending_pods", "Pending pods.", "queue", scheduler.queue_lengths())

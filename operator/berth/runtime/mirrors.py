@@ -3,24 +3,35 @@
 from collections.abc import Callable
 from typing import Any
 
+import msgspec
+
+from berth.cluster.workloads import Workloads
 from berth.kube import resources
 from berth.kube.api import Api
 from berth.kube.mirror import Key, Mirror, T
 from berth.kube.resources import Resource
 from berth.model import selectors, wire
+from berth.model.budget import read_budget
+from berth.model.group import History, read_group
+from berth.model.membership import GroupRef
 from berth.model.node import read_node
 from berth.model.pod import Controller, read_pod
 from berth.model.selectors import Selector
 from berth.planner.scheduler import Scheduler
+from berth.runtime.executor import Executor
 
-_PLACED = "spec.nodeName!=,status.phase!=Succeeded,status.phase!=Failed"
+# Finished pods too: a member that has succeeded counts toward its gang's minimum.
+_PLACED = "spec.nodeName!="
 
 
-def mirrors(api: Api, scheduler: Scheduler, changed: Callable[[], None]) -> list[Mirror[Any]]:
-    workloads = scheduler.cluster.workloads
-
+def mirrors(
+    api: Api, scheduler: Scheduler, executor: Executor, changed: Callable[[], None]
+) -> list[Mirror[Any]]:
     def on_pod(key: Key, pod: wire.Pod | None) -> None:
-        scheduler.observe_placed(key.uid, read_pod(pod) if pod else None)
+        placed = read_pod(pod) if pod else None
+        scheduler.pods.observe_placed(key.uid, placed)
+        if placed and placed.nominated_node:
+            executor.placed_changed(placed)
         changed()
 
     def on_node(key: Key, node: wire.Node | None) -> None:
@@ -31,6 +42,35 @@ def mirrors(api: Api, scheduler: Scheduler, changed: Callable[[], None]) -> list
         scheduler.observe_namespace(key.name, namespace.metadata.labels if namespace else None)
         changed()
 
+    def on_budget(key: Key, budget: wire.Budget | None) -> None:
+        scheduler.observe_budget(key.namespace, key.name, read_budget(budget) if budget else None)
+        changed()
+
+    return [
+        Mirror(api, resources.PODS, wire.Pod, on_pod, field_selector=_PLACED),
+        Mirror(api, resources.NODES, wire.Node, on_node),
+        Mirror(api, resources.NAMESPACES, wire.Object, on_namespace),
+        Mirror(api, resources.BUDGETS, wire.Budget, on_budget),
+        *(_foreign_groups(api, each, scheduler, changed) for each in resources.FOREIGN_GROUPS),
+        *_workloads(api, scheduler.cluster.workloads),
+    ]
+
+
+def _foreign_groups(
+    api: Api, resource: Resource, scheduler: Scheduler, changed: Callable[[], None]
+) -> Mirror[wire.ForeignGroup]:
+    def on_group(key: Key, group: wire.ForeignGroup | None) -> None:
+        if group:
+            body = msgspec.to_builtins(group) | {"apiVersion": resource.api_version}
+            scheduler.gangs.observe_group(read_group(body), History())
+        else:
+            scheduler.gangs.group_gone(GroupRef(resource.group, key.namespace, key.name), key.uid)
+        changed()
+
+    return Mirror(api, resource, wire.ForeignGroup, on_group, optional=True)
+
+
+def _workloads(api: Api, workloads: Workloads) -> list[Mirror[Any]]:
     def on_service(key: Key, service: wire.SelectsByLabelMap | None) -> None:
         workloads.set_service(key.namespace, key.name, service.spec.selector if service else None)
 
@@ -42,9 +82,6 @@ def mirrors(api: Api, scheduler: Scheduler, changed: Callable[[], None]) -> list
         return Mirror(api, resource, shape, on_controller)
 
     return [
-        Mirror(api, resources.PODS, wire.Pod, on_pod, field_selector=_PLACED),
-        Mirror(api, resources.NODES, wire.Node, on_node),
-        Mirror(api, resources.NAMESPACES, wire.Object, on_namespace),
         Mirror(api, resources.SERVICES, wire.SelectsByLabelMap, on_service),
         controllers(resources.REPLICATION_CONTROLLERS, wire.SelectsByLabelMap, _from_map),
         controllers(resources.REPLICA_SETS, wire.SelectsByLabelSelector, _from_selector),

@@ -1,47 +1,122 @@
-"""Keeps each waiting pod's PodScheduled condition true, writing only when it differs."""
+"""Keeps each waiting pod's PodScheduled condition and nomination true, writing only changes."""
 
-from collections.abc import Mapping
 from functools import partial
+from http import HTTPStatus
+from typing import NamedTuple
 
 from berth.kube import pods
-from berth.kube.api import Api
+from berth.kube.api import Api, ApiError
 from berth.kube.events import FAILED_SCHEDULING, Events
 from berth.kube.outbox import Outbox
+from berth.kube.pods import Mark
+from berth.model.membership import GroupRef
 from berth.model.pod import Pod
+from berth.planner.scheduler import Scheduler
+from berth.runtime import clock
+
+# Each member that arrives changes the message of all the others, so the writes wait for a lull.
+_LULL_SECONDS = 0.5
+_LONGEST_DELAY_SECONDS = 5.0
+_MOST_CONFLICTS = 5
+
+
+class _Delayed(NamedTuple):
+    first: float
+    last: float
+    uids: set[str]
 
 
 class PodConditions:
-    def __init__(
-        self, api: Api, outbox: Outbox, events: Events, pending: Mapping[str, Pod]
-    ) -> None:
+    def __init__(self, api: Api, outbox: Outbox, events: Events, scheduler: Scheduler) -> None:
         self._api = api
         self._outbox = outbox
         self._events = events
-        self._pending = pending
-        self._wanted: dict[str, tuple[str, str]] = {}
+        self._scheduler = scheduler
+        self._pending = scheduler.pods.pending
+        self._told: dict[str, tuple[str, str]] = {}
+        self._delayed: dict[GroupRef, _Delayed] = {}
+        self._shown_as_nominated: set[str] = set()
+        self._to_confirm: set[str] = set()
 
-    def tell(self, uid: str, reason: str, message: str) -> None:
-        self._wanted[uid] = (reason, message)
-        self.reconcile(uid)
+    def tell(self, pod: Pod, reason: str, message: str) -> None:
+        self._told[pod.uid] = (reason, message)
+        if pod.group:
+            now = clock.now()
+            delayed = self._delayed.get(pod.group) or _Delayed(now, now, set())
+            self._delayed[pod.group] = delayed._replace(last=now)
+        self.reconcile(pod.uid)
 
     def forget(self, uid: str) -> None:
-        self._wanted.pop(uid, None)
+        self._told.pop(uid, None)
 
     def reconcile(self, uid: str) -> None:
         """Called on every change of the pod, which is also what repeats a conflicting write."""
-        if uid not in self._pending:
+        pod = self._pending.get(uid)
+        if pod and pod.nominated_node:
+            self._shown_as_nominated.add(uid)
+        else:
+            self._shown_as_nominated.discard(uid)
+        if pod is None:
             self.forget(uid)
+        elif pod.group in self._delayed:
+            self._delayed[pod.group].uids.add(uid)
         elif self._is_stale(uid):
-            self._outbox.put(uid, partial(self._write, uid))
+            self._outbox.put(uid, partial(self._write_if_stale, uid))
+
+    def sweep(self) -> None:
+        """Finds the writes that are due although their pods have not changed."""
+        due, now = set(self._shown_as_nominated), clock.now()
+        for ref, (first, last, uids) in list(self._delayed.items()):
+            if now >= min(last + _LULL_SECONDS, first + _LONGEST_DELAY_SECONDS):
+                del self._delayed[ref]
+                due |= uids
+        for uid in due:
+            self.reconcile(uid)
+
+    def tidy(self, placed: Pod) -> None:
+        """A Binding leaves the nomination as it was."""
+        is_ours = placed.scheduler_name in self._scheduler.names
+        if is_ours and placed.nominated_node not in ("", placed.node_name):
+            self._outbox.put(placed.uid, partial(pods.clear_nomination, self._api, placed))
+
+    def expect_confirmation(self, uids: set[str]) -> None:
+        self._to_confirm |= uids
+
+    def end_confirmation(self, uids: set[str]) -> None:
+        self._to_confirm -= uids
+
+    async def confirm(self, nominee: Pod) -> bool:
+        """Writes the nomination now. True proves that the pod exists and still needs a node."""
+        pod = self._pending.get(nominee.uid)
+        for conflicts in range(_MOST_CONFLICTS + 1):
+            mark = self._wanted(nominee.uid)
+            if not pod or pod.node_name or pod.terminating or not mark or not mark.nominated_node:
+                break
+            try:
+                await self._write(pod, mark)
+            except ApiError as error:
+                is_overtaken = error.status in (HTTPStatus.CONFLICT, HTTPStatus.NOT_FOUND)
+                if not is_overtaken or conflicts == _MOST_CONFLICTS:
+                    raise
+                pod = await pods.read_again(self._api, pod)
+            else:
+                return True
+        return False
+
+    def _wanted(self, uid: str) -> Mark | None:
+        if uid not in self._told or uid not in self._pending:
+            return None
+        return Mark(*self._told[uid], self._scheduler.holds.nominated_node(uid))
 
     def _is_stale(self, uid: str) -> bool:
-        if uid not in self._wanted or uid not in self._pending:
-            return False
-        shown = self._pending[uid].scheduled_condition
-        return shown is None or (shown.reason, shown.message) != self._wanted[uid]
+        wanted = None if uid in self._to_confirm else self._wanted(uid)
+        return wanted is not None and wanted != pods.mark_of(self._pending[uid])
 
-    async def _write(self, uid: str) -> None:
-        if self._is_stale(uid):
-            pod, (reason, message) = self._pending[uid], self._wanted[uid]
-            await pods.mark_unscheduled(self._api, pod, reason, message)
-            self._events.record(pod, FAILED_SCHEDULING, message)
+    async def _write_if_stale(self, uid: str) -> None:
+        if self._is_stale(uid) and (mark := self._wanted(uid)):
+            await self._write(self._pending[uid], mark)
+
+    async def _write(self, pod: Pod, mark: Mark) -> None:
+        await pods.mark_unscheduled(self._api, pod, mark)
+        if mark.message != pods.mark_of(pod).message:
+            self._events.record(pod, FAILED_SCHEDULING, mark.message)

@@ -3,6 +3,7 @@
 from berth.kube import resources
 from berth.kube.preflight import Right
 
+_GROUPS = resources.GROUPS_BY_API_GROUP.values()
 _WATCHED = (
     resources.PODS,
     resources.NODES,
@@ -11,7 +12,9 @@ _WATCHED = (
     resources.REPLICATION_CONTROLLERS,
     resources.REPLICA_SETS,
     resources.STATEFUL_SETS,
+    resources.BUDGETS,
     resources.POLICIES,
+    *_GROUPS,
 )
 
 TO_READ = [Right(verb, resource) for resource in _WATCHED for verb in ("list", "watch")]
@@ -20,7 +23,11 @@ TO_SCHEDULE = [
     Right("get", resources.PODS),
     Right("create", resources.PODS, "binding"),
     Right("patch", resources.PODS, "status"),
+    Right("delete", resources.PODS),
+    Right("create", resources.PODS, "eviction"),
     Right("create", resources.EVENTS),
+    Right("patch", resources.POD_GROUPS, "status"),
+    *(Right("get", each) for each in _GROUPS),
     Right("patch", resources.POLICIES, "status"),
 ]
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from berth.kube.api import Json
-from berth.kube.resources import POLICIES
+from berth.kube.resources import POD_GROUPS, POLICIES
 from berth.model.node import HOSTNAME
 
 GPU = "nvidia.com/gpu"
@@ -61,3 +61,14 @@ def deployment(replicas: int, template: Json) -> Json:
 def policy(name: str, **spec: Any) -> Json:
     kind = {"apiVersion": POLICIES.api_version, "kind": POLICIES.kind}
     return {**kind, "metadata": {"name": name}, "spec": spec}
+
+
+def pod_group(name: str, min_member: int, **spec: Any) -> Json:
+    kind = {"apiVersion": POD_GROUPS.api_version, "kind": POD_GROUPS.kind}
+    metadata = {"name": name, "namespace": "default"}
+    return {**kind, "metadata": metadata, "spec": {"minMember": min_member, **spec}}
+
+
+def priority_class(name: str, value: int, **fields: Any) -> Json:
+    kind = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
+    return {**kind, "metadata": {"name": name}, "value": value, **fields}

@@ -1,0 +1,1 @@
+"""Places a gang whole, and follows it from then on."""

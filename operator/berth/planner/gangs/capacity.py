@@ -1,0 +1,76 @@
+"""How many members could fit where, at most. This rules places out without trying them."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from functools import cache
+
+import numpy as np
+
+from berth.cluster.arrays import Mask, Vector
+from berth.cluster.column import Column
+from berth.cluster.gang import Need
+from berth.cluster.state import Cluster
+from berth.model.pod import Pod
+from berth.planner.feasibility import admitting, not_crowded_out
+from berth.planner.gangs.shapes import Shape, bulk
+
+
+class Capacity:
+    def __init__(
+        self,
+        cluster: Cluster,
+        shapes: Sequence[Shape],
+        removable: Callable[[str], Vector] | None = None,
+    ) -> None:
+        """`removable` is how much of a resource the pods that could leave take on each node."""
+        self._cluster = cluster
+        self._shapes = shapes
+        self._removable = removable
+        self._free = cache(self._free_of)
+        self._copies = [self._copies_of(shape[0]) for shape in shapes]
+        self.usable: Mask = sum(self._copies, np.zeros(len(cluster.rows))) > 0
+        loads = [len(shape) * bulk(shape[0], cluster) for shape in shapes]
+        self.room = self._copies[loads.index(max(loads))]
+        """Counted in members of the shape that makes up most of the gang."""
+
+    def suffices(self, need: Need, region: Mask) -> bool:
+        return bool(self._meets(need, lambda per_node: per_node.sum(where=region, keepdims=True)))
+
+    def completing(
+        self, need: Need, region: Mask, domains: Column[tuple[str, ...]], spare: Mask
+    ) -> Mask:
+        """By domain: whether its spare nodes and the region together might meet the need."""
+        return self._meets(
+            need, lambda per_node: domains.totals(per_node * spare) + per_node.sum(where=region)
+        )
+
+    def _meets(self, need: Need, total: Callable[[Vector], Vector]) -> Mask:
+        shapes = self._shapes
+        fitting = [np.minimum(total(c), len(s)) for s, c in zip(shapes, self._copies, strict=True)]
+        meets: Mask = np.sum(fitting, axis=0) >= need.members
+        for role, short in need.roles:
+            in_role = (fit for s, fit in zip(shapes, fitting, strict=True) if role.includes(s[0]))
+            meets &= sum(in_role) >= short
+        if len(shapes) > 1 and need.members >= sum(map(len, shapes)):
+            asked: Counter[str] = Counter()
+            for shape in shapes:
+                asked.update({k: amount * len(shape) for k, amount in shape[0].demand.requests})
+            for resource, amount in asked.items():
+                meets &= total(self._free(resource) * self.usable) >= float(amount)
+        return meets
+
+    def _free_of(self, resource: str) -> Vector:
+        gained = self._removable(resource) if self._removable else 0.0
+        return np.maximum(self._cluster.free(resource) + gained, 0.0)
+
+    def _copies_of(self, pod: Pod) -> Vector:
+        cluster = self._cluster
+        allowed = admitting(pod, cluster) if self._removable else not_crowded_out(pod, cluster)
+        copies = np.min([self._free(k) // float(amount) for k, amount in pod.demand.requests], 0)
+        if pod.demand.ports:
+            copies = np.minimum(copies, 1)
+        for term in pod.neighbour_rules.anti_affinity:
+            if cluster.matcher(term.query)(pod):
+                has_key = cluster.nodes.label(term.topology_key).present
+                copies = np.where(has_key, np.minimum(copies, 1), copies)
+        return np.where(allowed, copies, 0.0)

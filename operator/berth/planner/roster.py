@@ -1,0 +1,165 @@
+"""Follows each pod from pending to gone.
+
+                 assume()                  placed stream
+    queued  --------------->  assumed  ------------------->  placed ---> doomed ---> gone
+     ^  |                        |                              ^           |
+     |  +--> parked  (no fit)    | bind_failed()                +-----------+
+     |         | a change        v                               spared()
+     +---------+----------  backing off
+
+Pending and placed pods come on two streams with no order between them. So a pod that leaves the
+pending stream keeps its assumed room: only the placed stream, or its Binding's fate, ends that.
+"""
+
+from collections.abc import Collection, Iterable
+
+from berth.cluster.gang import Stage
+from berth.cluster.state import Cluster
+from berth.model.pod import Pod
+from berth.planner.gangs.keeper import GangKeeper
+from berth.planner.holds import Purpose
+from berth.planner.waiting import Waiting
+
+
+class Roster:
+    def __init__(
+        self, cluster: Cluster, waiting: Waiting, gangs: GangKeeper, names: Collection[str]
+    ) -> None:
+        self._cluster = cluster
+        self._waiting = waiting
+        self._gangs = gangs
+        self._names = names
+        self.pending: dict[str, Pod] = {}
+        """Our pods that the pending stream shows, by UID."""
+        self.assumed: set[str] = set()
+        self._finished_members: dict[str, Pod] = {}
+
+    def observe_pending(self, uid: str, pod: Pod | None) -> None:
+        """Takes a pod without a node, or None once it has left the pending stream."""
+        is_placed = uid in self._cluster.pods and uid not in self.assumed
+        if pod is None or is_placed or uid in self._finished_members or not self._is_ours(pod):
+            self._drop_pending(uid)
+        else:
+            holds = self._waiting.holds
+            # On first sight, the nomination is what an earlier run of ours left.
+            node = holds.nominated_node(uid) if uid in self.pending else pod.nominated_node
+            self.pending[uid] = pod
+            if node and not pod.gated and uid not in self.assumed and not holds.nominated_node(uid):
+                holds.add(Purpose.NOMINATION, pod.on(node), pod.priority)
+            self._enqueue(pod)
+        self._update_gang(uid)
+
+    def observe_placed(self, uid: str, pod: Pod | None) -> None:
+        """Takes a pod of any scheduler that has a node, or None once it is gone."""
+        self.assumed.discard(uid)
+        self._drop_pending(uid)
+        if pod and pod.finished and pod.group:
+            self._finished_members[uid] = pod
+        else:
+            self._finished_members.pop(uid, None)
+        old = self._set_pod(uid, None if pod is None or pod.finished else pod)
+        is_lost = pod is None or pod.phase == "Failed"
+        if old and old.group and old.controller and is_lost:
+            self._gangs.keep_vacancy(old)
+
+    def assume(self, placed: Pod) -> None:
+        self._waiting.remove(placed.uid)
+        self.assumed.add(placed.uid)
+        self._set_pod(placed.uid, placed)
+        self._waiting.holds.drop(Purpose.NOMINATION, placed.uid)
+
+    def bind_failed(self, uid: str, now: float) -> None:
+        """The Binding was not made. Frees the room, and tries the pod again later."""
+        if (old := self._unassume(uid)) and uid in self.pending:
+            self.back_off(uid, now)
+            self._gangs.keep_vacancy(old)
+
+    def bind_cancelled(self, uid: str) -> None:
+        """The Binding was not sent, since what it rested on has changed."""
+        if self._unassume(uid) and uid in self.pending:
+            self._enqueue(self.pending[uid])
+
+    def correct_assumption(self, uid: str, actual: Pod | None) -> None:
+        """A direct read found the pod on some node, or gone. The placed stream overrules this."""
+        if uid not in self.assumed:
+            return
+        if actual is None or actual.finished:
+            self.observe_placed(uid, None)
+        else:
+            self._set_pod(uid, actual)
+
+    def back_off(self, uid: str, now: float) -> None:
+        if uid in self.pending and uid not in self.assumed:
+            self._waiting.remove(uid)
+            self._waiting.backoff.fail(uid, now)
+            self._update_gang(uid)
+
+    def end_backoffs(self, now: float) -> None:
+        for uid in self._waiting.backoff.take_due(now):
+            self._enqueue(self.pending[uid])
+            self._update_gang(uid)
+
+    def doom(self, uids: Iterable[str]) -> None:
+        for uid in uids:
+            self._cluster.doomed.add(uid)
+            self._update_gang(uid)
+
+    def spared(self, uids: Iterable[str]) -> None:
+        """These doomed pods stay after all."""
+        for uid in self._cluster.doomed.intersection(uids):
+            self._cluster.doomed.remove(uid)
+            self._update_gang(uid)
+            self._waiting.doubt_nominations(self._cluster.pods[uid].node_name)
+            self._waiting.protection_changed()
+
+    def _is_ours(self, pod: Pod) -> bool:
+        return pod.scheduler_name in self._names and not (pod.terminating or pod.finished)
+
+    def _enqueue(self, pod: Pod) -> None:
+        """Members are lined up by the gang keeper."""
+        waits = pod.uid not in self.assumed and pod.uid not in self._waiting.backoff
+        if waits and not pod.gated and not pod.group:
+            self._waiting.add_alone(pod)
+
+    def _unassume(self, uid: str) -> Pod | None:
+        if uid not in self.assumed:
+            return None
+        self.assumed.remove(uid)
+        return self._set_pod(uid, None)
+
+    def _drop_pending(self, uid: str) -> None:
+        if self.pending.pop(uid, None):
+            self._waiting.remove(uid)
+            self._waiting.backoff.forget(uid)
+            self._waiting.holds.drop(Purpose.NOMINATION, uid)
+
+    def _set_pod(self, uid: str, pod: Pod | None) -> Pod | None:
+        old = self._cluster.set_pod(uid, pod)
+        if uid in self._cluster.doomed and (pod is None or pod.terminating):
+            self._cluster.doomed.remove(uid)
+            self._waiting.protection_changed()
+        self._waiting.placed_pod_changed(old, pod)
+        self._update_gang(uid)
+        return old
+
+    def _update_gang(self, uid: str) -> None:
+        cluster = self._cluster
+        pod = cluster.pods.get(uid) or self._finished_members.get(uid) or self.pending.get(uid)
+        if pod and pod.group:
+            self._gangs.set_member(uid, (pod, self._stage(pod)))
+        elif uid in cluster.gangs.by_member:
+            self._gangs.set_member(uid, None)
+
+    def _stage(self, pod: Pod) -> Stage:
+        if pod.finished:
+            # A pod that is deleted may exit with 0, and has not done its work for that.
+            if pod.terminating:
+                return Stage.LEAVING
+            return Stage.SUCCEEDED if pod.phase == "Succeeded" else Stage.FAILED
+        if not pod.node_name:
+            return Stage.PENDING
+        if self._cluster.is_leaving(pod):
+            return Stage.LEAVING
+        if pod.uid in self.assumed:
+            return Stage.ASSUMED
+        return Stage.RUNNING if pod.phase == "Running" else Stage.BOUND

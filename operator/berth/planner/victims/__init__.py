@@ -1,0 +1,1 @@
+"""Finds the pods that must leave so that others can start."""

@@ -1,0 +1,116 @@
+"""Carries decisions out on the API server."""
+
+import asyncio
+import logging
+from collections.abc import Callable
+from functools import partial
+
+from berth.kube.api import Api, Json
+from berth.kube.events import SCHEDULED, Events
+from berth.kube.outbox import Outbox
+from berth.kube.resources import POD_GROUPS, POLICIES
+from berth.kube.statuses import Statuses
+from berth.model.group import Group
+from berth.model.pod import Pod
+from berth.model.policy import Policy
+from berth.planner.decisions import Bind, Evict, Wait
+from berth.planner.scheduler import Scheduler
+from berth.runtime.binder import Binder
+from berth.runtime.displacer import Displacer
+from berth.runtime.eviction_gate import EvictionGate
+from berth.runtime.group_reads import GroupReads
+from berth.runtime.group_status import group_status
+from berth.runtime.metrics import Metrics
+from berth.runtime.pod_conditions import PodConditions
+from berth.runtime.policy_status import policy_status
+
+log = logging.getLogger(__name__)
+
+_DRAIN_POLL_SECONDS = 0.02
+# A gang's counts change with each member, and its status is written at most this often.
+_REPORT_SECONDS = 0.2
+
+
+class Live:
+    def __init__(
+        self, api: Api, scheduler: Scheduler, metrics: Metrics, wake: Callable[[], None]
+    ) -> None:
+        calm, reads = asyncio.Event(), GroupReads(api, scheduler)
+        self._scheduler = scheduler
+        self._metrics = metrics
+        self._binder = Binder(api, scheduler, reads, self, calm=calm, wake=wake)
+        # Apart, so that a backlog of events never delays the conditions that autoscalers act on.
+        self._outboxes = {"status": Outbox(calm, workers=8), "event": Outbox(calm, workers=8)}
+        self._events = Events(api, self._outboxes["event"])
+        statuses = self._outboxes["status"]
+        self._conditions = PodConditions(api, statuses, self._events, scheduler)
+        self._policies = Statuses(api, statuses, POLICIES)
+        self._groups = Statuses(api, statuses, POD_GROUPS)
+        gate = EvictionGate(api, scheduler, self._binder, self._events, metrics)
+        self._displacer = Displacer(scheduler, gate, reads, self._conditions, wake)
+        metrics.outboxes.update(self._outboxes)
+
+    @property
+    def is_full(self) -> bool:
+        return self._binder.is_full
+
+    @property
+    def wants_more(self) -> bool:
+        return self._binder.wants_more
+
+    def bind(self, binds: list[Bind], group: Group | None) -> None:
+        for bind in binds:
+            self._conditions.forget(bind.pod.uid)
+        self._binder.submit(binds, group)
+
+    def bound(self, bind: Bind) -> None:
+        self._metrics.finish_attempt(bind.pod, "scheduled")
+        self._events.record(bind.pod, SCHEDULED, f"Successfully assigned {bind.pod} to {bind.node}")
+
+    def withdrawn(self, pod: Pod) -> None:
+        self._metrics.forget_attempt(pod)
+
+    def wait(self, wait: Wait) -> None:
+        self._metrics.finish_attempt(wait.pod, "unschedulable")
+        for pod in wait.news_to:
+            self._conditions.tell(pod, wait.verdict.reason, wait.verdict.message)
+
+    def evict(self, plan: Evict) -> None:
+        self._displacer.submit(plan)
+
+    def failed(self, pod: Pod, message: str) -> None:
+        log.warning("%s: %s", pod, message)
+        self._metrics.finish_attempt(pod, "error")
+        self._conditions.tell(pod, "SchedulerError", message)
+
+    def pending_changed(self, uid: str) -> None:
+        self._conditions.reconcile(uid)
+
+    def placed_changed(self, pod: Pod) -> None:
+        self._conditions.tidy(pod)
+
+    def policy_changed(self, body: Json, policy: Policy | None) -> None:
+        meta = body["metadata"]
+        self._policies.seen(body, policy is not None)
+        if policy:
+            self._policies.want(meta["uid"], partial(policy_status, policy, meta["generation"]))
+
+    def group_changed(self, body: Json, exists: bool) -> None:
+        self._groups.seen(body, exists)
+
+    async def run(self) -> None:
+        parts = self._binder.run(), self._displacer.run(), self._keep_reporting()
+        await asyncio.gather(*parts, *(box.run() for box in self._outboxes.values()))
+
+    async def drain(self) -> None:
+        while self._binder or self._displacer or any(self._outboxes.values()):
+            await asyncio.sleep(_DRAIN_POLL_SECONDS)
+
+    async def _keep_reporting(self) -> None:
+        while True:
+            await asyncio.sleep(_REPORT_SECONDS)
+            self._conditions.sweep()
+            for report in self._scheduler.gangs.take_reports():
+                if not report.group.ref.is_foreign:
+                    compose = partial(group_status, report, self._scheduler.names)
+                    self._groups.want(report.group.uid, compose)

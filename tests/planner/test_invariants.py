@@ -1,0 +1,145 @@
+"""What every plan must keep to, on random clusters. The checks do their own arithmetic."""
+
+from collections import Counter
+from random import Random
+
+from hypothesis import given, settings
+
+from benchmarks import gang_search
+from berth.model.membership import GROUP_LABEL
+from berth.planner.decisions import Bind, BindMembers, Fault, Preempt
+from berth.planner.waiting import REFRESH_SECONDS
+from berth.sandbox.objects import pod_group, policy
+from tests.builders import away_from, budget, member, node, pod, term
+from tests.churn import seeds
+from tests.generator import RACK, Generator
+from tests.world import World, placed
+
+
+class Ledger:
+    """A random cluster, and a second account of it."""
+
+    def __init__(self, seed):
+        self.random = random = Random(seed)
+        self.size = {f"n{index}": random.randint(3, 9) for index in range(random.randint(1, 5))}
+        self.rack = {name: random.choice("ab") for name in self.size}
+        nodes = [node(n, cpu=cpu, labels={"rack": self.rack[n]}) for n, cpu in self.size.items()]
+        self.world = World(*nodes, seed=seed)
+        self.groups, self.where = {}, {}
+
+    def add_work(self, name):
+        random, priority = self.random, self.random.choice([0, 1, 2, 3])
+
+        def fields():
+            rules = {"affinity": away_from(term("shy")), "labels": {"app": "shy"}}
+            shy = rules if random.random() < 0.15 else {}
+            return {"cpu": random.randint(1, 4), "priority": priority, **shy}
+
+        if random.random() < 0.5:
+            return self.world.apply(pod(name, **fields()))
+        size = random.randint(2, 4)
+        topology = {"required": ["rack"]} if random.random() < 0.3 else {}
+        self.groups[name] = pod_group(name, size - random.choice([0, 0, 1]), topology=topology)
+        members = [member(name, f"{name}-{index}", **fields()) for index in range(size)]
+        return self.world.apply(self.groups[name], *members)
+
+    def group_of(self, name):
+        return self.world.pods[name]["metadata"]["labels"].get(GROUP_LABEL)
+
+    def spec(self, name):
+        return self.world.pods[name]["spec"]
+
+    def faults(self, where):
+        used, shy, members = Counter(), Counter(), {}
+        for name, on in where.items():
+            used[on] += int(self.spec(name)["containers"][0]["resources"]["requests"]["cpu"])
+            shy[on] += "affinity" in self.spec(name)
+            if group := self.group_of(name):
+                members.setdefault(group, []).append(on)
+        yield from (f"{on} is overcommitted" for on in used if used[on] > self.size[on])
+        yield from (f"{on} has two pods that shun each other" for on in shy if shy[on] > 1)
+        for group, nodes in members.items():
+            spec = self.groups[group]["spec"]
+            if len(nodes) < spec["minMember"]:
+                yield f"{group} is partly bound"
+            if spec["topology"] and len({self.rack[on] for on in nodes}) > 1:
+                yield f"{group} spans racks"
+
+    def check_preemption(self, plan):
+        victims = {eviction.pod.name for eviction in plan.evictions}
+        after = {name: on for name, on in self.where.items() if name not in victims}
+        after |= {each.name: each.node_name for each in plan.nominees}
+        assert list(self.faults(after)) == []
+        assert all(self.spec(name)["priority"] < plan.nominees[0].priority for name in victims)
+        whole_gangs = [{n for n in victims if self.group_of(n) == group} for group in self.groups]
+        for spared in filter(None, [*({name} for name in victims), *whole_gangs]):
+            assert list(self.faults(after | {name: self.where[name] for name in spared})), spared
+
+    def play(self):
+        """Carries each decision out before asking for the next."""
+        world, promised = self.world, set()
+        while decision := world.scheduler.decide(world.now):
+            assert not isinstance(decision, Fault), decision.error
+            if isinstance(decision, Bind | BindMembers):
+                for each, on in getattr(decision, "binds", [decision]):
+                    self.where[each.name] = on
+                    world.apply(placed(world.pods[each.name], on))
+                assert list(self.faults(self.where)) == []
+            elif isinstance(decision, Preempt):
+                self.check_preemption(decision.plan)
+                promised |= {each.name for each in decision.plan.nominees}
+                for each, _ in decision.plan.evictions:
+                    del self.where[each.name]
+                    world.remove(each.name)
+                    promised.discard(each.name)
+        return promised
+
+
+@settings(max_examples=150)
+@given(seed=seeds)
+def test_no_plan_binds_part_of_a_gang_overcommits_or_has_a_victim_that_could_be_spared(seed):
+    ledger = Ledger(seed)
+    for index in range(12):
+        ledger.add_work(f"w{index:02}").after(20)
+        promised = ledger.play()
+        assert promised <= ledger.where.keys()
+
+
+@settings(max_examples=60)
+@given(seed=seeds)
+def test_with_every_rule_in_play_the_planner_settles_and_leaves_nothing_that_fits(seed):
+    generator = Generator(seed, 6)
+    world = World(*generator.surroundings(), *map(generator.node, generator.node_names))
+    world.apply(budget("api", 1), budget("store", 0), generator.policy("any"))
+    if generator.chance(40):
+        world.apply(policy("strict", preemption={"disruptionBudgets": "Strict"}))
+    for index in range(25):
+        made = generator.pod(f"p{index}")
+        made["spec"]["priority"] = generator.pick([0, 1, 2])
+        if generator.chance(40):
+            group = generator.pick("fgh")
+            made["metadata"] |= {"namespace": "default"}
+            made["metadata"]["labels"][GROUP_LABEL] = group
+            topology = generator.some(30, required=[RACK], preferred=["cores"])
+            world.apply(pod_group(group, generator.pick([1, 2, 3]), topology=topology))
+        world.apply(made).after(5).settle()
+        if generator.chance(50):
+            world.run()
+        if world.cluster.pods and generator.chance(15):
+            world.remove(generator.pick(sorted(world.cluster.pods)))
+        if generator.chance(10):
+            world.apply(generator.node(generator.pick(generator.node_names)))
+    for _ in range(3):
+        world.after(REFRESH_SECONDS).run()
+    assert not any(map(world.scheduler.holds.nominated_node, world.pods))
+    waiting = [each for each in world.scheduler.pods.pending.values() if not each.group]
+    for each in waiting:
+        assert "held for" in world.messages[each.name] or not world.fits(world.pods[each.name])
+
+
+def test_a_gang_is_placed_only_if_an_exhaustive_search_can_and_nearly_always_then():
+    random = Random(1)
+    puzzles = [gang_search.random_puzzle(random) for _ in range(300)]
+    outcomes = Counter((gang_search.is_feasible(p), gang_search.is_placed(p)) for p in puzzles)
+    assert outcomes[False, True] == 0
+    assert outcomes[True, False] < outcomes[True, True] / 100
