@@ -51,13 +51,15 @@ class World:
 
     def settle(self):
         """Decides until nothing is worth trying. Returns the new bindings in order."""
-        bound = {}
+        bound, most_attempts = {}, self.attempts + 100 + 10 * len(self.pods)
         while decision := self.scheduler.decide(self.now):
             self.attempts += 1
+            assert self.attempts < most_attempts, f"the planner does not settle: {decision}"
             match decision:
                 case Bind() | BindMembers():
                     for pod, node in getattr(decision, "binds", [decision]):
                         bound[pod.name] = node
+                        self.pods[pod.name] = placed(self.pods[pod.name], node)
                         self.verdicts.pop(pod.name, None)
                 case Wait():
                     self._tell(decision)
@@ -75,13 +77,11 @@ class World:
         """Settles in a cluster that obeys: bound pods run, and victims go. Returns the bindings."""
         bound = {}
         while True:
-            new = self.settle()
-            bound |= new
+            bound |= self.settle()
             doomed = [self.cluster.pods[uid].name for uid in sorted(self.cluster.doomed)]
-            if not new and not doomed:
+            if not self.scheduler.pods.assumed and not doomed:
                 return bound
-            for name, node in new.items():
-                self.apply(placed(self.pods[name], node) | {"status": {"phase": "Running"}})
+            self.finish(*sorted(self.scheduler.pods.assumed), phase="Running")
             self.remove(*doomed)
 
     def after(self, seconds):

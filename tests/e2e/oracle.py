@@ -72,7 +72,7 @@ class Oracle:
 
     async def clear(self):
         self.stop()
-        for kind in ("Pod", "Node", "ReplicaSet", "Service"):
+        for kind in ("Pod", "Node", "ReplicaSet", "Service", "PodDisruptionBudget"):
             for each in (await self.api.get(KINDS[kind].path()))["items"]:
                 await self.discard(each | {"kind": kind})
 

@@ -19,7 +19,11 @@ KINDS = {
     each.kind: each
     for each in [
         Resource("apps", "v1", "deployments", "Deployment"),
+        Resource("batch", "v1", "jobs", "Job"),
         resources.REPLICA_SETS,
+        resources.BUDGETS,
+        resources.POD_GROUPS,
+        Resource("scheduling.k8s.io", "v1", "priorityclasses", "PriorityClass"),
         resources.SERVICES,
         PODS,
         resources.NODES,
@@ -28,7 +32,7 @@ KINDS = {
         resources.NAMESPACES,
     ]
 }
-_CLUSTER_SCOPED = ("Node", "Namespace", "SchedulingPolicy")
+_CLUSTER_SCOPED = ("Node", "Namespace", "PriorityClass", "SchedulingPolicy")
 
 
 async def eventually(probe, expected=True):
@@ -46,6 +50,10 @@ async def eventually(probe, expected=True):
 def condition(found, kind):
     conditions = found.get("status", {}).get("conditions", [])
     return next((each for each in conditions if each["type"] == kind), {})
+
+
+def is_leaving(found):
+    return "deletionTimestamp" in found["metadata"]
 
 
 def path_of(kind, name="", subresource="", namespace="default"):
@@ -131,6 +139,19 @@ class Stage:
         pods = await self.list("Pod", fieldSelector="spec.nodeName!=", **query)
         return {each["metadata"]["name"]: each["spec"]["nodeName"] for each in pods}
 
+    async def status(self, kind, name, *fields):
+        status = (await self.get(kind, name)).get("status", {})
+        return tuple(map(status.get, fields)) if len(fields) > 1 else status.get(fields[0])
+
+    async def running(self, app):
+        """The nodes of the app's pods that run and are not being deleted."""
+        query = {"labelSelector": f"app={app}", "fieldSelector": "status.phase=Running"}
+        staying = [p for p in await self.list("Pod", **query) if not is_leaving(p)]
+        return sorted(each["spec"]["nodeName"] for each in staying)
+
+    async def leaving(self):
+        return sorted(p["metadata"]["name"] for p in await self.list("Pod") if is_leaving(p))
+
     async def mark(self, name):
         return condition(await self.get("Pod", name), "PodScheduled")
 
@@ -163,7 +184,9 @@ class Stage:
 
     async def _sweep(self):
         found = 0
-        for kind in [kind for kind in KINDS if kind not in ("Namespace", "Service")]:
+        for kind in [
+            kind for kind in KINDS if kind not in ("Namespace", "PriorityClass", "Service")
+        ]:
             items = await self.list(kind)
             found += len(items)
             for each in items:

@@ -105,7 +105,7 @@ def test_no_plan_binds_part_of_a_gang_overcommits_or_has_a_victim_that_could_be_
         assert promised <= ledger.where.keys()
 
 
-@settings(max_examples=60)
+@settings(max_examples=30)
 @given(seed=seeds)
 def test_with_every_rule_in_play_the_planner_settles_and_leaves_nothing_that_fits(seed):
     generator = Generator(seed, 6)

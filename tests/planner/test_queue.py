@@ -1,6 +1,6 @@
 import pytest
 
-from berth.planner import placement
+from berth.planner import attempt
 from berth.planner.decisions import Bind, Fault
 from tests.builders import TERMINATING, node, pod
 from tests.world import World
@@ -61,9 +61,9 @@ def test_errors_back_off_for_1_2_4_8_and_then_10_seconds():
 
 
 def test_a_pod_that_breaks_the_planner_stops_no_other(monkeypatch):
-    real = placement.feasible_nodes
+    real = attempt.feasible_nodes
     monkeypatch.setattr(
-        placement, "feasible_nodes", lambda p, c: 1 / 0 if p.name == "odd" else real(p, c)
+        attempt, "feasible_nodes", lambda p, c: 1 / 0 if p.name == "odd" else real(p, c)
     )
     world = World(node("n"), pod("odd"), pod("sound"))
     decisions = [world.scheduler.decide(0) for _ in range(3)]
@@ -84,6 +84,6 @@ def test_pods_of_one_shape_fail_in_one_attempt_and_all_hear_why(count):
 def test_a_verdict_is_told_once():
     world = World(node("n"), pod("first", cpu=99))
     world.settle()
-    world.messages.clear()
+    world.verdicts.clear()
     world.apply(pod("second", cpu=99)).settle()
     assert list(world.messages) == ["second"]

@@ -41,8 +41,9 @@ async def mark_as_target(api: Api, pod: Pod, reason: str, message: str) -> None:
 
 def says_gone(error: ApiError) -> bool:
     """The pod is no longer there, or its name belongs to another."""
-    is_about_uid = "UID in precondition" in str(error) or "metadata.uid" in str(error)
-    return error.status == HTTPStatus.NOT_FOUND or is_about_uid
+    is_mismatch = error.status in (HTTPStatus.CONFLICT, HTTPStatus.UNPROCESSABLE_ENTITY)
+    names_uid = "UID in" in str(error) or "metadata.uid" in str(error)
+    return error.status == HTTPStatus.NOT_FOUND or (is_mismatch and names_uid)
 
 
 def is_worth_repeating(error: ApiError) -> bool:

@@ -147,7 +147,8 @@ class Scheduler:
             self._drop_nominations(members)
             return self._bind(claim, outcome)
 
-        work = outcome.work
+        # Room that pods were evicted for must not stand idle while the gang rests.
+        work = 0 if outcome.plan else outcome.work // (3 if outcome.is_nominated else 1)
         if not missing and not outcome.is_nominated and self.gangs.is_overdue(gang, now):
             work += reserver.consider(gang, claim, line.uids.first()[1])
         else:

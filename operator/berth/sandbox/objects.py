@@ -72,3 +72,21 @@ def pod_group(name: str, min_member: int, **spec: Any) -> Json:
 def priority_class(name: str, value: int, **fields: Any) -> Json:
     kind = {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass"}
     return {**kind, "metadata": {"name": name}, "value": value, **fields}
+
+
+def job(size: int, template: Json) -> Json:
+    """Runs all its pods at once. Named after the template pod."""
+    metadata, spec = template["metadata"], template["spec"] | {"restartPolicy": "Never"}
+    pods = {"metadata": {"labels": metadata["labels"]}, "spec": spec}
+    not_its_fault = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}
+    return {
+        "apiVersion": "batch/v1",
+        "kind": "Job",
+        "metadata": {"name": metadata["name"]},
+        "spec": {
+            "parallelism": size,
+            "completions": size,
+            "podFailurePolicy": {"rules": [not_its_fault]},
+            "template": pods,
+        },
+    }

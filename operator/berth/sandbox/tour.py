@@ -2,12 +2,14 @@
 
 from collections.abc import Callable
 
+from berth.model.membership import GROUP_LABEL
 from berth.model.node import HOSTNAME, ZONE
 from berth.sandbox.example import example_cluster
 from berth.sandbox.narrator import Narrator
-from berth.sandbox.objects import GPU, deployment, node, pod, policy
+from berth.sandbox.objects import GPU, deployment, job, node, pod, pod_group, policy, priority_class
 
 _SMALL = {"cpu": "500m", "memory": "1Gi"}
+_ON_GPUS = [{"key": GPU, "operator": "Exists"}]
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 
 
@@ -16,7 +18,7 @@ async def take_tour(say: Callable[[str], None]) -> None:
         narrator = Narrator(sandbox, say)
         say("The control plane is real and the kubelets are simulated. Berth is the scheduler.\n")
         await narrator.show("get", "nodes", "-L", f"{ZONE},disk,tier,pool")
-        for step in (_selector, _affinity, _taint, _policy_change, _no_fit):
+        for step in (_selector, _affinity, _taint, _policy_change, _no_fit, _gang, _preemption):
             await step(narrator)
     say("\nEvery step came out as told. `berth sandbox` gives you this cluster to try yourself.")
 
@@ -43,8 +45,7 @@ async def _taint(narrator: Narrator) -> None:
     await narrator.sandbox.apply(pod("infer", requests, labels))
     await narrator.expect_waiting("infer", "1 node(s) had untolerated taint(s)")
     narrator.tell("Give it the toleration, and it is tried again at once.")
-    tolerations = [{"key": GPU, "operator": "Exists"}]
-    await narrator.sandbox.apply(pod("infer", requests, labels, tolerations=tolerations))
+    await narrator.sandbox.apply(pod("infer", requests, labels, tolerations=_ON_GPUS))
     await narrator.expect_running("infer", 1, lambda nodes: nodes == ["gpu-1"])
 
 
@@ -73,3 +74,27 @@ async def _no_fit(narrator: Narrator) -> None:
     narrator.tell("Add a node with 16, as an autoscaler would.")
     await narrator.sandbox.apply(node("big-1", {"cpu": "16", "memory": "64Gi"}))
     await narrator.expect_running("giant", 1, lambda nodes: nodes == ["big-1"])
+
+
+async def _gang(narrator: Narrator) -> None:
+    sandbox = narrator.sandbox
+    narrator.step("A gang", "A Job of four pods needs a GPU for each, and three are free.")
+    worker = pod("train", {GPU: "1"}, {"app": "train", GROUP_LABEL: "train"}, tolerations=_ON_GPUS)
+    await sandbox.apply(pod_group("train", 4), job(4, worker))
+    await narrator.expect_waiting("train", f"3 of 4 fit; short of 1 {GPU}")
+    narrator.tell("It holds none of them. Delete infer, and all four start.")
+    await sandbox.kubectl("delete", "pod/infer")
+    await narrator.expect_running("train", 4, lambda nodes: set(nodes) == {"gpu-1"})
+    await sandbox.kubectl("wait", "--for=jsonpath={.status.phase}=Running", "bpg/train")
+    await narrator.show("get", "bpg")
+
+
+async def _preemption(narrator: Narrator) -> None:
+    story = "urgent has a high priority and needs a GPU. train cannot run with three, so all go."
+    narrator.step("Preemption", story)
+    fields = {"priorityClassName": "high", "tolerations": _ON_GPUS}
+    urgent = pod("urgent", {GPU: "1"}, {"app": "urgent"}, **fields)
+    await narrator.sandbox.apply(priority_class("high", 1000))
+    await narrator.sandbox.apply(urgent)
+    await narrator.expect_running("urgent", 1, lambda nodes: nodes == ["gpu-1"])
+    await narrator.expect_waiting("train", "3 of 4 fit")

@@ -15,7 +15,7 @@ def test_of_two_interleaved_gangs_one_runs_whole_and_the_other_next():
         world.apply(*pair).settle()
     assert sorted(world.cluster.pods) == ["a-0", "a-1", "a-2"]
     assert list(world.apply(pod("small", gpu=4)).run()) == ["small"]
-    world.apply(*(placed(world.pods[f"a-{i}"], "n0") for i in range(3))).finish("a-0", "a-1", "a-2")
+    world.finish("a-0", "a-1", "a-2")
     assert sorted(world.run()) == ["b-0", "b-1", "b-2"]
 
 

@@ -59,7 +59,6 @@ def test_a_replacement_joins_its_gang(strength):
 
 def test_a_replacement_waits_rather_than_leave_a_required_domain():
     world = World(*racks(a=2, b=5), *job(2, required=["rack"]))
-    world.remove("g-0").apply(member("g", "g-0", cpu=1))
     lost = world.run()["g-0"]
     world.remove("g-0").apply(placed(pod("squatter", cpu=1), lost), member("g", "new", cpu=1))
     assert world.run() == {}

@@ -22,7 +22,7 @@ from berth.planner.waiting import Waiting
 _VACANCY_SECONDS = 15.0
 # A failed attempt earns a rest of several times what it took, once the credit is used up.
 # So a large gang that every finished pod wakes cannot take over the scheduler.
-_REST_SECONDS_PER_WORK = 0.002
+_REST_SECONDS_PER_WORK = 0.001
 _CREDIT_SECONDS = 3.0
 
 

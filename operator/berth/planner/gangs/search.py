@@ -9,9 +9,11 @@ from berth.planner.gangs.arranger import Arranger, Layout, Pick
 from berth.planner.gangs.capacity import Capacity
 
 # The bounds of the search, in runs of the filters.
-_RANDOM_WORK_PER_REGION = 400
+_RANDOM_WORK_PER_REGION = 700
 _WORK = 1500
 _WORK_PER_MEMBER = 3
+# How far a member may stray from its place by size, in lengths of the gang.
+_BLURS = (0.3, 1, 5)
 
 
 def work_limit(arranger: Arranger) -> int:
@@ -59,9 +61,16 @@ def _strategies(arranger: Arranger, first: Pick) -> Iterator[tuple[Sequence[Pod]
         rows = cluster.nodes.in_name_order[feasible[cluster.nodes.in_name_order]]
         return cluster.rows.names[int(rows[random.randrange(len(rows))])]
 
-    members, limit = arranger.claim.members, arranger.work + _RANDOM_WORK_PER_REGION
+    def either(pod: Pod, feasible: Mask) -> str:
+        return random.choice([anywhere, arranger.tightest])(pod, feasible)
+
+    def roughly(members: Sequence[Pod], blur: float) -> list[Pod]:
+        places = [at + random.uniform(0, blur * len(members)) for at in range(len(members))]
+        return [members[at] for at in sorted(range(len(members)), key=places.__getitem__)]
+
+    largest_first, limit = arranger.largest_first(), arranger.work + _RANDOM_WORK_PER_REGION
     while arranger.work + arranger.claim.need.size < limit:
-        yield random.sample(members, len(members)), random.choice([anywhere, arranger.tightest])
+        yield roughly(largest_first, random.choice(_BLURS)), either
 
 
 def _fill(arranger: Arranger, order: Sequence[Pod], region: Mask, pick: Pick) -> Layout:
