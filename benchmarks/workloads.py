@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from berth.kube.api import Json
 from berth.model.node import HOSTNAME, ZONE
-from berth.sandbox.objects import node, pod
+from berth.sandbox.objects import node, pod, priority_class
 
 _SMALL = {"cpu": "100m", "memory": "256Mi"}
 _APPS = 25
@@ -49,8 +49,27 @@ def apart(siblings: Json) -> Json:
     }
 
 
+def _preemption(node_count: int, pod_count: int) -> Workload:
+    """A sixth as many pods, each of which needs three of the four fillers of a node to go."""
+    node_count, pod_count = max(node_count // 5, pod_count // 6), pod_count // 6
+    spec: Json = {"terminationGracePeriodSeconds": 0}  # there is no kubelet to finish a deletion
+    fillers = [
+        pod(f"filler-{index}", {"cpu": "4"}, nodeName=f"node-{index // 4}", **spec)
+        for index in range(4 * node_count)
+    ]
+    urgent = [pod(f"timed-{i}", {"cpu": "10"}, priorityClassName="high") for i in range(pod_count)]
+    return Workload([priority_class("high", 1000), *nodes(node_count), *fillers], urgent)
+
+
+def with_unschedulable(workload: Workload, count: int) -> Workload:
+    """No two ask for the same, so each takes an attempt of its own."""
+    giants = [pod(f"giant-{index}", {"cpu": f"{17_000 + index}m"}) for index in range(count)]
+    return workload._replace(surroundings=workload.surroundings + giants)
+
+
 WORKLOADS: dict[str, Callable[[int, int], Workload]] = {
     "plain": _replicas(lambda _: {}),
     "spread": _replicas(_spread),
     "anti-affinity": _replicas(apart),
+    "preemption": _preemption,
 }

@@ -78,7 +78,7 @@ def job(size: int, template: Json) -> Json:
     """Runs all its pods at once. Named after the template pod."""
     metadata, spec = template["metadata"], template["spec"] | {"restartPolicy": "Never"}
     pods = {"metadata": {"labels": metadata["labels"]}, "spec": spec}
-    not_its_fault = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}
+    disrupted = {"type": "DisruptionTarget", "status": "True"}
     return {
         "apiVersion": "batch/v1",
         "kind": "Job",
@@ -86,7 +86,7 @@ def job(size: int, template: Json) -> Json:
         "spec": {
             "parallelism": size,
             "completions": size,
-            "podFailurePolicy": {"rules": [not_its_fault]},
+            "podFailurePolicy": {"rules": [{"action": "Ignore", "onPodConditions": [disrupted]}]},
             "template": pods,
         },
     }
