@@ -27,6 +27,9 @@ spec:
     - name: Strategy
       type: string
       jsonPath: .spec.scoring.strategy
+    - name: Rebalance
+      type: string
+      jsonPath: .spec.rebalance.mode
     - name: Ready
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].status
@@ -49,7 +52,7 @@ spec:
           metadata:
             type: object
           spec:
-            description: The pods to select, their node pool, scoring and preemption. Every field is optional.
+            description: The pods to select, and how to place, preempt and move them. Every field is optional.
             type: object
             properties:
               precedence:
@@ -369,6 +372,151 @@ spec:
                     enum:
                     - BestEffort
                     - Strict
+              rebalance:
+                description: Moves the selected pods off the nodes that this policy covers. A node follows
+                  the first policy that covers it and whose mode is not Disabled.
+                type: object
+                properties:
+                  mode:
+                    description: Disabled if absent. DryRun lists the moves in the status and evicts nothing.
+                    type: string
+                    enum:
+                    - Disabled
+                    - DryRun
+                    - Active
+                  intervalSeconds:
+                    description: The time between cycles. 60 if absent.
+                    type: integer
+                    maximum: 2147483647
+                    minimum: 1
+                  cooldownSeconds:
+                    description: How long after a move the same workload is left alone. 600 if absent.
+                    type: integer
+                    maximum: 2147483647
+                    minimum: 0
+                  overloaded:
+                    description: Moves pods off nodes that are too full.
+                    type: object
+                    properties:
+                      source:
+                        description: Requests, the default, adds up what the pods ask for. Usage reads
+                          metrics.k8s.io.
+                        type: string
+                        enum:
+                        - Requests
+                        - Usage
+                      above:
+                        description: A node is overloaded if it is past any of these, in percent of its
+                          allocatable.
+                        type: object
+                        additionalProperties:
+                          type: integer
+                          maximum: 100
+                          minimum: 0
+                        maxProperties: 16
+                        minProperties: 1
+                      target:
+                        description: An overloaded node is drained down to these, and no move fills a
+                          node past them. For a resource that is absent here, the same as above.
+                        type: object
+                        additionalProperties:
+                          type: integer
+                          maximum: 100
+                          minimum: 0
+                        maxProperties: 16
+                        minProperties: 1
+                      forSeconds:
+                        description: How long a node must have been overloaded. If absent, 0 by Requests
+                          and 120 by Usage.
+                        type: integer
+                        maximum: 2147483647
+                        minimum: 0
+                    required:
+                    - above
+                    x-kubernetes-validations:
+                    - message: target must not be higher than above
+                      rule: '!has(self.target) || self.target.all(k, !(k in self.above) || self.target[k]
+                        <= self.above[k])'
+                    - message: with source Usage, only cpu and memory are measured
+                      rule: '!has(self.source) || self.source != ''Usage'' || ((!has(self.above) || self.above.all(k,
+                        k == ''cpu'' || k == ''memory'')) && (!has(self.target) || self.target.all(k,
+                        k == ''cpu'' || k == ''memory'')))'
+                  repair:
+                    description: Moves pods for which these hard rules no longer hold.
+                    type: array
+                    items:
+                      type: string
+                      enum:
+                      - Taints
+                      - NodeAffinity
+                      - PodAntiAffinity
+                      - TopologySpread
+                    maxItems: 4
+                    x-kubernetes-list-type: set
+                  consolidate:
+                    description: Empties nearly idle nodes, if all their pods fit elsewhere.
+                    type: object
+                    properties:
+                      below:
+                        description: A node is nearly idle if its requests are under all of these, in
+                          percent.
+                        type: object
+                        additionalProperties:
+                          type: integer
+                          maximum: 100
+                          minimum: 0
+                        maxProperties: 16
+                        minProperties: 1
+                    required:
+                    - below
+                  defragment:
+                    description: Gathers scattered room for a pod or gang that waits.
+                    type: object
+                    properties:
+                      enabled:
+                        description: False if absent.
+                        type: boolean
+                      afterSeconds:
+                        description: How long the pod or gang must have waited. 60 if absent.
+                        type: integer
+                        maximum: 2147483647
+                        minimum: 0
+                  limits:
+                    description: How much may move at once.
+                    type: object
+                    properties:
+                      perCycle:
+                        description: Moves in one cycle. 10 if absent.
+                        type: integer
+                        maximum: 100
+                        minimum: 1
+                      perNode:
+                        description: Moves off one node in one cycle. 2 if absent.
+                        type: integer
+                        maximum: 100
+                        minimum: 1
+                      perNamespace:
+                        description: Moves in one namespace in one cycle. 5 if absent.
+                        type: integer
+                        maximum: 100
+                        minimum: 1
+                      perWorkload:
+                        description: Moves of one controller's pods whose replacement is not Ready yet.
+                          1 if absent.
+                        type: integer
+                        maximum: 100
+                        minimum: 1
+                  alsoMove:
+                    description: Lifts the protection of pods with an emptyDir or hostPath volume, or
+                      of Job pods.
+                    type: array
+                    items:
+                      type: string
+                      enum:
+                      - LocalStorage
+                      - JobPods
+                    maxItems: 2
+                    x-kubernetes-list-type: set
           status:
             description: What Berth made of the spec.
             type: object
@@ -378,7 +526,7 @@ spec:
                 type: integer
               conditions:
                 description: Ready is True when the whole spec is in effect. If not, its message names
-                  the field.
+                  the field. UsageKnown is False when rebalancing by Usage lacks figures.
                 type: array
                 items:
                   description: One aspect of the object's state.
@@ -417,6 +565,163 @@ spec:
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
+              rebalance:
+                description: What rebalancing has done, is doing and cannot do.
+                type: object
+                properties:
+                  moves:
+                    description: The last cycle's moves. In DryRun, those that it would have made.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        writer:
+                          description: The scheduler name of the Berth that wrote this entry, unless that
+                            is berth.
+                          type: string
+                        pod:
+                          description: Its namespace and name.
+                          type: string
+                        from:
+                          description: The node that it leaves.
+                          type: string
+                        to:
+                          description: The node for its replacement.
+                          type: string
+                        reason:
+                          description: Overloaded, Consolidate, Defragment, or the rule that is repaired.
+                          type: string
+                      required:
+                      - pod
+                      - from
+                      - to
+                      - reason
+                    maxItems: 400
+                  blocked:
+                    description: The first of the problems about which the last cycle could do nothing,
+                      and why.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        writer:
+                          description: The scheduler name of the Berth that wrote this entry, unless that
+                            is berth.
+                          type: string
+                        subject:
+                          description: A node's name, a pod's namespace and name, or a PodGroup.
+                          type: string
+                        reason:
+                          description: What a move would have been for.
+                          type: string
+                        message:
+                          description: Why there was none.
+                          type: string
+                      required:
+                      - subject
+                      - reason
+                      - message
+                    maxItems: 128
+                  inFlight:
+                    description: Moves whose replacement has no node yet. Room is held for each.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        writer:
+                          description: The scheduler name of the Berth that wrote this entry, unless that
+                            is berth.
+                          type: string
+                        pod:
+                          description: Its namespace and name.
+                          type: string
+                        from:
+                          description: The node that it leaves.
+                          type: string
+                        to:
+                          description: The node for its replacement.
+                          type: string
+                        reason:
+                          description: Overloaded, Consolidate, Defragment, or the rule that is repaired.
+                          type: string
+                        podUID:
+                          description: That of the evicted pod.
+                          type: string
+                        ownerUID:
+                          description: That of its controller.
+                          type: string
+                        shape:
+                          description: A digest of its requests and host ports. The replacement has the
+                            same.
+                          type: string
+                        requests:
+                          description: The room that is held.
+                          type: object
+                          additionalProperties:
+                            type: string
+                          maxProperties: 64
+                        priority:
+                          description: A pod with a higher one may take the room.
+                          type: integer
+                        started:
+                          description: When the move began.
+                          type: string
+                          format: date-time
+                        expires:
+                          description: When the hold ends if no replacement has come.
+                          type: string
+                          format: date-time
+                      required:
+                      - pod
+                      - from
+                      - to
+                      - reason
+                      - podUID
+                      - ownerUID
+                      - shape
+                      - requests
+                      - priority
+                      - started
+                      - expires
+                    maxItems: 512
+                  cooldowns:
+                    description: Workloads that were moved lately.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        writer:
+                          description: The scheduler name of the Berth that wrote this entry, unless that
+                            is berth.
+                          type: string
+                        ownerUID:
+                          description: That of the workload's controller.
+                          type: string
+                        until:
+                          description: When its pods may be moved again.
+                          type: string
+                          format: date-time
+                      required:
+                      - ownerUID
+                      - until
+                    maxItems: 2048
+                  settling:
+                    description: Nodes whose measured usage does not show their last move yet. None is
+                      moved from or to.
+                    type: array
+                    items:
+                      type: object
+                      properties:
+                        writer:
+                          description: The scheduler name of the Berth that wrote this entry, unless that
+                            is berth.
+                          type: string
+                        node:
+                          description: Its name.
+                          type: string
+                      required:
+                      - node
+                    maxItems: 1024
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition

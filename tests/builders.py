@@ -112,3 +112,8 @@ def spread(app, key, when="DoNotSchedule", **fields):
 
 
 TERMINATING = {"deletionTimestamp": "2026-01-01T00:00:00Z"}
+
+
+def status(phase="Running", *, ready=True, **fields):
+    conditions = [{"type": "Ready", "status": str(ready and phase == "Running")}]
+    return {"phase": phase, "conditions": conditions, **fields}

@@ -11,12 +11,12 @@ from berth.model.group import read_group, read_history
 from berth.model.node import read_node
 from berth.model.pod import Controller, read_pod
 from berth.model.policy import read_policy
-from berth.planner.decisions import Bind, BindMembers, Preempt, Release, Wait
+from berth.planner.decisions import Bind, BindMembers, Pause, Preempt, Rebalance, Release, Wait
 from berth.planner.feasibility import NoFit, feasible_nodes
 from berth.planner.scheduler import Scheduler
 from berth.scores import SCORES
 from berth.scores.contest import Contest
-from tests.builders import namespace
+from tests.builders import namespace, status
 
 
 def parsed(manifest):
@@ -33,7 +33,9 @@ class World:
         self.attempts = 0
         self.verdicts = {}
         self.plans = []
+        self.moves = []
         self.reports = {}
+        self.statuses = {}
         self.pods = {}
         """The last manifest of each pod, by name."""
         self._generations = count(1)
@@ -68,8 +70,15 @@ class World:
                     self.plans.append(plan)
                 case Release(plan):
                     self.plans.append(plan)
+                case Rebalance(_, moves, plan):
+                    self.plans.append(plan)
+                    self.moves += moves
+                    self.last_rebalance = decision
+                case Pause():
+                    self.attempts -= 1
                 case _:
                     raise decision.error
+        self.statuses |= self.scheduler.rebalancer.take_reports()
         self.reports |= {each.group.ref.name: each for each in self.scheduler.gangs.take_reports()}
         return bound
 
@@ -82,7 +91,11 @@ class World:
             if not self.scheduler.pods.assumed and not doomed:
                 return bound
             self.finish(*sorted(self.scheduler.pods.assumed), phase="Running")
-            self.remove(*doomed)
+            for name in doomed:
+                self.evict(name)
+
+    def evict(self, name):
+        self.remove(name)
 
     def after(self, seconds):
         self.now += seconds
@@ -92,7 +105,7 @@ class World:
         return self.delete(*(self.pods[name] for name in names))
 
     def finish(self, *names, phase="Succeeded"):
-        return self.apply(*(self.pods[name] | {"status": {"phase": phase}} for name in names))
+        return self.apply(*(self.pods[name] | {"status": status(phase)} for name in names))
 
     @property
     def messages(self):

@@ -59,7 +59,7 @@ class Nodes:
                 del self.image_sizes[image]
 
     def remembered(self, key: Hashable, compute: Callable[[], T]) -> T:
-        """Keeps a result until a node comes, goes, or changes its labels, taints or cordon."""
+        """Keeps a result until a node comes, goes, or changes in what `admits_like` compares."""
         result: T = self._results.get(key, compute)
         return result
 
@@ -87,6 +87,10 @@ class Nodes:
     @property
     def cordoned(self) -> Mask:
         return self.remembered("cordoned", lambda: self._where(lambda node: node.cordoned))
+
+    @property
+    def ready(self) -> Mask:
+        return self.remembered("ready", lambda: self._where(lambda node: node.ready))
 
     @property
     def in_name_order(self) -> Indices:

@@ -6,6 +6,7 @@ from berth.cluster.lru import Lru
 from berth.model.interning import Value
 from berth.model.policy import DEFAULT_SCORING, Policy, Scoring
 from berth.model.query import Identity
+from berth.model.rebalancing import Rebalancing
 from berth.model.selectors import Labels, Selector
 
 _MOST_IDENTITIES = 4096
@@ -23,6 +24,7 @@ class Treatment(Value, frozen=True):
     """Those of all of them: restrictions add up."""
     preempts: bool = True
     strict_budgets: bool = False
+    rebalanced_by: tuple[str, ...] = ()
 
 
 _BY_DEFAULT = Treatment(DEFAULT_SCORING, ())
@@ -32,6 +34,8 @@ class Policies:
     def __init__(self, namespaces: Mapping[str, Labels]) -> None:
         self._namespaces = namespaces
         self.by_name: dict[str, Policy] = {}
+        self.rebalancing: dict[str, Rebalancing] = {}
+        """Of the policies that have it on, the first policy first."""
         self._treatments: Lru[Identity, Treatment] = Lru(_MOST_IDENTITIES)
 
     def replace(self, name: str, policy: Policy | None) -> None:
@@ -39,6 +43,9 @@ class Policies:
             self.by_name.pop(name, None)
         else:
             self.by_name[name] = policy
+        ordered = sorted(self.by_name.values(), key=lambda each: (-each.precedence, each.name))
+        self.by_name = {each.name: each for each in ordered}
+        self.rebalancing = {each.name: each.rebalancing for each in ordered if each.rebalancing}
         self._treatments.clear()
 
     def namespace_labels_changed(self) -> None:
@@ -56,10 +63,10 @@ class Policies:
             for policy in self.by_name.values()
             if policy.pods.matches(pod.labels) and policy.namespaces.matches(namespace_labels)
         ]
-        selecting.sort(key=lambda policy: (-policy.precedence, policy.name))
         return Treatment(
             scoring=next((each.scoring for each in selecting if each.scoring), DEFAULT_SCORING),
             pools=tuple(Pool(each.name, each.pool) for each in selecting if each.pool),
             preempts=next((each.preempts for each in selecting if each.preempts is not None), True),
             strict_budgets=any(each.strict_budgets for each in selecting),
+            rebalanced_by=tuple(each.name for each in selecting if each.rebalancing),
         )

@@ -16,6 +16,7 @@ from berth.cluster.policies import Policies
 from berth.cluster.ports import Ports
 from berth.cluster.query_index import discard_from
 from berth.cluster.rows import Rows
+from berth.cluster.unready import Unready
 from berth.cluster.workloads import Workloads
 from berth.model.node import Node
 from berth.model.pod import Pod
@@ -47,6 +48,7 @@ class Cluster:
         self.table = PodTable()
         self.budgets = Budgets()
         self.gangs = Gangs()
+        self.unready = Unready()
         self.doomed: set[str] = set()
         """Pods whose eviction is decided, until they are seen to terminate."""
         self.held: Ledger[str] = Ledger(self.rows)

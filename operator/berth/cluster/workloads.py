@@ -1,4 +1,4 @@
-"""The selectors of Services and controllers, which say whom a pod spreads from by default."""
+"""What Services and controllers say about their pods, such as whom they spread from."""
 
 from berth.cluster.query_index import QueryIndex
 from berth.model import selectors
@@ -10,10 +10,15 @@ from berth.model.selectors import EVERYTHING, Selector
 class Workloads:
     def __init__(self) -> None:
         self._controllers: dict[tuple[str, Controller], Selector] = {}
+        self._naming_nodes: set[tuple[str, Controller]] = set()
         self._services: dict[tuple[str, str], PodQuery] = {}
         self._service_index: QueryIndex[tuple[str, str]] = QueryIndex()
 
-    def set_controller(self, namespace: str, owner: Controller, selector: Selector | None) -> None:
+    def set_controller(
+        self, namespace: str, owner: Controller, selector: Selector | None, node_name: str = ""
+    ) -> None:
+        """`node_name` is that in the pod template."""
+        (self._naming_nodes.add if node_name else self._naming_nodes.discard)((namespace, owner))
         if selector is None:
             self._controllers.pop((namespace, owner), None)
         else:
@@ -36,3 +41,7 @@ class Workloads:
         for key in sorted(self._service_index.matching(pod.identity, {})):
             selector &= self._services[key].selector
         return selector if selector.requirements else None
+
+    def names_the_node(self, pod: Pod) -> bool:
+        """If so, the pod's replacement comes to no scheduler."""
+        return (pod.namespace, pod.controller) in self._naming_nodes

@@ -27,6 +27,7 @@ SCHEDULED = Kind("Normal", "Scheduled", "Binding")
 FAILED_SCHEDULING = Kind("Warning", "FailedScheduling", "Scheduling")
 PREEMPTED = Kind("Normal", "Preempted", "Preempting")
 RELEASED = Kind("Warning", "GangReleased", "Releasing")
+MOVED = Kind("Normal", "Moved", "Rebalancing")
 EVICTION_REFUSED = Kind("Warning", "EvictionRefused", "Evicting")
 
 

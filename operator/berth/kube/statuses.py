@@ -1,16 +1,21 @@
 """Keeps the status of one kind of custom resource as wanted, writing only when it differs."""
 
+import asyncio
 from collections.abc import Callable
 from functools import partial
+from http import HTTPStatus
 from typing import NamedTuple
 
+import msgspec
+
 from berth.kube import timestamps
-from berth.kube.api import MERGE_PATCH, Api, Json
+from berth.kube.api import MERGE_PATCH, Api, ApiError, Json
 from berth.kube.outbox import Outbox
 from berth.kube.resources import Resource
 from berth.model.resource import Model
 
 _MOST_MESSAGE_CHARACTERS = 4096
+_MOST_CONFLICTS = 5
 
 Compose = Callable[[Json], Model | None]
 """From the status that is shown to the one that should be. None leaves it alone."""
@@ -19,6 +24,7 @@ Compose = Callable[[Json], Model | None]
 class _Shown(NamedTuple):
     path: str
     version: str
+    generation: int
     status: Json
 
 
@@ -29,22 +35,50 @@ class Statuses:
         self._resource = resource
         self._shown: dict[str, _Shown] = {}
         self._wanted: dict[str, Compose] = {}
+        self._flushing = asyncio.Lock()
 
     def seen(self, body: Json, exists: bool) -> None:
         """Called on every change of the object, which is also what repeats a conflicting write."""
-        meta = body["metadata"]
-        uid = meta["uid"]
-        if not exists:
+        uid = body["metadata"]["uid"]
+        if exists:
+            self._remember(body)
+            self._reconcile(uid)
+        else:
             self._shown.pop(uid, None)
             self._wanted.pop(uid, None)
-            return
-        path = self._resource.path(meta.get("namespace", ""), meta["name"], "status")
-        self._shown[uid] = _Shown(path, meta["resourceVersion"], body.get("status", {}))
-        self._reconcile(uid)
 
     def want(self, uid: str, compose: Compose) -> None:
         self._wanted[uid] = compose
         self._reconcile(uid)
+
+    async def flush(self, uid: str, generation: int) -> bool:
+        """Stores what is wanted now. False if the object is gone or has another spec."""
+        async with self._flushing:
+            for conflicts in range(_MOST_CONFLICTS + 1):
+                shown = self._shown.get(uid)
+                if shown is None or shown.generation != generation:
+                    break
+                try:
+                    await self._write(uid, even_if_shown=True)  # the watch may lag
+                except ApiError as error:
+                    if error.status != HTTPStatus.CONFLICT or conflicts == _MOST_CONFLICTS:
+                        raise
+                    self._take_reply(uid, shown.version, await self._api.get(shown.path))
+                else:
+                    return True
+        return False
+
+    def _take_reply(self, uid: str, asked_at: str, body: Json) -> None:
+        """Unless the watch has spoken meanwhile, and may have shown something newer."""
+        shown = self._shown.get(uid)
+        if shown and shown.version == asked_at and body["metadata"]["uid"] == uid:
+            self._remember(body)
+
+    def _remember(self, body: Json) -> None:
+        meta = body["metadata"]
+        path = self._resource.path(meta.get("namespace", ""), meta["name"])
+        shown = _Shown(path, meta["resourceVersion"], meta["generation"], body.get("status", {}))
+        self._shown[meta["uid"]] = shown
 
     def _reconcile(self, uid: str) -> None:
         if self._changed(uid):
@@ -58,12 +92,14 @@ class Statuses:
         is_shown = wanted is None or wanted.model_dump(by_alias=True, exclude_none=True) == shown
         return None if is_shown else wanted
 
-    async def _write(self, uid: str) -> None:
-        if wanted := self._changed(uid):
-            path, version, _ = self._shown[uid]
+    async def _write(self, uid: str, *, even_if_shown: bool = False) -> None:
+        wanted = self._wanted[uid](self._shown[uid].status) if even_if_shown else self._changed(uid)
+        if wanted:
+            path, version, *_ = self._shown[uid]
             status = wanted.model_dump(by_alias=True)  # a null removes its field
             patch = {"metadata": {"resourceVersion": version}, "status": status}
-            await self._api.send("PATCH", path, patch, content_type=MERGE_PATCH)
+            reply = await self._api.send("PATCH", f"{path}/status", patch, content_type=MERGE_PATCH)
+            self._take_reply(uid, version, msgspec.json.decode(reply))
 
 
 def condition(

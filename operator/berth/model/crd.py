@@ -24,6 +24,7 @@ def definitions() -> list[Json]:
             columns=[
                 _column("Precedence", "integer", ".spec.precedence"),
                 _column("Strategy", "string", ".spec.scoring.strategy"),
+                _column("Rebalance", "string", ".spec.rebalance.mode"),
                 _column("Ready", "string", f"{ready}.status"),
                 _column("Message", "string", f"{ready}.message") | {"priority": 1},
             ],

@@ -19,16 +19,19 @@ class Node(Struct, frozen=True, gc=False):
     labels: Labels
     taints: tuple[wire.Taint, ...]
     cordoned: bool
+    ready: bool
+    """No filter asks, since an unready node gets a taint. A move does not wait for that."""
     allocatable: Mapping[str, int]
     images: Mapping[str, int]
     """Sizes in bytes, by each name of an image."""
 
     def admits_like(self, other: "Node") -> bool:
-        """Whether selectors and tolerations can tell no difference between the two."""
+        """Whether the two differ in nothing but their resources and images."""
         return (
             self.labels == other.labels
             and self.taints == other.taints
             and self.cordoned == other.cordoned
+            and self.ready == other.ready
         )
 
 
@@ -39,6 +42,7 @@ def read_node(node: wire.Node) -> Node:
         labels={intern(key): intern(value) for key, value in node.metadata.labels.items()},
         taints=node.spec.taints,
         cordoned=node.spec.unschedulable,
+        ready=all(each.status == "True" for each in status.conditions if each.type == "Ready"),
         allocatable={k: in_units(k, thousandths(v)) for k, v in status.allocatable.items()},
         images={intern(n): image.size_bytes for image in status.images for n in image.names or ()},
     )

@@ -10,6 +10,7 @@ from berth.model.interning import Value, interned
 from berth.model.membership import TASK_ANNOTATION, GroupRef, read_membership
 from berth.model.neighbour_rules import NeighbourRules, read_neighbour_rules
 from berth.model.node_rules import NodeRules, read_node_rules
+from berth.model.pins import Pin, read_pins
 from berth.model.query import Identity, identity
 from berth.model.tenure import Tenure, read_tenure
 from berth.model.unsupported import unsupported_feature
@@ -38,11 +39,15 @@ class Pod(Struct, frozen=True, gc=False):
     created: str
     """RFC 3339 in UTC, which sorts as text."""
     controller: Controller | None
+    owner_uid: str
+    """That of its controller."""
     group: GroupRef | None
     task: str
     """Its role in a Volcano PodGroup."""
     gated: bool
     phase: str
+    ready: bool
+    pins: tuple[Pin, ...]
     may_preempt: bool
     nominated_node: str
     qos: int
@@ -52,6 +57,7 @@ class Pod(Struct, frozen=True, gc=False):
     """Empty until a kubelet has taken it."""
     deadline: int
     """activeDeadlineSeconds, or 0."""
+    grace: int
     deletion_due: str
     """When its grace period ends. Empty unless it is terminating."""
     unsupported: str
@@ -105,16 +111,20 @@ def read_pod(pod: wire.Pod) -> Pod:
         priority=spec.priority,
         created=meta.creation_timestamp or "",
         controller=_controller(owner) if owner else None,
+        owner_uid=intern(owner.uid) if owner else "",
         group=read_membership(meta),
         task=intern(meta.annotations.get(TASK_ANNOTATION, "")),
         gated=bool(spec.scheduling_gates),
         phase=intern(status.phase),
+        ready=(ready := status.condition("Ready")) is not None and ready.status == "True",
+        pins=read_pins(pod, owner) if spec.node_name else (),
         may_preempt=spec.preemption_policy != "Never",
         nominated_node=status.nominated_node_name,
         qos=_QOS.get(status.qos_class, _QOS["Burstable"]),
         tenure=read_tenure(spec, owner),
         started=status.start_time or "",
         deadline=spec.active_deadline_seconds,
+        grace=spec.termination_grace_period_seconds,
         deletion_due=meta.deletion_timestamp or "",
         unsupported="" if spec.node_name else unsupported_feature(pod),
         resource_version=meta.resource_version,

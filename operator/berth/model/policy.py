@@ -8,6 +8,7 @@ from pydantic import ValidationError
 from berth.model.interning import Value
 from berth.model.node_rules import NodePreference, NodeTerm
 from berth.model.policy_resource import PolicySpec, ScoringSpec
+from berth.model.rebalancing import Rebalancing, read_rebalancing
 from berth.model.resource import problems_in
 from berth.model.selectors import NOTHING, Selector
 
@@ -32,6 +33,7 @@ class Policy(Value, frozen=True):
     preempts: bool | None
     """None leaves that to the next policy."""
     strict_budgets: bool
+    rebalancing: Rebalancing | None
     problem: str
     """The fields that are not in effect, and why. Empty if the policy is ready."""
 
@@ -55,6 +57,7 @@ def read_policy(name: str, spec: Mapping[str, Any]) -> Policy:
         scoring=None if "scoring" in broken else _scoring(parsed.scoring),
         preempts=False if "preemption" in broken else parsed.preemption.enabled,
         strict_budgets="preemption" in broken or parsed.preemption.disruption_budgets == "Strict",
+        rebalancing=read_rebalancing(parsed.rebalance),
         problem=problem,
     )
 

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, ConfigDict, Field
 
 from berth.model.quantity import CPU, MEMORY
+from berth.model.rebalance_resource import RebalanceSpec, RebalanceStatus
 from berth.model.resource import Conditions, LabelSelector, Model, cel, check_resource_names
 
 _EMPTY_POOL = "must not be empty; leave it out to allow every node"
@@ -105,19 +106,25 @@ class PolicySpec(Model):
     """How to choose among the nodes that fit. As kube-scheduler does if absent."""
     preemption: PreemptionSpec = PreemptionSpec()
     """Whether the selected pods displace others, and how disruption budgets count."""
+    rebalance: RebalanceSpec = RebalanceSpec()
+    """Moves the selected pods off the nodes that this policy covers. A node follows the first
+    policy that covers it and whose mode is not Disabled."""
 
 
 class PolicyStatus(Model):
     observed_generation: int = 0
     """The generation of the spec that Berth last read."""
     conditions: Conditions = []
-    """Ready is True when the whole spec is in effect. If not, its message names the field."""
+    """Ready is True when the whole spec is in effect. If not, its message names the field.
+    UsageKnown is False when rebalancing by Usage lacks figures."""
+    rebalance: RebalanceStatus | None = None
+    """What rebalancing has done, is doing and cannot do."""
 
 
 class SchedulingPolicy(Model):
     """Sets where Berth may place a group of pods, and how it chooses among those nodes."""
 
     spec: PolicySpec = PolicySpec()
-    """The pods to select, their node pool, scoring and preemption. Every field is optional."""
+    """The pods to select, and how to place, preempt and move them. Every field is optional."""
     status: PolicyStatus = PolicyStatus()
     """What Berth made of the spec."""

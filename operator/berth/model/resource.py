@@ -23,7 +23,12 @@ _VALUES_BY_OPERATOR = "In and NotIn need values; Exists and DoesNotExist take no
 
 
 def cel(rule: str, message: str) -> dict[str, Any]:
-    return {"x-kubernetes-validations": [{"rule": rule, "message": message}]}
+    return cel_rules({rule: message})
+
+
+def cel_rules(messages: dict[str, str]) -> dict[str, Any]:
+    rules = [{"rule": rule, "message": message} for rule, message in messages.items()]
+    return {"x-kubernetes-validations": rules}
 
 
 class Model(BaseModel):

@@ -16,6 +16,7 @@ class OwnerReference(Wire, frozen=True):
     api_version: str = ""
     kind: str = ""
     name: str = ""
+    uid: str = ""
     controller: bool = False
 
 
@@ -150,6 +151,8 @@ class ClaimReference(Wire, frozen=True):
 class Volume(Wire, frozen=True):
     name: str = ""
     persistent_volume_claim: ClaimReference | None = None
+    empty_dir: Present | None = None
+    host_path: Present | None = None
     ephemeral: Present | None = None
     aws_elastic_block_store: Present | None = None
     azure_disk: Present | None = None
@@ -172,6 +175,7 @@ class PodSpec(Wire, frozen=True):
     preemption_policy: str = ""
     restart_policy: str = "Always"
     active_deadline_seconds: int = 0
+    termination_grace_period_seconds: int = 30
     containers: Sequence[Container] = ()
     init_containers: Sequence[Container] = ()
     resources: Resources | None = None
@@ -227,7 +231,13 @@ class Image(Wire, frozen=True):
     size_bytes: int = 0
 
 
+class NodeCondition(Wire, frozen=True):
+    type: str = ""
+    status: str = ""
+
+
 class NodeStatus(Wire, frozen=True):
+    conditions: Sequence[NodeCondition] = ()
     allocatable: Quantities = {}
     images: Sequence[Image] = ()
 
@@ -237,7 +247,16 @@ class Node(Object, frozen=True):
     status: NodeStatus = field(default_factory=NodeStatus)
 
 
+class TemplateSpec(Wire, frozen=True):
+    node_name: str = ""
+
+
+class Template(Wire, frozen=True):
+    spec: TemplateSpec = TemplateSpec()
+
+
 class LabelMapSpec(Wire, frozen=True):
+    template: Template = Template()
     selector: dict[str, str] | None = None
 
 
@@ -248,6 +267,7 @@ class SelectsByLabelMap(Object, frozen=True):
 
 
 class LabelSelectorSpec(Wire, frozen=True):
+    template: Template = Template()
     selector: LabelSelector | None = None
 
 
@@ -273,3 +293,16 @@ class ForeignGroup(Object, frozen=True):
     """Another project's PodGroup. Its spec is checked when it is read, so that a fault is told."""
 
     spec: dict[str, Any] = {}
+
+
+class ContainerMetrics(Wire, frozen=True):
+    usage: dict[str, str | int] = {}
+
+
+class Metrics(Object, frozen=True):
+    """A NodeMetrics, which has `usage`, or a PodMetrics, which has `containers`."""
+
+    timestamp: str | None = None
+    window: str = ""
+    usage: dict[str, str | int] = {}
+    containers: Sequence[ContainerMetrics] = ()

@@ -107,7 +107,7 @@ class Attempts:
         if nominees:
             nodes = {pod.node_name for pod in nominees}
             where = nominees[0].node_name if len(nodes) == 1 else f"{len(nodes)} nodes"
-            verdict = verdict.adding(f"preemption: waiting for pods to leave {where}.")
+            verdict = verdict.adding(f"Waiting for pods to leave {where}.")
         examples = [shape[0] for shape in arranger.shapes] if arranger else claim.members
         interest = Interest(
             verdict.obstacles, examples, claim.priority, displaces, bool(claim.min_resources)

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from berth.model.group import Group
 from berth.model.pod import Pod
 from berth.planner.feasibility import NoFit
+from berth.planner.rebalance.move import Move
 
 
 class Bind(NamedTuple):
@@ -42,7 +43,7 @@ class Evict(NamedTuple):
     units: list[list[Eviction]]
     """A unit is one pod, or a gang that goes whole."""
     nominees: list[Pod]
-    """The preemptors, on the nodes held for them. None if a partly bound gang is released."""
+    """The pods that the room is for, if any, on the nodes held for them."""
     group: Group | None
     """The PodGroup that the plan rests on."""
 
@@ -65,11 +66,24 @@ class Release(NamedTuple):
     plan: Evict
 
 
+class Rebalance(NamedTuple):
+    """The destinations are already held. The planner must hear of moves that are not made."""
+
+    policy: str
+    moves: list[Move]
+    plan: Evict
+
+
+class Pause:
+    """Long planning has stopped, with no trial open, so that the caller can do other work."""
+
+
 class Fault(NamedTuple):
     """Deciding raised an error. The pod backs off, and the others go on."""
 
-    pod: Pod
+    pod: Pod | None
+    """None if it was a cycle of rebalancing, which ends there."""
     error: Exception
 
 
-Decision = Bind | BindMembers | Wait | Preempt | Release | Fault
+Decision = Bind | BindMembers | Wait | Preempt | Release | Rebalance | Pause | Fault

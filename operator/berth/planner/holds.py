@@ -17,6 +17,8 @@ class Purpose(Enum):
     """A gang has just lost the pod, and its replacement is about to come."""
     RESERVATION = auto()
     """The pod's gang has waited too long."""
+    MOVE = auto()
+    """The pod stands in for the replacement of one that is being moved."""
 
 
 Key = tuple[Purpose, str]
@@ -34,6 +36,9 @@ class Claimant(NamedTuple):
     """A gang, or a pod's UID. Its own holds do not count against it."""
     borrows: bool
     """Whether it may use reserved room."""
+
+
+EVERY_HOLD_BINDS = Claimant(-(2**31), "", borrows=False)
 
 
 class Holds:

@@ -8,24 +8,36 @@ from berth.cluster.arrays import Mask, Vector
 from berth.cluster.state import Cluster
 from berth.model.pod import Pod
 from berth.model.policy import Scoring
+from berth.model.quantity import PODS
+from berth.planner.rebalance.pressure import Pressure
 from berth.planner.sampling import Sampler
 from berth.scores import SCORES
 from berth.scores.contest import Contest
 
 
 class Placer:
-    def __init__(self, cluster: Cluster, random: Random) -> None:
+    def __init__(self, cluster: Cluster, random: Random, pressure: Pressure) -> None:
+        self._pressure = pressure
         self._cluster = cluster
         self._random = random
         self._sampler = Sampler()
 
     def best(self, pod: Pod, feasible: Mask, scoring: Scoring) -> str:
         cluster = self._cluster
+        if cluster.policies.rebalancing:
+            feasible = self._pressure.calmer(pod, feasible)
         rows = self._sampler.contenders(cluster.nodes, feasible, scoring.percentage)
         if len(rows) > 1:
             points = total_points(Contest(pod, cluster, rows, scoring))
             rows = rows[points == points.max()]
         return cluster.rows.names[int(rows[self._random.randrange(len(rows))])]
+
+
+def tightest(pod: Pod, feasible: Mask, cluster: Cluster) -> str:
+    """The node on which the pod leaves the least unused."""
+    unused = sum(cluster.free(k) / float(amount) for k, amount in pod.demand.requests if k != PODS)
+    rows = cluster.nodes.in_name_order
+    return cluster.rows.names[int(rows[np.where(feasible, unused, np.inf)[rows].argmin()])]
 
 
 def total_points(contest: Contest) -> Vector:

@@ -15,6 +15,7 @@ from berth.planner.victims.clearance import Clearance, clear_for_gang, clear_for
 from berth.planner.victims.terms import FREE
 
 _REFUSAL_SECONDS = 60.0
+_ABOVE_ALL = 2**31
 
 
 class NoPlan(NamedTuple):
@@ -73,7 +74,10 @@ class Preemption:
         self, claim: Claim, arranger: Arranger | None, nominees: list[Pod], now: float
     ) -> bool:
         """Whether the nominees can take their nodes once the pods that are leaving have left."""
-        cluster, terms = self._cluster, ByPriority(self._cluster, claim, now)
+        cluster = self._cluster
+        terms = ByPriority(
+            cluster, claim._replace(priority=_ABOVE_ALL), now
+        )  # any pod may be moved
         if arranger:
             slots, levels = terms.touchable()
             leaving = cluster.table.pods_in(slots[levels == FREE])

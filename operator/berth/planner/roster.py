@@ -18,16 +18,23 @@ from berth.cluster.state import Cluster
 from berth.model.pod import Pod
 from berth.planner.gangs.keeper import GangKeeper
 from berth.planner.holds import Purpose
+from berth.planner.rebalance.flights import Flights
 from berth.planner.waiting import Waiting
 
 
 class Roster:
     def __init__(
-        self, cluster: Cluster, waiting: Waiting, gangs: GangKeeper, names: Collection[str]
+        self,
+        cluster: Cluster,
+        waiting: Waiting,
+        gangs: GangKeeper,
+        flights: Flights,
+        names: Collection[str],
     ) -> None:
         self._cluster = cluster
         self._waiting = waiting
         self._gangs = gangs
+        self._flights = flights
         self._names = names
         self.pending: dict[str, Pod] = {}
         """Our pods that the pending stream shows, by UID."""
@@ -47,7 +54,7 @@ class Roster:
             if node and not pod.gated and uid not in self.assumed and not holds.nominated_node(uid):
                 holds.add(Purpose.NOMINATION, pod.on(node), pod.priority)
             self._enqueue(pod)
-        self._update_gang(uid)
+        self._reindex(uid)
 
     def observe_placed(self, uid: str, pod: Pod | None) -> None:
         """Takes a pod of any scheduler that has a node, or None once it is gone."""
@@ -92,23 +99,23 @@ class Roster:
         if uid in self.pending and uid not in self.assumed:
             self._waiting.remove(uid)
             self._waiting.backoff.fail(uid, now)
-            self._update_gang(uid)
+            self._reindex(uid)
 
     def end_backoffs(self, now: float) -> None:
         for uid in self._waiting.backoff.take_due(now):
             self._enqueue(self.pending[uid])
-            self._update_gang(uid)
+            self._reindex(uid)
 
     def doom(self, uids: Iterable[str]) -> None:
         for uid in uids:
             self._cluster.doomed.add(uid)
-            self._update_gang(uid)
+            self._reindex(uid)
 
     def spared(self, uids: Iterable[str]) -> None:
         """These doomed pods stay after all."""
         for uid in self._cluster.doomed.intersection(uids):
             self._cluster.doomed.remove(uid)
-            self._update_gang(uid)
+            self._reindex(uid)
             self._waiting.doubt_nominations(self._cluster.pods[uid].node_name)
             self._waiting.protection_changed()
 
@@ -125,6 +132,7 @@ class Roster:
         if uid not in self.assumed:
             return None
         self.assumed.remove(uid)
+        self._flights.steer_again(self._cluster.pods[uid])
         return self._set_pod(uid, None)
 
     def _drop_pending(self, uid: str) -> None:
@@ -139,12 +147,15 @@ class Roster:
             self._cluster.doomed.remove(uid)
             self._waiting.protection_changed()
         self._waiting.placed_pod_changed(old, pod)
-        self._update_gang(uid)
+        self._reindex(uid)
         return old
 
-    def _update_gang(self, uid: str) -> None:
+    def _reindex(self, uid: str) -> None:
         cluster = self._cluster
         pod = cluster.pods.get(uid) or self._finished_members.get(uid) or self.pending.get(uid)
+        cluster.unready.set_pod(uid, None if pod is None or pod.finished else pod)
+        if pod:
+            self._flights.pod_changed(pod)
         if pod and pod.group:
             self._gangs.set_member(uid, (pod, self._stage(pod)))
         elif uid in cluster.gangs.by_member:

@@ -1,5 +1,6 @@
 """Takes what the watches see, and decides for one pod or gang at a time."""
 
+import math
 from collections.abc import Collection, Iterable
 from random import Random
 
@@ -30,11 +31,18 @@ from berth.planner.parking import Interest
 from berth.planner.placement import Placer
 from berth.planner.preemption import Preemption
 from berth.planner.queue import Line
+from berth.planner.rebalance.draft import Surroundings
+from berth.planner.rebalance.flights import Flights
+from berth.planner.rebalance.overloads import Overloads
+from berth.planner.rebalance.pressure import Pressure
+from berth.planner.rebalance.rebalancer import Rebalancer
 from berth.planner.roster import Roster
 from berth.planner.waiting import Waiting
 
 # Counting this many members takes about as long as one run of the filters.
 _MEMBERS_PER_WORK = 30
+# Pending pods go first, but an endless stream of them does not stop rebalancing.
+_LONGEST_SECONDS_BETWEEN_STEPS = 0.2
 
 
 class Scheduler:
@@ -44,10 +52,23 @@ class Scheduler:
         self._waiting = Waiting(cluster)
         self.holds = self._waiting.holds
         self.gangs = GangKeeper(cluster, self._waiting, self.names)
-        self.pods = Roster(cluster, self._waiting, self.gangs, self.names)
+        flights, pressure = Flights(cluster, self._waiting), Pressure(cluster)
+        self.pods = Roster(cluster, self._waiting, self.gangs, flights, self.names)
+        overloads = Overloads(cluster, pressure)
+        self.rebalancer = Rebalancer(
+            Surroundings(
+                cluster, self.names, self.pods.pending, self._waiting, pressure, overloads, flights
+            ),
+            self.pods,
+        )
+        self._last_step = math.inf
         self._preemption = Preemption(cluster)
         self._attempts = Attempts(
-            cluster, self.holds, Placer(cluster, random), self._preemption, self.gangs.reserver
+            cluster,
+            self.holds,
+            Placer(cluster, random, pressure),
+            self._preemption,
+            self.gangs.reserver,
         )
 
     def observe_node(self, name: str, node: Node | None) -> None:
@@ -66,6 +87,7 @@ class Scheduler:
     def observe_policy(self, name: str, policy: Policy | None) -> None:
         if self.cluster.policies.by_name.get(name) != policy:
             self.cluster.policies.replace(name, policy)
+            self.rebalancer.policies_changed(name)
             self._waiting.wake_all()
 
     def observe_budget(self, namespace: str, name: str, budget: Budget | None) -> None:
@@ -87,14 +109,41 @@ class Scheduler:
         self._preemption.refused(victim, cause, now)
 
     def decide(self, now: float) -> Decision | None:
-        """Tries the first pod or gang in the queue. None if nothing is worth trying now."""
+        """One decision, or one step of rebalancing. None if nothing is worth trying now."""
         self.pods.end_backoffs(now)
         if self._preemption.next_retry <= now:
             self._preemption.expire_refusals(now)
             self._waiting.protection_changed()
+        self.rebalancer.review(now)
         if stuck := self.gangs.review(now):
             return self._release(stuck)
         self._waiting.wake_due(now)
+        if self.rebalancer.next_step() > now:
+            self._last_step = math.inf
+            return self._try_first_in_queue(now)
+        self._last_step = min(self._last_step, now)
+        is_patient = now - self._last_step < _LONGEST_SECONDS_BETWEEN_STEPS
+        if is_patient and (decision := self._try_first_in_queue(now)):
+            return decision
+        self._last_step = now
+        return self.rebalancer.step(now)
+
+    def next_due(self) -> float:
+        """When `decide` may have work even though nothing was observed."""
+        parts = self._waiting, self.gangs, self.rebalancer
+        return min(self._preemption.next_retry, *(part.next_due() for part in parts))
+
+    def queue_lengths(self) -> dict[str, int]:
+        """By the names of kube-scheduler's queues."""
+        active = self._waiting.queue.count_awake()
+        return {
+            "active": active,
+            "backoff": len(self._waiting.backoff),
+            "unschedulable": len(self._waiting.queue) - active,
+            "gated": sum(pod.gated for pod in self.pods.pending.values()),
+        }
+
+    def _try_first_in_queue(self, now: float) -> Decision | None:
         while line := self._waiting.queue.first():
             pod = self.pods.pending[line.uids.first()[0]]
             gang = self.cluster.gangs.by_member.get(pod.uid)
@@ -110,20 +159,6 @@ class Scheduler:
                 self.pods.back_off(pod.uid, now)
                 return Fault(pod, error)
         return None
-
-    def next_due(self) -> float:
-        """When `decide` may have work even though nothing was observed."""
-        return min(self._waiting.next_due(), self.gangs.next_due(), self._preemption.next_retry)
-
-    def queue_lengths(self) -> dict[str, int]:
-        """By the names of kube-scheduler's queues."""
-        active = self._waiting.queue.count_awake()
-        return {
-            "active": active,
-            "backoff": len(self._waiting.backoff),
-            "unschedulable": len(self._waiting.queue) - active,
-            "gated": sum(pod.gated for pod in self.pods.pending.values()),
-        }
 
     def _decide_for_pod(self, claim: Claim, now: float) -> Decision:
         outcome = self._attempts.make(claim, now)

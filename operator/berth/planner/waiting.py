@@ -7,7 +7,7 @@ from berth.cluster.state import Cluster
 from berth.model.pod import Pod
 from berth.planner.backoff import Backoff
 from berth.planner.feasibility import NoFit
-from berth.planner.holds import Holds
+from berth.planner.holds import Holds, Purpose
 from berth.planner.parking import Interest, Parking
 from berth.planner.queue import Line, Queue, Rank, Urgency, rank, shape
 
@@ -39,6 +39,13 @@ class Waiting:
         line = self.queue.add(uid, key, rank)
         self.wake([line])
         return line
+
+    def nominate(self, placed: Pod, priority: int) -> None:
+        """Holds room for a pod outside an attempt of its own."""
+        self.holds.add(Purpose.NOMINATION, placed, priority)
+        line = self.queue.line_of.get(placed.uid)
+        if line and line.key != placed.group:
+            self.add_alone(placed)
 
     def remove(self, uid: str) -> None:
         line = self.queue.remove(uid)

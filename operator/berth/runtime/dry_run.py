@@ -7,8 +7,9 @@ from berth.kube.api import Json
 from berth.model.group import Group
 from berth.model.pod import Pod
 from berth.model.policy import Policy
-from berth.planner.decisions import Bind, Evict, Wait
+from berth.planner.decisions import Bind, Evict, Rebalance, Wait
 from berth.planner.scheduler import Scheduler
+from berth.runtime import clock
 from berth.runtime.metrics import Metrics
 
 log = logging.getLogger(__name__)
@@ -22,6 +23,7 @@ class DryRun:
 
     def __init__(self, scheduler: Scheduler, metrics: Metrics) -> None:
         self._pods = scheduler.pods
+        self._rebalancer = scheduler.rebalancer
         self._metrics = metrics
         self._victims_of: dict[str, list[str]] = {}
 
@@ -40,6 +42,14 @@ class DryRun:
             log.info("dry run: would evict %s from %s %s", pod, pod.node_name, plan.purpose)
             if plan.nominees:
                 self._victims_of.setdefault(plan.nominees[0].uid, []).append(pod.uid)
+
+    def move(self, moves: Rebalance) -> None:
+        """No replacement will come, so nothing stays held for one."""
+        for pod, to, reason in moves.moves:
+            log.info("dry run: would move %s from %s to %s: %s", pod, pod.node_name, to, reason)
+        victims = {move.pod.uid for move in moves.moves}
+        self._pods.spared(victims)
+        self._rebalancer.call_off(moves, victims, {}, clock.now())
 
     def failed(self, pod: Pod, message: str) -> None:
         self._metrics.finish_attempt(pod, "error")

@@ -11,7 +11,6 @@ from berth.kube.events import EVICTION_REFUSED, Events, Kind
 from berth.model.pod import Pod
 from berth.planner.decisions import Eviction
 from berth.planner.scheduler import Scheduler
-from berth.runtime import clock
 from berth.runtime.binder import Binder
 from berth.runtime.metrics import Metrics
 
@@ -36,6 +35,11 @@ class Refusal(NamedTuple):
     error: ApiError
 
 
+class Result(NamedTuple):
+    spared: set[str]
+    refusal: Refusal | None
+
+
 class EvictionGate:
     def __init__(
         self, api: Api, scheduler: Scheduler, binder: Binder, events: Events, metrics: Metrics
@@ -47,15 +51,15 @@ class EvictionGate:
         self._metrics = metrics
 
     async def evict(
-        self, units: list[list[Eviction]], cause: Cause, is_wanted: Callable[[], bool]
-    ) -> Refusal | None:
+        self, units: list[list[Eviction]], cause: Cause, is_wanted: Callable[[Pod], bool]
+    ) -> Result:
         """Stops at a refusal, or between units if no longer wanted. The others are spared."""
         everyone = [eviction for unit in units for eviction in unit]
         staying = {eviction.pod.uid for eviction in everyone}
 
         def while_wanted() -> Iterator[Eviction]:
             for unit in units:
-                if not is_wanted():
+                if not is_wanted(unit[0].pod):
                     return
                 yield from unit
 
@@ -74,7 +78,7 @@ class EvictionGate:
             refusal = refusal or await _until_refused(remove, while_wanted(), workers)
             if refusal:
                 self._report_refusal(refusal, cause)
-            return refusal
+            return Result(staying, refusal)
         finally:
             self._scheduler.pods.spared(staying)
 
@@ -115,7 +119,6 @@ class EvictionGate:
         self._metrics.evictions.labels(cause.event.reason, "refused").inc()
         note = f"The eviction was refused: {error}"
         self._events.record(victim, EVICTION_REFUSED, note, by=cause.scheduler_name)
-        self._scheduler.eviction_refused(victim, str(error), clock.now())
 
 
 async def _until_refused(

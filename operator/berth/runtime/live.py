@@ -13,7 +13,7 @@ from berth.kube.statuses import Statuses
 from berth.model.group import Group
 from berth.model.pod import Pod
 from berth.model.policy import Policy
-from berth.planner.decisions import Bind, Evict, Wait
+from berth.planner.decisions import Bind, Evict, Rebalance, Wait
 from berth.planner.scheduler import Scheduler
 from berth.runtime.binder import Binder
 from berth.runtime.displacer import Displacer
@@ -22,7 +22,7 @@ from berth.runtime.group_reads import GroupReads
 from berth.runtime.group_status import group_status
 from berth.runtime.metrics import Metrics
 from berth.runtime.pod_conditions import PodConditions
-from berth.runtime.policy_status import policy_status
+from berth.runtime.policy_status import PolicyStatuses
 
 log = logging.getLogger(__name__)
 
@@ -44,10 +44,10 @@ class Live:
         self._events = Events(api, self._outboxes["event"])
         statuses = self._outboxes["status"]
         self._conditions = PodConditions(api, statuses, self._events, scheduler)
-        self._policies = Statuses(api, statuses, POLICIES)
+        self._policies = PolicyStatuses(Statuses(api, statuses, POLICIES), scheduler)
         self._groups = Statuses(api, statuses, POD_GROUPS)
         gate = EvictionGate(api, scheduler, self._binder, self._events, metrics)
-        self._displacer = Displacer(scheduler, gate, reads, self._conditions, wake)
+        self._displacer = Displacer(scheduler, gate, reads, self._conditions, self._policies, wake)
         metrics.outboxes.update(self._outboxes)
 
     @property
@@ -78,6 +78,9 @@ class Live:
     def evict(self, plan: Evict) -> None:
         self._displacer.submit(plan)
 
+    def move(self, moves: Rebalance) -> None:
+        self._displacer.submit(moves)
+
     def failed(self, pod: Pod, message: str) -> None:
         log.warning("%s: %s", pod, message)
         self._metrics.finish_attempt(pod, "error")
@@ -90,10 +93,7 @@ class Live:
         self._conditions.tidy(pod)
 
     def policy_changed(self, body: Json, policy: Policy | None) -> None:
-        meta = body["metadata"]
-        self._policies.seen(body, policy is not None)
-        if policy:
-            self._policies.want(meta["uid"], partial(policy_status, policy, meta["generation"]))
+        self._policies.changed(body, policy)
 
     def group_changed(self, body: Json, exists: bool) -> None:
         self._groups.seen(body, exists)
@@ -110,6 +110,7 @@ class Live:
         while True:
             await asyncio.sleep(_REPORT_SECONDS)
             self._conditions.sweep()
+            self._policies.report()
             for report in self._scheduler.gangs.take_reports():
                 if not report.group.ref.is_foreign:
                     compose = partial(group_status, report, self._scheduler.names)

@@ -5,7 +5,17 @@ import logging
 from contextlib import suppress
 
 from berth.errors import one_line
-from berth.planner.decisions import Bind, BindMembers, Decision, Fault, Preempt, Release, Wait
+from berth.model.pod import Pod
+from berth.planner.decisions import (
+    Bind,
+    BindMembers,
+    Decision,
+    Fault,
+    Preempt,
+    Rebalance,
+    Release,
+    Wait,
+)
 from berth.planner.scheduler import Scheduler
 from berth.runtime import clock
 from berth.runtime.executor import Executor
@@ -67,7 +77,11 @@ class Loop:
                 executor.wait(wait)
             case Release(plan):
                 executor.evict(plan)
-            case Fault(pod, error):
+            case Rebalance():
+                executor.move(decision)
+            case Fault(None, error):
+                log.error("a cycle of rebalancing failed", exc_info=error)
+            case Fault(Pod() as pod, error):
                 start_attempt([pod], deciding_since)
                 log.error("cannot decide for %s", pod, exc_info=error)
                 executor.failed(pod, f"internal error: {one_line(error)}")

@@ -25,6 +25,7 @@ from berth.runtime.metrics import Metrics
 from berth.runtime.mirrors import mirrors
 from berth.runtime.settings import Settings
 from berth.runtime.supervisor import Supervisor
+from berth.runtime.usage_poller import UsagePoller
 
 log = logging.getLogger(__name__)
 
@@ -62,6 +63,7 @@ class _Operator:
         )
         self._loop = Loop(scheduler, self._executor, self._metrics, changed)
         self._mirrors = mirrors(api, scheduler, self._executor, changed.set)
+        self._usage = UsagePoller(api, scheduler, changed.set)
         self._watched = Intake(scheduler, self._executor, changed.set).watched()
         self._caches = [(str(each.resource), each.synced) for each in self._mirrors]
         self._caches += [(str(each.resource), each.synced) for each in self._watched]
@@ -118,6 +120,7 @@ class _Operator:
             len(scheduler.cluster.pods),
             len(scheduler.pods.pending),
         )
+        self._tasks.start("polling usage", self._usage.run())
         await self._tasks.until(self._loop.run())
         log.info("stopping")
         with suppress(TimeoutError):

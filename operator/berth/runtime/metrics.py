@@ -87,6 +87,12 @@ class Metrics:
         if lease := self._lease:
             leads = {lease.name: int(lease.held)}
             yield _gauge("leader_election_master_status", "1 on the leader.", "name", leads)
+        moves = CounterMetricFamily(
+            "berth_moves", "Moves that are over.", labels=["reason", "outcome"]
+        )
+        for labels, count in scheduler.rebalancer.flights.outcomes.items():
+            moves.add_metric(labels, count)
+        yield moves
         dropped = CounterMetricFamily("berth_dropped_writes", "Writes given up.", labels=["kind"])
         for kind, outbox in outboxes:
             dropped.add_metric([kind], outbox.dropped)

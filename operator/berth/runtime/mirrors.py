@@ -1,14 +1,14 @@
 """Connects the mirrored resources to the scheduler."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from berth.cluster.workloads import Workloads
 from berth.kube import resources
 from berth.kube.api import Api
-from berth.kube.mirror import Key, Mirror, T
+from berth.kube.mirror import Key, Mirror
 from berth.kube.resources import Resource
 from berth.model import selectors, wire
 from berth.model.budget import read_budget
@@ -19,6 +19,8 @@ from berth.model.pod import Controller, read_pod
 from berth.model.selectors import Selector
 from berth.planner.scheduler import Scheduler
 from berth.runtime.executor import Executor
+
+T = TypeVar("T", wire.SelectsByLabelMap, wire.SelectsByLabelSelector)
 
 # Finished pods too: a member that has succeeded counts toward its gang's minimum.
 _PLACED = "spec.nodeName!="
@@ -77,7 +79,10 @@ def _workloads(api: Api, workloads: Workloads) -> list[Mirror[Any]]:
     def controllers(resource: Resource, shape: type[T], read: Callable[[T], Selector]) -> Mirror[T]:
         def on_controller(key: Key, found: T | None) -> None:
             owner = Controller(resource.api_version, resource.kind, key.name)
-            workloads.set_controller(key.namespace, owner, read(found) if found else None)
+            node_name = found.spec.template.spec.node_name if found else ""
+            workloads.set_controller(
+                key.namespace, owner, read(found) if found else None, node_name
+            )
 
         return Mirror(api, resource, shape, on_controller)
 

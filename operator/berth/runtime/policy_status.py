@@ -1,18 +1,102 @@
-"""What a SchedulingPolicy's status says."""
+"""Keeps each SchedulingPolicy's status: whether it is in effect, and what rebalancing does."""
 
+import logging
+from collections.abc import Collection
+from functools import partial
+from typing import NamedTuple
+
+from pydantic import ValidationError
+
+from berth.errors import one_line
 from berth.kube.api import Json
-from berth.kube.statuses import condition
+from berth.kube.statuses import Statuses, condition
 from berth.model.policy import Policy
 from berth.model.policy_resource import PolicyStatus
+from berth.model.rebalance_resource import RebalanceStatus
+from berth.planner.rebalance.rebalancer import PolicyReport
+from berth.planner.scheduler import Scheduler
+from berth.runtime.settings import DEFAULT_NAME, deployment_name
+
+log = logging.getLogger(__name__)
+
+_USAGE_KNOWN = "UsageKnown"
 
 
-def policy_status(policy: Policy, generation: int, shown: Json) -> PolicyStatus:
-    ready = condition(
-        shown,
-        "Ready",
-        holds=not policy.problem,
-        reason="InvalidSpec" if policy.problem else "InEffect",
-        message=policy.problem or "the policy is in effect",
-        generation=generation,
-    )
-    return PolicyStatus.model_validate({"observedGeneration": generation, "conditions": [ready]})
+class _Known(NamedTuple):
+    uid: str
+    generation: int
+    policy: Policy
+
+
+class PolicyStatuses:
+    def __init__(self, statuses: Statuses, scheduler: Scheduler) -> None:
+        self._statuses = statuses
+        self._rebalancer = scheduler.rebalancer
+        self._writer = _writer(scheduler.names)
+        self._known: dict[str, _Known] = {}
+
+    def changed(self, body: Json, policy: Policy | None) -> None:
+        name, uid = body["metadata"]["name"], body["metadata"]["uid"]
+        self._statuses.seen(body, policy is not None)
+        before = self._known.get(name)
+        if policy is None:
+            if before and before.uid == uid:
+                del self._known[name]
+            return
+        known = self._known[name] = _Known(uid, body["metadata"]["generation"], policy)
+        if before is None or before.uid != uid:
+            self._resume(name, body.get("status", {}))
+        if known != before:
+            self._rebalancer.report_again(name)
+
+    def report(self) -> None:
+        for name, report in self._rebalancer.take_reports().items():
+            if known := self._known.get(name):
+                self._statuses.want(known.uid, partial(self._compose, known, report))
+
+    async def write_down(self, name: str) -> bool:
+        """Stores the policy's moves now. False if the policy has changed or gone."""
+        self.report()
+        known = self._known.get(name)
+        return known is not None and await self._statuses.flush(known.uid, known.generation)
+
+    def _resume(self, name: str, shown: Json) -> None:
+        lists = shown.get("rebalance", {})
+        ours = {k: [e for e in v if e.get("writer") == self._writer] for k, v in lists.items()}
+        try:
+            self._rebalancer.resume(name, RebalanceStatus.model_validate(ours))
+        except ValidationError as error:
+            log.warning("ignoring the status of SchedulingPolicy %s: %s", name, one_line(error))
+
+    def _compose(self, known: _Known, report: PolicyReport, shown: Json) -> PolicyStatus:
+        _, generation, policy = known
+        say = partial(condition, shown, generation=generation)
+        problem, is_on = policy.problem, policy.rebalancing is not None
+        reason = "InvalidSpec" if problem else "InEffect"
+        message = problem or "the policy is in effect"
+        conditions = [say("Ready", holds=not problem, reason=reason, message=message)]
+        if (lacking := report.unmeasured) is not None:
+            reason = "FiguresLacking" if lacking else "FiguresFresh"
+            message = lacking or "every node has a fresh figure"
+            conditions.append(say(_USAGE_KNOWN, holds=not lacking, reason=reason, message=message))
+        elif policy.rebalancing and policy.rebalancing.by_usage:
+            conditions += [c for c in shown.get("conditions", []) if c["type"] == _USAGE_KNOWN]
+        lists = self._merged(report.status, shown.get("rebalance", {}) if is_on else {})
+        rebalance = lists if is_on or any(lists.values()) else None
+        return PolicyStatus.model_validate(
+            {"observedGeneration": generation, "conditions": conditions, "rebalance": rebalance}
+        )
+
+    def _merged(self, ours: RebalanceStatus, shown: Json) -> Json:
+        """Keeps the entries of other deployments, in an order on which all agree."""
+        merged = {}
+        for field, entries in ours.model_dump(by_alias=True).items():
+            theirs = [each for each in shown.get(field, []) if each.get("writer") != self._writer]
+            signed = [each | {"writer": self._writer} for each in entries]
+            merged[field] = sorted(theirs + signed, key=lambda each: each.get("writer") or "")
+        return merged
+
+
+def _writer(names: Collection[str]) -> str | None:
+    name = deployment_name(names)
+    return None if name == DEFAULT_NAME else name

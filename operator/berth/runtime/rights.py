@@ -17,7 +17,11 @@ _WATCHED = (
     *_GROUPS,
 )
 
-TO_READ = [Right(verb, resource) for resource in _WATCHED for verb in ("list", "watch")]
+TO_READ = [
+    *(Right(verb, resource) for resource in _WATCHED for verb in ("list", "watch")),
+    Right("list", resources.NODE_METRICS),
+    Right("get", resources.POD_METRICS),
+]
 
 TO_SCHEDULE = [
     Right("get", resources.PODS),
@@ -28,6 +32,7 @@ TO_SCHEDULE = [
     Right("create", resources.EVENTS),
     Right("patch", resources.POD_GROUPS, "status"),
     *(Right("get", each) for each in _GROUPS),
+    Right("get", resources.POLICIES),
     Right("patch", resources.POLICIES, "status"),
 ]
 

@@ -1,6 +1,14 @@
 """How the operator was asked to run."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
+
+DEFAULT_NAME = "berth"
+
+
+def deployment_name(scheduler_names: Collection[str]) -> str:
+    """Tells apart deployments that serve different names."""
+    return DEFAULT_NAME if DEFAULT_NAME in scheduler_names else min(scheduler_names)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,5 +25,5 @@ class Settings:
     @property
     def lease_name(self) -> str:
         """Deployments that serve different names must not wait for each other."""
-        names = self.scheduler_names
-        return "berth" if "berth" in names else f"berth-{min(names)}"
+        name = deployment_name(self.scheduler_names)
+        return name if name == DEFAULT_NAME else f"berth-{name}"

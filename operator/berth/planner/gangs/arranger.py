@@ -11,11 +11,11 @@ from berth.cluster.state import Cluster, Trial
 from berth.filters.rejection import Rejection
 from berth.model.demand import Amounts
 from berth.model.pod import Pod
-from berth.model.quantity import PODS
 from berth.planner.claim import Claim
 from berth.planner.feasibility import NoFit, admitting, feasible_nodes, fits_on
 from berth.planner.gangs.regions import Regions
 from berth.planner.gangs.shapes import bulk, shapes_of
+from berth.planner.placement import tightest
 
 Pick = Callable[[Pod, Mask], str]
 MakeRoom = Callable[[Pod], str | None]
@@ -116,15 +116,7 @@ class Arranger:
         return order if is_met else None
 
     def tightest(self, pod: Pod, feasible: Mask) -> str:
-        """The node on which the pod leaves the least unused."""
-        cluster = self.cluster
-        unused = sum(
-            cluster.free(name) / float(amount)
-            for name, amount in pod.demand.requests
-            if name != PODS
-        )
-        rows = cluster.nodes.in_name_order
-        return cluster.rows.names[int(rows[np.where(feasible, unused, np.inf)[rows].argmin()])]
+        return tightest(pod, feasible, self.cluster)
 
     def _room_short(self, placed: Sequence[Pod], region: Mask) -> Amounts:
         cluster, claim = self.cluster, self.claim

@@ -3,6 +3,7 @@
 import heapq
 
 from berth.cluster.arrays import Mask
+from berth.cluster.state import Cluster
 from berth.filters import FILTERS
 from berth.filters.rejection import Rejection, Relief
 from berth.model.pod import Pod
@@ -28,7 +29,7 @@ class VictimSearch:
         self._bounds: list[Bound] | None = None
 
     def choose(self, pod: Pod) -> Choice | None:
-        reliefs, open_nodes = self._obstacles(pod)
+        reliefs, open_nodes = obstacles(pod, self._terms.cluster, self._outside)
         if not open_nodes.any():
             return None
         if self._bounds is None:
@@ -52,20 +53,6 @@ class VictimSearch:
             return cost < least or seen >= self._tied_nodes
         return seen >= self._most_nodes and cost[0] <= least[0]
 
-    def _obstacles(self, pod: Pod) -> tuple[list[Relief], Mask]:
-        """What removing pods can lift, and the nodes that have no other obstacle."""
-        cluster = self._terms.cluster
-        reliefs, open_nodes = [], cluster.nodes.present & (refusal(pod, cluster) is None)
-        rejections = [rejection for rule in FILTERS for rejection in rule(pod, cluster)]
-        for rejection in filter(None, [self._outside, *rejections]):
-            if rejection.relief:
-                reliefs.append(rejection.relief)
-            else:
-                open_nodes &= ~rejection.nodes
-        for resource, amount in pod.demand.requests:
-            open_nodes &= cluster.nodes.allocatable[resource] >= float(amount)
-        return reliefs, open_nodes
-
     def _works(self, pod: Pod, choice: Choice) -> bool:
         """Only these two rules can be broken by removing pods."""
         if not pod.neighbour_rules.affinity and not pod.neighbour_rules.hard_spread:
@@ -73,3 +60,17 @@ class VictimSearch:
         with self._terms.cluster.trial() as trial:
             trial.remove(choice.gone)
             return fits_on(pod.on(choice.node), self._terms.cluster)
+
+
+def obstacles(pod: Pod, cluster: Cluster, outside: Rejection | None) -> tuple[list[Relief], Mask]:
+    """What removing pods can lift, and the nodes that have no other obstacle."""
+    reliefs, open_nodes = [], cluster.nodes.present & (refusal(pod, cluster) is None)
+    rejections = [rejection for rule in FILTERS for rejection in rule(pod, cluster)]
+    for rejection in filter(None, [outside, *rejections]):
+        if rejection.relief:
+            reliefs.append(rejection.relief)
+        else:
+            open_nodes &= ~rejection.nodes
+    for resource, amount in pod.demand.requests:
+        open_nodes &= cluster.nodes.allocatable[resource] >= float(amount)
+    return reliefs, open_nodes

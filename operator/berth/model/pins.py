@@ -1,0 +1,51 @@
+"""What in a pod's own manifest says that rebalancing must leave it where it is."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+
+from berth.model import wire
+from berth.model.unsupported import unsupported_feature
+
+_SYSTEM_CRITICAL = 2_000_000_000
+
+
+class Pin(StrEnum):
+    """Each reads after a number of pods."""
+
+    BOUND_TO_NODE = "of a DaemonSet or static"
+    NO_CONTROLLER = "without a controller"
+    CRITICAL = "system-critical"
+    ANNOTATED = "annotated against eviction"
+    UNSUPPORTED = "with a volume or claim that Berth cannot place"
+    JOB = "of a Job (see alsoMove)"
+    LOCAL_STORAGE = "with local storage (see alsoMove)"
+
+
+def read_pins(pod: wire.Pod, owner: wire.OwnerReference | None) -> tuple[Pin, ...]:
+    return tuple(_pins(pod, owner))
+
+
+def _pins(pod: wire.Pod, owner: wire.OwnerReference | None) -> Iterator[Pin]:
+    spec, notes = pod.spec, pod.metadata.annotations
+    if (owner and owner.kind in ("DaemonSet", "Node")) or "kubernetes.io/config.mirror" in notes:
+        yield Pin.BOUND_TO_NODE
+    if owner is None:
+        yield Pin.NO_CONTROLLER
+    elif owner.kind == "Job":
+        yield Pin.JOB
+    if spec.priority >= _SYSTEM_CRITICAL:
+        yield Pin.CRITICAL
+    if notes and _forbid_eviction(notes):
+        yield Pin.ANNOTATED
+    if (spec.volumes or spec.resource_claims) and unsupported_feature(pod):
+        yield Pin.UNSUPPORTED
+    if spec.volumes and any(volume.empty_dir or volume.host_path for volume in spec.volumes):
+        yield Pin.LOCAL_STORAGE
+
+
+def _forbid_eviction(notes: dict[str, str]) -> bool:
+    return (
+        "descheduler.alpha.kubernetes.io/prefer-no-eviction" in notes
+        or notes.get("cluster-autoscaler.kubernetes.io/safe-to-evict") == "false"
+        or "karpenter.sh/do-not-disrupt" in notes
+    )

@@ -1,0 +1,179 @@
+"""The rebalance sections of a SchedulingPolicy. Docstrings are what `kubectl explain` prints."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
+
+from berth.model.quantity import CPU, MEMORY
+from berth.model.resource import Model, Timestamp, cel_rules, check_resource_names
+
+MOST_MOVES = 100
+MOST_BLOCKED = 32
+MOST_IN_FLIGHT = 128
+MOST_COOLDOWNS = 512
+MOST_SETTLING = 256
+# Deployments that serve different scheduler names share a policy's lists.
+_MOST_WRITERS = 4
+_LARGEST = 2**31 - 1
+_TARGET_ABOVE = "target must not be higher than above"
+_NOT_MEASURED = "with source Usage, only cpu and memory are measured"
+_AS_A_SET = {"x-kubernetes-list-type": "set"}
+
+Percentages = Annotated[
+    dict[str, Annotated[int, Field(ge=0, le=100)]],
+    Field(min_length=1, max_length=16),
+    AfterValidator(check_resource_names),
+]
+Seconds = Annotated[int, Field(ge=0, le=_LARGEST)]
+Limit = Annotated[int, Field(ge=1, le=MOST_MOVES)]
+Repair = Literal["Taints", "NodeAffinity", "PodAntiAffinity", "TopologySpread"]
+Reason = Literal["Overloaded", "Consolidate", "Defragment"] | Repair
+
+
+def _only_measured(field: str) -> str:
+    return f"(!has(self.{field}) || self.{field}.all(k, k == '{CPU}' || k == '{MEMORY}'))"
+
+
+class OverloadedSpec(Model):
+    model_config = ConfigDict(
+        json_schema_extra=cel_rules(
+            {
+                "!has(self.target) || self.target.all(k, !(k in self.above)"
+                " || self.target[k] <= self.above[k])": _TARGET_ABOVE,
+                "!has(self.source) || self.source != 'Usage'"
+                f" || ({_only_measured('above')} && {_only_measured('target')})": _NOT_MEASURED,
+            }
+        )
+    )
+
+    source: Literal["Requests", "Usage"] = "Requests"
+    """Requests, the default, adds up what the pods ask for. Usage reads metrics.k8s.io."""
+    above: Percentages
+    """A node is overloaded if it is past any of these, in percent of its allocatable."""
+    target: Percentages | None = None
+    """An overloaded node is drained down to these, and no move fills a node past them.
+    For a resource that is absent here, the same as above."""
+    for_seconds: Seconds | None = None
+    """How long a node must have been overloaded. If absent, 0 by Requests and 120 by Usage."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        target = self.target or {}
+        if any(percent > self.above.get(name, 100) for name, percent in target.items()):
+            raise ValueError(_TARGET_ABOVE)
+        if self.source == "Usage" and not {*self.above, *target} <= {CPU, MEMORY}:
+            raise ValueError(_NOT_MEASURED)
+        return self
+
+
+class ConsolidateSpec(Model):
+    below: Percentages
+    """A node is nearly idle if its requests are under all of these, in percent."""
+
+
+class DefragmentSpec(Model):
+    enabled: bool = False
+    """False if absent."""
+    after_seconds: Seconds = 60
+    """How long the pod or gang must have waited. 60 if absent."""
+
+
+class LimitsSpec(Model):
+    per_cycle: Limit = 10
+    """Moves in one cycle. 10 if absent."""
+    per_node: Limit = 2
+    """Moves off one node in one cycle. 2 if absent."""
+    per_namespace: Limit = 5
+    """Moves in one namespace in one cycle. 5 if absent."""
+    per_workload: Limit = 1
+    """Moves of one controller's pods whose replacement is not Ready yet. 1 if absent."""
+
+
+class RebalanceSpec(Model):
+    mode: Literal["Disabled", "DryRun", "Active"] = "Disabled"
+    """Disabled if absent. DryRun lists the moves in the status and evicts nothing."""
+    interval_seconds: Annotated[int, Field(ge=1, le=_LARGEST)] = 60
+    """The time between cycles. 60 if absent."""
+    cooldown_seconds: Seconds = 600
+    """How long after a move the same workload is left alone. 600 if absent."""
+    overloaded: OverloadedSpec | None = None
+    """Moves pods off nodes that are too full."""
+    repair: Annotated[list[Repair], Field(max_length=4, json_schema_extra=_AS_A_SET)] = []
+    """Moves pods for which these hard rules no longer hold."""
+    consolidate: ConsolidateSpec | None = None
+    """Empties nearly idle nodes, if all their pods fit elsewhere."""
+    defragment: DefragmentSpec = DefragmentSpec()
+    """Gathers scattered room for a pod or gang that waits."""
+    limits: LimitsSpec = LimitsSpec()
+    """How much may move at once."""
+    also_move: Annotated[
+        list[Literal["LocalStorage", "JobPods"]], Field(max_length=2, json_schema_extra=_AS_A_SET)
+    ] = []
+    """Lifts the protection of pods with an emptyDir or hostPath volume, or of Job pods."""
+
+
+class Entry(Model):
+    writer: str | None = None
+    """The scheduler name of the Berth that wrote this entry, unless that is berth."""
+
+
+class MoveEntry(Entry):
+    pod: str
+    """Its namespace and name."""
+    source: str = Field(alias="from")
+    """The node that it leaves."""
+    to: str
+    """The node for its replacement."""
+    reason: str
+    """Overloaded, Consolidate, Defragment, or the rule that is repaired."""
+
+
+class InFlightEntry(MoveEntry):
+    pod_uid: str = Field(alias="podUID")
+    """That of the evicted pod."""
+    owner_uid: str = Field(alias="ownerUID")
+    """That of its controller."""
+    shape: str
+    """A digest of its requests and host ports. The replacement has the same."""
+    requests: Annotated[dict[str, str], Field(max_length=64)]
+    """The room that is held."""
+    priority: int
+    """A pod with a higher one may take the room."""
+    started: Timestamp
+    """When the move began."""
+    expires: Timestamp
+    """When the hold ends if no replacement has come."""
+
+
+class CooldownEntry(Entry):
+    owner_uid: str = Field(alias="ownerUID")
+    """That of the workload's controller."""
+    until: Timestamp
+    """When its pods may be moved again."""
+
+
+class BlockedEntry(Entry):
+    subject: str
+    """A node's name, a pod's namespace and name, or a PodGroup."""
+    reason: str
+    """What a move would have been for."""
+    message: str
+    """Why there was none."""
+
+
+class SettlingEntry(Entry):
+    node: str
+    """Its name."""
+
+
+class RebalanceStatus(Model):
+    moves: Annotated[list[MoveEntry], Field(max_length=_MOST_WRITERS * MOST_MOVES)] = []
+    """The last cycle's moves. In DryRun, those that it would have made."""
+    blocked: Annotated[list[BlockedEntry], Field(max_length=_MOST_WRITERS * MOST_BLOCKED)] = []
+    """The first of the problems about which the last cycle could do nothing, and why."""
+    in_flight: Annotated[list[InFlightEntry], Field(max_length=_MOST_WRITERS * MOST_IN_FLIGHT)] = []
+    """Moves whose replacement has no node yet. Room is held for each."""
+    cooldowns: Annotated[list[CooldownEntry], Field(max_length=_MOST_WRITERS * MOST_COOLDOWNS)] = []
+    """Workloads that were moved lately."""
+    settling: Annotated[list[SettlingEntry], Field(max_length=_MOST_WRITERS * MOST_SETTLING)] = []
+    """Nodes whose measured usage does not show their last move yet. None is moved from or to."""

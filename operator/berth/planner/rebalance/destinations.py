@@ -1,0 +1,144 @@
+"""Where a pod may be moved. `Destinations.open_to` shows the order of all checks."""
+
+from collections.abc import Callable, Iterable, Mapping
+
+import numpy as np
+from msgspec import structs
+
+from berth.cluster import node_matching
+from berth.cluster.arrays import Mask
+from berth.cluster.state import Cluster
+from berth.model.pod import Pod
+from berth.model.rebalancing import Rebalancing, Thresholds
+from berth.planner.feasibility import NoFit, feasible_nodes
+from berth.planner.rebalance.move import is_stand_in, stand_in_uid, terminating
+from berth.planner.rebalance.overloads import Overloads
+from berth.planner.rebalance.pressure import Pressure
+from berth.planner.rebalance.skew import Skew, SpreadRule
+from berth.planner.rebalance.survey import Survey
+
+Check = Callable[[], Mask]
+
+
+class Destinations:
+    """Its refusals read after a number of pods."""
+
+    def __init__(
+        self,
+        cluster: Cluster,
+        rules: Rebalancing,
+        pressure: Pressure,
+        overloads: Overloads,
+        survey: Survey,
+    ) -> None:
+        self._cluster = cluster
+        self._rules = rules
+        self._pressure = pressure
+        self._overloads = overloads
+        self._survey = survey
+        self._usage_of_stand_ins: dict[str, Mapping[str, int]] = {}
+
+    def open_to(self, pod: Pod, shut: Iterable[str], mends: SpreadRule | None = None) -> Mask | str:
+        cluster, nodes = self._cluster, self._cluster.nodes
+        spreads = self._survey.spreads_counting(pod)
+        most_excess = [Skew(rule, cluster).excess - (rule is mends) for rule in spreads]
+        with cluster.trial() as trial:
+            trial.restore([terminating(pod)])
+            checks: dict[str, Check] = {
+                "with no other node that fits": lambda: self._fitting(pod),
+                "with no destination that has fresh, settled figures": self._measured,
+                "with no destination that stays within its target": lambda: self._roomy(pod),
+                "that other pods must stay near": lambda: self._near_dependants(pod),
+                "that their gang's topology holds in place": lambda: self._in_gang_s_domain(pod),
+                "whose move would not even out a topology spread": lambda: self._even(
+                    spreads, most_excess
+                ),
+            }
+            open_nodes = nodes.ready & ~node_matching.named(nodes, [pod.node_name, *shut])
+            for refusal, check in checks.items():
+                open_nodes &= check()
+                if not open_nodes.any():
+                    return refusal
+        return open_nodes
+
+    def _fitting(self, pod: Pod) -> Mask:
+        """Both while the victim terminates and once it is gone, since it attracts its own kind."""
+        cluster = self._cluster
+        fitting = self._feasible(pod)
+        if pod.neighbour_rules.affinity:
+            with cluster.trial() as trial:
+                trial.remove([pod])
+                fitting = fitting & self._feasible(pod)
+        return fitting
+
+    def _feasible(self, pod: Pod) -> Mask:
+        feasible = feasible_nodes(pod, self._cluster)
+        is_none = isinstance(feasible, NoFit)
+        return np.zeros(len(self._cluster.rows), np.bool_) if is_none else np.asarray(feasible)
+
+    def _targets(self) -> Iterable[tuple[Thresholds, Mask]]:
+        """A node whose own policy sets no target keeps to that of the policy that moves the pod."""
+        for rules, nodes in self._pressure.realms():
+            if thresholds := rules.overloaded or self._rules.overloaded:
+                yield thresholds, nodes
+
+    def _measured(self) -> Mask:
+        nodes = self._cluster.nodes
+        usable = nodes.present
+        for thresholds, realm in self._targets():
+            if thresholds.by_usage:
+                settling = node_matching.named(nodes, self._overloads.settling)
+                usable = usable & ~(realm & (settling | ~self._pressure.readings.fresh))
+        return usable
+
+    def _roomy(self, pod: Pod) -> Mask:
+        cluster = self._cluster
+        requests = dict(pod.demand.requests)
+        usage = self._pressure.readings.of_pod(pod) or requests
+        roomy = cluster.nodes.present
+        for thresholds, realm in self._targets():
+            for resource, percent in thresholds.target:
+                load = self._pressure.load(thresholds, resource) + cluster.held[resource]
+                load += (usage if thresholds.by_usage else requests).get(resource, 0)
+                for uid, used in self._usage_of_stand_ins.items() if thresholds.by_usage else ():
+                    if planned := cluster.pods.get(uid):
+                        load[cluster.rows.by_name[planned.node_name]] += used.get(resource, 0)
+                roomy = roomy & ~(
+                    realm & (100 * load > percent * cluster.nodes.allocatable[resource])
+                )
+        if roomy.any():
+            self._usage_of_stand_ins[stand_in_uid(pod.uid)] = usage
+        return roomy
+
+    def _near_dependants(self, pod: Pod) -> Mask:
+        """The last pod in a domain that others must be near stays in that domain."""
+        cluster = self._cluster
+        allowed, row = cluster.nodes.present, cluster.rows.by_name[pod.node_name]
+        for term, holders in self._survey.clinging_to(pod):
+            domains = cluster.nodes.label(term.topology_key)
+            here: Mask = domains.present & (domains.ids == domains.ids[row])
+            staying = cluster.census[structs.replace(term.query, counts_terminating=False)]
+            if not staying[here].any() and any(self._is_in(here, each, pod) for each in holders):
+                allowed = allowed & here
+        return allowed
+
+    def _is_in(self, region: Mask, holder: Pod, moved: Pod) -> bool:
+        is_there = holder.uid in self._cluster.pods and not is_stand_in(holder)
+        return (
+            is_there
+            and holder.uid != moved.uid
+            and region[self._cluster.rows.by_name[holder.node_name]]
+        )
+
+    def _in_gang_s_domain(self, pod: Pod) -> Mask:
+        cluster, gang = self._cluster, self._cluster.gangs.by_member.get(pod.uid)
+        keys = (*gang.group.required, *gang.group.preferred) if gang and gang.group else ()
+        ids = cluster.nodes.domains(keys).ids
+        same: Mask = ids == ids[cluster.rows.by_name[pod.node_name]]
+        return same
+
+    def _even(self, spreads: list[SpreadRule], most_excess: list[float]) -> Mask:
+        allowed = self._cluster.nodes.present
+        for rule, most in zip(spreads, most_excess, strict=True):
+            allowed = allowed & (Skew(rule, self._cluster).excess_with_one_more() <= most)
+        return allowed

@@ -1,0 +1,73 @@
+"""Which policy governs each node, and how full the node is by that policy's measure."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from berth.cluster.arrays import Mask, Vector
+from berth.cluster.node_matching import selected
+from berth.cluster.state import Cluster
+from berth.model.demand import Amounts
+from berth.model.pod import Pod
+from berth.model.rebalancing import Rebalancing, Thresholds
+from berth.model.selectors import EVERYTHING
+from berth.planner.rebalance.readings import Readings
+
+
+class Pressure:
+    def __init__(self, cluster: Cluster) -> None:
+        self._cluster = cluster
+        self.readings = Readings(cluster.nodes)
+
+    def governed(self, policy: str) -> Mask:
+        """The nodes that it covers, and that no earlier policy with rebalancing on does."""
+        nodes, policies = self._cluster.nodes, self._cluster.policies
+        pools = tuple((name, policies.by_name[name].pool) for name in policies.rebalancing)
+
+        def compute() -> dict[str, Mask]:
+            masks, remaining = {}, nodes.present
+            for name, pool in pools:
+                masks[name] = remaining & selected(nodes, pool or EVERYTHING)
+                remaining = remaining & ~masks[name]
+            return masks
+
+        return nodes.remembered(("governed", pools), compute)[policy]
+
+    def realms(self) -> Iterator[tuple[Rebalancing, Mask]]:
+        for name, rules in self._cluster.policies.rebalancing.items():
+            yield rules, self.governed(name)
+
+    def load(self, thresholds: Thresholds, resource: str) -> Vector:
+        return (
+            self.readings.used(resource)
+            if thresholds.by_usage
+            else self._cluster.requested[resource]
+        )
+
+    def past(self, thresholds: Thresholds, percentages: Amounts) -> Mask:
+        sizes = self._cluster.nodes.allocatable
+        past = np.zeros(len(self._cluster.rows), np.bool_)
+        for resource, percent in percentages:
+            past |= 100 * self.load(thresholds, resource) > percent * sizes[resource]
+        return past
+
+    def idle(self) -> Mask:
+        cluster = self._cluster
+        idle = np.zeros(len(cluster.rows), np.bool_)
+        for rules, nodes in self.realms():
+            has_any = np.zeros_like(idle)
+            for resource, percent in rules.idle_below:
+                size = cluster.nodes.allocatable[resource]
+                nodes = nodes & ((100 * cluster.requested[resource] < percent * size) | (size == 0))
+                has_any |= size > 0
+            idle |= nodes & has_any
+        return idle
+
+    def calmer(self, pod: Pod, feasible: Mask) -> Mask:
+        """Leaves out the nodes that one of the pod's policies finds overloaded, if any remain."""
+        policies, calm = self._cluster.policies, feasible
+        for name in policies.treatment(pod.identity).rebalanced_by:
+            rules = policies.rebalancing[name]
+            if rules.is_active and (thresholds := rules.overloaded):
+                calm = calm & ~(self.governed(name) & self.past(thresholds, thresholds.above))
+        return calm if calm is feasible or calm.any() else feasible

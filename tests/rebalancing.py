@@ -1,0 +1,82 @@
+"""A world whose controllers replace the pods that are evicted."""
+
+from itertools import count
+
+from berth.model.usage import Figure
+from berth.sandbox.objects import policy
+from tests.builders import owned_by, pod, status
+from tests.world import World
+
+OVERLOADED = {"above": {"cpu": 80}, "target": {"cpu": 70}}
+GENEROUS = {"perCycle": 100, "perNode": 100, "perNamespace": 100}
+
+
+def rebalancing(name="balance", *, spec=None, **section):
+    section = {"mode": "Active", "cooldownSeconds": 0, **section}
+    return policy(name, rebalance=section, **(spec or {}))
+
+
+def replica(name, on, owner=None, *, kind="ReplicaSet", labels=None, meta=None, **fields):
+    """A ready pod. Unless an owner is given, it is the only one of its workload."""
+    owner = owner or name
+    fields = {"status": status(), **fields}
+    labels, meta = {"app": owner, **(labels or {})}, owned_by(owner, kind) | (meta or {})
+    return pod(name, nodeName=on, labels=labels, meta=meta, **fields)
+
+
+def replicas(owner, on, size, **fields):
+    return [replica(f"{owner}-{on}{index}", on, owner, **fields) for index in range(size)]
+
+
+def singles(on, *cpus, **fields):
+    return [replica(f"{on}{index}", on, cpu=cpu, **fields) for index, cpu in enumerate(cpus)]
+
+
+class Workloads(World):
+    def __init__(self, *manifests, **options):
+        self._serials = count()
+        self.replaced = {}
+        """The name of each evicted pod's replacement."""
+        super().__init__(*manifests, **options)
+        self.rebalancer = self.scheduler.rebalancer
+
+    def evict(self, name):
+        self.remove(name).replace(name)
+
+    def replace(self, name, **changes):
+        old = self.pods[name]
+        self.replaced[name] = f"{name.partition('+')[0]}+{next(self._serials)}"
+        metadata = old["metadata"] | {"name": self.replaced[name]}
+        spec = old["spec"] | {"nodeName": "", **changes}
+        return self.apply(old | {"metadata": metadata, "spec": spec, "status": {}})
+
+    def cycles(self, times):
+        """Returns the moves of these cycles, once it has checked that each landed as planned."""
+        before = len(self.moves)
+        for _ in range(times):
+            self.run()
+            self.after(60)
+        for moved, to, _ in self.moves[before:]:
+            assert self.pods[self.replaced[moved.name]]["spec"]["nodeName"] == to
+        return [(moved.name, to) for moved, to, _ in self.moves[before:]]
+
+    def measure(self, *, age=0, **cpus):
+        """Takes figures for nodes and pods alike, by name."""
+        end = self.now - age
+        figures = {
+            k: Figure({"cpu": cpu * 1000, "memory": 0}, end - 15, end) for k, cpu in cpus.items()
+        }
+        self.rebalancer.readings.now = self.now
+        self.rebalancer.readings.set_nodes(figures, "")
+        wanted = [each.name for each in self.rebalancer.meter.pods_to_measure()]
+        self.rebalancer.readings.set_pods({k: figures[k] for k in wanted if k in figures})
+        return self
+
+    def status(self, name="balance"):
+        return self.statuses[name].status
+
+    def blocked(self, name="balance"):
+        return {each.subject: each.message for each in self.status(name).blocked}
+
+    def count_on(self, *nodes):
+        return [len(self.cluster.pods_on(name)) for name in nodes]
