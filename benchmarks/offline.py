@@ -10,6 +10,7 @@ from berth.model import wire
 from berth.model.group import History, read_group
 from berth.model.node import read_node
 from berth.model.pod import read_pod
+from berth.model.policy import read_policy
 from berth.planner.scheduler import Scheduler
 
 
@@ -30,6 +31,8 @@ def observe(scheduler: Scheduler, manifests: Iterable[Json]) -> None:
                 scheduler.observe_node(name, read_node(msgspec.convert(stored, wire.Node)))
             case "PodGroup":
                 scheduler.gangs.observe_group(read_group(stored), History())
+            case "SchedulingPolicy":
+                scheduler.observe_policy(name, read_policy(name, stored["spec"]))
             case "Pod":
                 pod, pods = read_pod(msgspec.convert(stored, wire.Pod)), scheduler.pods
                 (pods.observe_placed if pod.node_name else pods.observe_pending)(name, pod)

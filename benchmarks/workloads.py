@@ -37,7 +37,7 @@ def _replicas(rules: Callable[[Json], dict[str, Any]]) -> Callable[[int, int], W
     return build
 
 
-def _spread(siblings: Json) -> Json:
+def spread(siblings: Json) -> Json:
     rule = {"topologyKey": ZONE, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
     return {"topologySpreadConstraints": [siblings | rule]}
 
@@ -69,7 +69,7 @@ def with_unschedulable(workload: Workload, count: int) -> Workload:
 
 WORKLOADS: dict[str, Callable[[int, int], Workload]] = {
     "plain": _replicas(lambda _: {}),
-    "spread": _replicas(_spread),
+    "spread": _replicas(spread),
     "anti-affinity": _replicas(apart),
     "preemption": _preemption,
 }

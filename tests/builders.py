@@ -117,3 +117,21 @@ TERMINATING = {"deletionTimestamp": "2026-01-01T00:00:00Z"}
 def status(phase="Running", *, ready=True, **fields):
     conditions = [{"type": "Ready", "status": str(ready and phase == "Running")}]
     return {"phase": phase, "conditions": conditions, **fields}
+
+
+def schemaless_crd(kind, scope="Namespaced"):
+    anything = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+    approval = {"api-approved.kubernetes.io": "unapproved, for a test"}
+    return {
+        "apiVersion": "apiextensions.k8s.io/v1",
+        "kind": "CustomResourceDefinition",
+        "metadata": {"name": str(kind), "annotations": approval},
+        "spec": {
+            "group": kind.group,
+            "scope": scope,
+            "names": {"kind": kind.kind, "plural": kind.plural},
+            "versions": [
+                {"name": kind.version, "served": True, "storage": True, "schema": anything}
+            ],
+        },
+    }

@@ -20,6 +20,7 @@ KINDS = {
     for each in [
         Resource("apps", "v1", "deployments", "Deployment"),
         Resource("batch", "v1", "jobs", "Job"),
+        resources.STATEFUL_SETS,
         resources.REPLICA_SETS,
         resources.BUDGETS,
         resources.POD_GROUPS,

@@ -5,7 +5,7 @@ import pytest
 from berth.errors import UserError
 from berth.kube.resources import FOREIGN_GROUPS
 from berth.sandbox.objects import deployment, job, pod_group
-from tests.builders import gang, member, members, node, nodes, pod
+from tests.builders import gang, member, members, node, nodes, pod, schemaless_crd
 from tests.e2e.stage import condition, eventually
 
 
@@ -122,23 +122,7 @@ async def test_a_foreign_kind_is_read_once_its_crd_is_installed(stage, kind, joi
     await stage.start()
     await stage.create(node("n"), pod("a", **joining))
     await stage.waits("a", "does not exist")
-    anything = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-    approval = {"api-approved.kubernetes.io": "unapproved, for a test"}
-    await stage.sandbox.apply(
-        {
-            "apiVersion": "apiextensions.k8s.io/v1",
-            "kind": "CustomResourceDefinition",
-            "metadata": {"name": str(kind), "annotations": approval},
-            "spec": {
-                "group": kind.group,
-                "scope": "Namespaced",
-                "names": {"kind": kind.kind, "plural": kind.plural},
-                "versions": [
-                    {"name": kind.version, "served": True, "storage": True, "schema": anything}
-                ],
-            },
-        }
-    )
+    await stage.sandbox.apply(schemaless_crd(kind))
     try:
         await stage.kubectl("wait", "--for=condition=Established", f"crd/{kind}")
         group = pod_group("job", 2, scheduleTimeoutSeconds=0) | {"apiVersion": kind.api_version}

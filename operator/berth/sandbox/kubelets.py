@@ -4,7 +4,7 @@ import asyncio
 from functools import partial
 
 from berth.kube import timestamps
-from berth.kube.api import STRATEGIC_PATCH, Api
+from berth.kube.api import STRATEGIC_PATCH, Api, Json
 from berth.kube.mirror import Key, Mirror
 from berth.kube.outbox import Outbox
 from berth.kube.resources import PODS
@@ -24,7 +24,10 @@ class Kubelets:
 
     def _on_pod(self, key: Key, pod: wire.Pod | None) -> None:
         if pod and pod.metadata.deletion_timestamp:
-            self._outbox.put(key, partial(self._remove, key))
+            # A Job keeps its pod until that has ended. Others may linger, as slow ones do.
+            of_job = any(owner.kind == "Job" for owner in pod.metadata.owner_references)
+            must_end = of_job and pod.status.phase not in ("Succeeded", "Failed")
+            self._outbox.put(key, partial(self._end if must_end else self._remove, key))
         elif pod and pod.status.phase == "Pending":
             self._outbox.put(key, partial(self._start, key, pod.metadata.resource_version))
 
@@ -34,10 +37,14 @@ class Kubelets:
             {"type": kind, "status": "True", "lastTransitionTime": now}
             for kind in ("Initialized", "ContainersReady", "Ready")
         ]
-        patch = {
-            "metadata": {"resourceVersion": version},
-            "status": {"phase": "Running", "startTime": now, "conditions": conditions},
-        }
+        status = {"phase": "Running", "startTime": now, "conditions": conditions}
+        await self._patch_status(key, {"resourceVersion": version}, status)
+
+    async def _end(self, key: Key) -> None:
+        await self._patch_status(key, {"uid": key.uid}, {"phase": "Failed"})
+
+    async def _patch_status(self, key: Key, precondition: Json, status: Json) -> None:
+        patch = {"metadata": precondition, "status": status}
         path = PODS.path(key.namespace, key.name, "status")
         await self._api.send("PATCH", path, patch, content_type=STRATEGIC_PATCH)
 

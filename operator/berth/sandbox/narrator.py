@@ -39,14 +39,12 @@ class Narrator:
         self._say(textwrap.indent(await self.sandbox.kubectl(*kubectl_arguments), "   ").rstrip())
 
     async def expect_running(self, app: str, count: int, on: Callable[[list[str]], bool]) -> None:
-        """Waits for the app's pods to run, and checks their nodes, sorted by name."""
-        pods = await self._pods_once(
-            app, lambda pods: [pod.status.phase for pod in pods] == ["Running"] * count
-        )
-        nodes = sorted(pod.spec.node_name for pod in pods)
-        if not on(nodes):
-            raise UserError(f"step {self._steps} went wrong: {app} runs on {', '.join(nodes)}")
-        self.tell(f"ok: {app} runs on {', '.join(nodes)}")
+        """Waits for the app's pods to run on the right nodes, which `on` gets sorted by name."""
+
+        def holds(pods: list[wire.Pod]) -> bool:
+            return [pod.status.phase for pod in pods] == ["Running"] * count and on(_nodes(pods))
+
+        self.tell(f"ok: {app} runs on {', '.join(_nodes(await self._pods_once(app, holds)))}")
 
     async def expect_waiting(self, app: str, because: str) -> None:
         pods = await self._pods_once(
@@ -72,3 +70,7 @@ class Narrator:
 def _message(pod: wire.Pod) -> str:
     condition = pod.status.condition("PodScheduled")
     return condition.message if condition else ""
+
+
+def _nodes(pods: list[wire.Pod]) -> list[str]:
+    return sorted(pod.spec.node_name for pod in pods)

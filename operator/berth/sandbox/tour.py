@@ -18,7 +18,16 @@ async def take_tour(say: Callable[[str], None]) -> None:
         narrator = Narrator(sandbox, say)
         say("The control plane is real and the kubelets are simulated. Berth is the scheduler.\n")
         await narrator.show("get", "nodes", "-L", f"{ZONE},disk,tier,pool")
-        for step in (_selector, _affinity, _taint, _policy_change, _no_fit, _gang, _preemption):
+        for step in (
+            _selector,
+            _affinity,
+            _taint,
+            _policy_change,
+            _no_fit,
+            _gang,
+            _preemption,
+            _rebalancing,
+        ):
             await step(narrator)
     say("\nEvery step came out as told. `berth sandbox` gives you this cluster to try yourself.")
 
@@ -98,3 +107,25 @@ async def _preemption(narrator: Narrator) -> None:
     await narrator.sandbox.apply(urgent)
     await narrator.expect_running("urgent", 1, lambda nodes: nodes == ["gpu-1"])
     await narrator.expect_waiting("train", "3 of 4 fit")
+
+
+async def _rebalancing(narrator: Narrator) -> None:
+    sandbox = narrator.sandbox
+    narrator.step("Rebalancing", "Three replicas of api fill a node of their own pool to 90%.")
+    room, in_pool = {"cpu": "10", "memory": "32Gi"}, {"pool": "api"}
+    await sandbox.apply(node("api-1", room, in_pool))
+    await sandbox.apply(
+        deployment(3, pod("api", {"cpu": "3"}, {"app": "api"}, nodeSelector=in_pool))
+    )
+    await narrator.expect_running("api", 3, lambda nodes: set(nodes) == {"api-1"})
+    narrator.tell("Add a second node, and a policy that drains the pool's nodes past 80% to 70%.")
+    overloaded = {"above": {"cpu": 80}, "target": {"cpu": 70}}
+    rebalance = {"mode": "Active", "overloaded": overloaded}
+    selectors = {
+        "podSelector": {"matchLabels": {"app": "api"}},
+        "nodeLabelSelector": {"matchLabels": in_pool},
+    }
+    await sandbox.apply(node("api-2", room, in_pool))
+    await sandbox.apply(policy("api", rebalance=rebalance, **selectors))
+    await narrator.expect_running("api", 3, lambda nodes: nodes == ["api-1", "api-1", "api-2"])
+    await narrator.show("get", "bsp/api", "-o", "jsonpath={.status.rebalance.moves}")

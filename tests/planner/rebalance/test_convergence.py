@@ -3,12 +3,12 @@
 from collections import Counter
 from random import Random
 
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 
 from berth.model.membership import GROUP_LABEL
 from berth.model.node import HOSTNAME, ZONE
 from berth.sandbox.objects import pod_group
-from tests.builders import away_from, matching, near, node, pod, spread, taint, term
+from tests.builders import TERMINATING, away_from, matching, near, node, pod, spread, taint, term
 from tests.churn import seeds
 from tests.rebalancing import Workloads, rebalancing, replica
 
@@ -88,6 +88,15 @@ def random_cluster(random):
         yield random_policy(random, f"policy-{index}")
 
 
+class SlowToLeave(Workloads):
+    """Each replacement is decided while its victim terminates, and before the next eviction."""
+
+    def evict(self, name):
+        old = self.pods[name]
+        self.replace(name).apply(old | {"metadata": old["metadata"] | TERMINATING}).settle()
+        self.remove(name)
+
+
 def state_of(world):
     placed = world.cluster.pods.values()
     return frozenset(
@@ -97,8 +106,9 @@ def state_of(world):
 
 @settings(max_examples=80)
 @given(seed=seeds)
+@example(seed=100755)
 def test_cycles_reach_a_fixed_point_no_state_repeats_and_no_moved_pod_is_left_pending(seed):
-    world = Workloads(*random_cluster(Random(seed)), seed=seed)
+    world = (SlowToLeave if seed % 2 else Workloads)(*random_cluster(Random(seed)), seed=seed)
     states = [state_of(world)]
     while moves := world.cycles(1):
         assert state_of(world) not in states, moves

@@ -117,3 +117,10 @@ def test_a_replacement_that_landed_before_the_restart_is_not_waited_for():
 
 def test_a_move_whose_eviction_was_never_sent_is_forgotten():
     assert restarted(VICTIM).settle() == {"a-rival": "b"}
+
+
+def test_a_young_sibling_on_the_destination_is_not_taken_for_the_replacement():
+    sibling = replica("young", "b", "p", cpu=2, meta={"creationTimestamp": "1970-01-01T00:16:40Z"})
+    world = in_flight().apply(sibling)
+    world.settle()
+    assert len(world.status().in_flight) == 1

@@ -5,6 +5,7 @@ from itertools import combinations
 
 import numpy as np
 
+from berth.cluster import node_matching
 from berth.cluster.arrays import Mask
 from berth.filters.rejection import Relief
 from berth.model.pod import Pod
@@ -48,7 +49,9 @@ class Clearing:
     def _clear(self, pod: Pod) -> str | None:
         self._draft.work += 2
         reliefs, open_nodes = obstacles(pod, self._cluster, self._arranger.outside(self._region))
-        nodes = list(self._nearest(pod, reliefs, open_nodes & self._draft.governed))
+        # There, the nominee's hold would keep out a replacement for as long as the victims stay.
+        awaiting = node_matching.named(self._cluster.nodes, self._draft.destinations)
+        nodes = list(self._nearest(pod, reliefs, open_nodes & self._draft.governed & ~awaiting))
         for count in range(1, min(self._draft.rules.limits.per_node, _MOST_PODS_ON_A_NODE) + 1):
             sets = [found for node in nodes for found in node.sufficient_sets(count)]
             sets.sort(key=lambda pods: sorted(map(by_harm, pods), reverse=True))

@@ -13,7 +13,7 @@ from berth.model.tenure import Tenure
 from berth.planner.gangs.shapes import bulk
 from berth.planner.placement import tightest
 from berth.planner.rebalance.draft import Draft, by_harm
-from berth.planner.rebalance.move import Batch, Move, is_stand_in
+from berth.planner.rebalance.move import Batch, Move
 from berth.planner.rebalance.protection import COOLING_DOWN
 from berth.planner.rebalance.task import Task
 
@@ -42,7 +42,7 @@ def _empty(draft: Draft, name: str) -> None:
         return
     row = cluster.rows.by_name[name]
     pods = [pod for pod in cluster.pods_on(name) if _is_tenant(pod) and not cluster.is_leaving(pod)]
-    is_awaited = cluster.held[PODS][row] > 0 or any(map(is_stand_in, pods))
+    is_awaited = cluster.held[PODS][row] > 0 or name in draft.destinations
     if not pods or is_awaited or not draft.around.pressure.idle()[row]:
         return
     causes = [draft.protection.any_cause(pod) for pod in pods]

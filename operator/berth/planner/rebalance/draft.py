@@ -64,6 +64,12 @@ class Draft:
     def governed(self) -> Mask:
         return self.around.pressure.governed(self.policy)
 
+    @property
+    def destinations(self) -> set[str]:
+        """Of the moves that are planned or in flight."""
+        flying = {flight.stand_in.node_name for flight in self.around.flights}
+        return flying | {move.to for batch in self.batches for move in batch.moves}
+
     def governs(self, node_name: str) -> bool:
         is_known = node_name in self.cluster.nodes.by_name
         return is_known and bool(self.governed[self.cluster.rows.by_name[node_name]])

@@ -37,6 +37,7 @@ class Flight:
     reason: str
     started: float
     expires: float
+    is_resumed: bool = False
     replacement: str = ""
     is_steered: bool = False
     has_landed: bool = False
@@ -139,10 +140,12 @@ class Flights:
                 return flight
         shape = shape_of(pod)
         vacant = [f for f in flights if not f.replacement and f.shape == shape and _is_new(pod, f)]
-        return min(vacant, key=self._still_has_its_victim, default=None)
-
-    def _still_has_its_victim(self, flight: Flight) -> bool:
-        return flight.victim_uid in self._cluster.doomed
+        doomed = self._cluster.doomed
+        return min(
+            vacant,
+            key=lambda f: (f.stand_in.name != pod.name, f.victim_uid in doomed),
+            default=None,
+        )
 
     def _follow(self, flight: Flight, pod: Pod) -> None:
         waiting, to = self._waiting, flight.stand_in.node_name
@@ -182,8 +185,8 @@ class Flights:
 
 
 def _is_new(pod: Pod, flight: Flight) -> bool:
-    """No replica was pending when the move began. One with a node is known by its age alone."""
+    """No replica was pending when the move began. One bound before a restart goes by its age."""
     if pod.terminating or pod.uid == flight.victim_uid:
         return False
-    is_there = pod.node_name == flight.stand_in.node_name
+    is_there = flight.is_resumed and pod.node_name == flight.stand_in.node_name
     return not pod.node_name or (is_there and seconds_of(pod.created) >= math.floor(flight.started))

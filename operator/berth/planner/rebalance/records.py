@@ -57,7 +57,16 @@ def resume(
             continue
         times = seconds_of(entry.started), seconds_of(entry.expires)
         origin = policy, entry.pod_uid, entry.source
-        flights.add(Flight(*origin, _stand_in(entry, victim), entry.shape, entry.reason, *times))
+        flights.add(
+            Flight(
+                *origin,
+                _stand_in(entry, victim),
+                entry.shape,
+                entry.reason,
+                *times,
+                is_resumed=True,
+            )
+        )
     arrived = [pod for entry in status.in_flight for pod in cluster.pods_on(entry.to)]
     for pod in [*arrived, *pending.values()]:
         flights.pod_changed(pod)

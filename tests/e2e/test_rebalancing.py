@@ -1,0 +1,218 @@
+import asyncio
+from contextlib import suppress
+
+import pytest
+
+from berth.errors import UserError
+from berth.kube import timestamps
+from berth.kube.api import MERGE_PATCH
+from berth.kube.resources import NODE_METRICS, POD_METRICS
+from berth.model.node import HOSTNAME
+from berth.sandbox.objects import deployment
+from tests.builders import PREFERRED, budget, expression, node, nodes, pod, schemaless_crd, taint
+from tests.e2e.stage import condition, eventually
+from tests.rebalancing import GENEROUS, OVERLOADED, rebalancing
+
+A, B = node("a", cpu=10), node("b", cpu=10)
+BALANCE = rebalancing(intervalSeconds=1, overloaded=OVERLOADED)
+
+
+def app(name, size, prefers="a", **fields):
+    term = {
+        "weight": 100,
+        "preference": {"matchExpressions": [expression(HOSTNAME, "In", prefers)]},
+    }
+    affinity = {"nodeAffinity": {PREFERRED: [term]}}
+    return deployment(size, pod(name, labels={"app": name}, affinity=affinity, **fields))
+
+
+def listed(stage, field):
+    async def probe():
+        return (await stage.status("SchedulingPolicy", "balance", "rebalance") or {}).get(field)
+
+    return probe
+
+
+async def crowded(stage, workload, size, *options):
+    """All replicas run on a, and b is empty."""
+    operator = await stage.start(*options)
+    await stage.create(A, workload)
+    await eventually(lambda: stage.running("web"), ["a"] * size)
+    await stage.create(B)
+    return operator
+
+
+async def test_a_dry_run_and_then_replacements_land_where_planned_and_nothing_moves_again(stage):
+    operator = await crowded(stage, app("web", 9, cpu=1), 9)
+    await stage.create(rebalancing(mode="DryRun", intervalSeconds=1, overloaded=OVERLOADED))
+    (move,) = await eventually(listed(stage, "moves"), bool)
+    assert move == {"pod": move["pod"], "from": "a", "to": "b", "reason": "Overloaded"}
+    assert await stage.running("web") == ["a"] * 9
+
+    await stage.patch("SchedulingPolicy", "balance", {"spec": {"rebalance": {"mode": "Active"}}})
+    await eventually(lambda: stage.running("web"), ["a"] * 7 + ["b"] * 2)
+    await eventually(listed(stage, "moves"), [])
+    notes = await eventually(lambda: stage.notes("Moved"), lambda notes: len(notes) == 2)
+    assert {note for _, note in notes} == {"Moving from a to b: Overloaded, by policy balance"}
+    assert await operator.metric("berth_moves_total", reason="Overloaded", outcome="landed") == 2
+    assert await operator.metric("berth_moves_total") == 2
+
+
+async def test_every_one_of_a_hundred_replacements_lands_on_its_planned_node(stage):
+    operator = await stage.start()
+    await stage.create(node("a", cpu=100), *(app(f"w{i}", 10, cpu=1) for i in range(10)))
+    await eventually(stage.bound, lambda bound: len(bound) == 100)
+    await stage.create(*nodes(5, cpu=30))
+    overloaded = {"above": {"cpu": 80}}
+    limits = GENEROUS | {"perWorkload": 5}
+    await stage.patch("Node", "a", {"spec": {"taints": [taint("retired")]}})
+    await stage.create(
+        rebalancing(intervalSeconds=1, repair=["Taints"], overloaded=overloaded, limits=limits)
+    )
+    await eventually(lambda: operator.metric("berth_moves_total"), lambda moves: moves >= 100)
+    assert await operator.metric("berth_moves_total", outcome="landed") == 100
+    assert "a" not in (await eventually(stage.bound, lambda bound: len(bound) == 100)).values()
+
+
+async def test_a_budget_s_refusal_ends_the_move_and_is_reported(stage, proxy):
+    operator = await crowded(stage, app("web", 1, cpu=9), 1)
+    proxy.hold("/poddisruptionbudgets")
+    await stage.patch("Node", "b", {"status": {"allocatable": {"cpu": "16"}}}, "status")
+    await stage.create(budget("web", minAvailable=1), BALANCE)
+    await eventually(listed(stage, "blocked"), lambda told: "disruption budget" in str(told))
+    await eventually(lambda: stage.notes("EvictionRefused"), lambda notes: len(notes) == 1)
+    assert await operator.metric("berth_moves_total", outcome="refused") == 1
+    assert (await listed(stage, "inFlight")(), await stage.running("web")) == ([], ["a"])
+    await stage.create(pod("needs-all-of-b", cpu=16))
+    await eventually(stage.bound, lambda bound: "needs-all-of-b" in bound)
+
+
+async def test_nobody_is_evicted_until_the_move_is_written_down(stage, proxy):
+    operator = await crowded(stage, app("web", 3, cpu=3), 3)
+    proxy.fail("PATCH", "/schedulingpolicies/balance/status", 500, times=10_000)
+    await stage.create(BALANCE)
+    await eventually(lambda: operator.metric("berth_moves_total", outcome="abandoned"), bool)
+    assert [path for _, path in proxy.writes if path.endswith("/eviction")] == []
+
+
+async def test_a_stateful_set_s_hold_and_cooldown_survive_a_restart(stage):
+    stateful = app("web", 3, cpu=3) | {"kind": "StatefulSet"}
+    stateful["spec"]["template"]["metadata"]["finalizers"] = ["example.com/linger"]
+    await crowded(stage, stateful, 3)
+    empties = {"above": {"cpu": 50}, "target": {"cpu": 30}}
+    await stage.patch("Node", "b", {"status": {"allocatable": {"cpu": "20"}}}, "status")
+    await stage.create(rebalancing(intervalSeconds=1, cooldownSeconds=600, overloaded=empties))
+    (victim,) = await eventually(stage.leaving, bool)
+    stage.stop_operators()
+
+    await stage.create(pod("rival", cpu=18))
+    await stage.start()
+    await stage.waits("rival", "Insufficient cpu")
+    await stage.patch("Pod", victim, {"metadata": {"finalizers": None}})
+    await eventually(lambda: stage.running("web"), ["a", "a", "b"])
+    await eventually(listed(stage, "blocked"), lambda told: "cooldown" in str(told))
+
+
+async def test_two_moves_let_a_large_pod_start(stage):
+    await stage.start()
+    await stage.create(*nodes(3, gpu=8))
+    for at, sizes in enumerate([(4, 2, 1), (4, 2), (4, 2, 1)]):
+        await stage.create(*(app(f"w{at}{gpus}", 1, f"n{at}", gpu=gpus) for gpus in sizes))
+    await eventually(
+        lambda: stage.list("Pod", fieldSelector="status.phase=Running"), lambda p: len(p) == 8
+    )
+    defragment = {"enabled": True, "afterSeconds": 1}
+    await stage.create(pod("big", gpu=4), rebalancing(intervalSeconds=1, defragment=defragment))
+    await eventually(stage.bound, lambda bound: "big" in bound and len(bound) == 9)
+    await eventually(lambda: stage.notes("Moved"), lambda notes: len(notes) == 2)
+
+
+async def test_a_nearly_idle_node_is_emptied(stage):
+    await crowded(stage, app("web", 2, cpu=0.5), 2)
+    await stage.create(pod("base", cpu=5, nodeName="b"))
+    await stage.create(rebalancing(intervalSeconds=1, consolidate={"below": {"cpu": 20}}))
+    await eventually(lambda: stage.running("web"), ["b", "b"])
+
+
+async def test_a_pod_whose_template_names_its_node_is_not_evicted_in_vain(stage):
+    await crowded(stage, app("web", 3, cpu=3, nodeName="a"), 3)
+    await stage.create(BALANCE)
+    await eventually(listed(stage, "blocked"), lambda told: "template names" in str(told))
+
+
+async def test_two_deployments_keep_each_other_s_entries(stage):
+    await stage.create(A, pod("fixed", cpu=9, nodeName="a"), BALANCE)
+    await stage.start()
+    await stage.start("--scheduler-name=other")
+    await eventually(listed(stage, "blocked"), lambda told: len(told or []) == 2)
+    assert [each.get("writer") for each in await listed(stage, "blocked")()] == [None, "other"]
+
+
+@pytest.fixture
+async def report_usage(stage):
+    """Serves metrics.k8s.io from CRDs, and keeps the figures fresh."""
+    reporters = []
+
+    async def report(kind, namespace, name, cpu):
+        usage = {"cpu": f"{cpu * 10**9}n", "memory": "1024Ki"}
+        figures = {
+            "usage": usage,
+            "containers": [{"usage": usage}] * bool(namespace),
+            "window": "30s",
+        }
+        meta = {"apiVersion": kind.api_version, "kind": kind.kind, "metadata": {"name": name}}
+        await stage.api.send("POST", kind.path(namespace), meta | figures)
+        while True:
+            fresh = {"timestamp": timestamps.now()}
+            await stage.api.send(
+                "PATCH", kind.path(namespace, name), fresh, content_type=MERGE_PATCH
+            )
+            await asyncio.sleep(0.5)
+
+    async def start(of_nodes, of_pods):
+        await stage.sandbox.apply(
+            schemaless_crd(NODE_METRICS, "Cluster"), schemaless_crd(POD_METRICS)
+        )
+        await stage.kubectl("wait", "--for=condition=Established", "crd", "--all")
+        reports = [report(POD_METRICS, "default", *each) for each in of_pods.items()]
+        reports += [report(NODE_METRICS, "", *each) for each in of_nodes.items()]
+        reporters.append(asyncio.gather(*reports))
+
+    yield start
+    for each in reporters:
+        each.cancel()
+        with suppress(asyncio.CancelledError):
+            await each
+        await stage.kubectl("delete", f"crd/{NODE_METRICS}", f"crd/{POD_METRICS}")
+
+
+async def test_by_usage_it_needs_figures_and_moves_once_while_they_lag(stage, report_usage):
+    await crowded(stage, app("web", 3, cpu=0.1), 3)
+    by_usage = OVERLOADED | {"source": "Usage", "forSeconds": 1}
+    await stage.create(rebalancing(intervalSeconds=1, overloaded=by_usage))
+
+    async def known():
+        return condition(await stage.get("SchedulingPolicy", "balance"), "UsageKnown")
+
+    assert "install metrics-server" in (await eventually(known, bool))["message"]
+    await report_usage({"a": 9, "b": 1}, dict.fromkeys(await stage.bound(), 3))
+    await eventually(lambda: stage.running("web"), ["a", "a", "b"])
+    await eventually(listed(stage, "moves"), [])
+    assert (await known())["status"] == "True"
+    assert await listed(stage, "settling")() == [{"node": "a"}, {"node": "b"}]
+    assert len(await stage.notes("Moved")) == 1
+
+
+@pytest.mark.parametrize(
+    ("section", "words"),
+    [
+        ({"overloaded": {"above": {"cpu": 70}, "target": {"cpu": 80}}}, "higher than above"),
+        ({"overloaded": {"above": {"cpu": 101}}}, "less than or equal to 100"),
+        ({"consolidate": {"below": {"cpu": -1}}}, "greater than or equal to 0"),
+        ({"overloaded": {"source": "Usage", "above": {"pods": 9}}}, "only cpu and memory"),
+        ({"repair": ["Taint"]}, "Unsupported value"),
+    ],
+)
+async def test_kubectl_refuses_a_bad_section(sandbox, section, words):
+    with pytest.raises(UserError, match=words):
+        await sandbox.apply(rebalancing(**section))
