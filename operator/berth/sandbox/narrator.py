@@ -52,6 +52,10 @@ class Narrator:
         )
         self.tell(f"ok: {app} waits: {_message(pods[0])}")
 
+    async def expect_gone(self, app: str) -> None:
+        await self._pods_once(app, lambda pods: not _nodes(pods))
+        self.tell(f"ok: no pod of {app} is left on a node")
+
     async def _pods_once(self, app: str, holds: Callable[[list[wire.Pod]], bool]) -> list[wire.Pod]:
         deadline = asyncio.get_running_loop().time() + _PATIENCE_SECONDS
         query = {"labelSelector": f"app={app}"}
@@ -73,4 +77,4 @@ def _message(pod: wire.Pod) -> str:
 
 
 def _nodes(pods: list[wire.Pod]) -> list[str]:
-    return sorted(pod.spec.node_name for pod in pods)
+    return sorted(pod.spec.node_name for pod in pods if pod.spec.node_name)

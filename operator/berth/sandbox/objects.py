@@ -78,15 +78,9 @@ def job(size: int, template: Json) -> Json:
     """Runs all its pods at once. Named after the template pod."""
     metadata, spec = template["metadata"], template["spec"] | {"restartPolicy": "Never"}
     pods = {"metadata": {"labels": metadata["labels"]}, "spec": spec}
-    disrupted = {"type": "DisruptionTarget", "status": "True"}
     return {
         "apiVersion": "batch/v1",
         "kind": "Job",
         "metadata": {"name": metadata["name"]},
-        "spec": {
-            "parallelism": size,
-            "completions": size,
-            "podFailurePolicy": {"rules": [{"action": "Ignore", "onPodConditions": [disrupted]}]},
-            "template": pods,
-        },
+        "spec": {"parallelism": size, "completions": size, "template": pods},
     }

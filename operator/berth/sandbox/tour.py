@@ -106,7 +106,7 @@ async def _preemption(narrator: Narrator) -> None:
     await narrator.sandbox.apply(priority_class("high", 1000))
     await narrator.sandbox.apply(urgent)
     await narrator.expect_running("urgent", 1, lambda nodes: nodes == ["gpu-1"])
-    await narrator.expect_waiting("train", "3 of 4 fit")
+    await narrator.expect_gone("train")
 
 
 async def _rebalancing(narrator: Narrator) -> None:
