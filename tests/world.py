@@ -171,7 +171,10 @@ class World:
                 owner = Controller("apps/v1", "ReplicaSet", name)
                 self.cluster.workloads.set_controller(meta["namespace"], owner, selector)
             case kind:
-                raise ValueError(kind)
+                shape, observe = scheduler.storage.by_kind()[kind]
+                observe(
+                    meta.get("namespace", ""), name, unless_gone(msgspec.convert(manifest, shape))
+                )
 
     def _observe_group(self, manifest, exists):
         meta = manifest["metadata"]

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from benchmarks.peer import start_kube_scheduler
 from berth.kube.api import MERGE_PATCH, ApiError
+from berth.kube.resources import STORAGE
 from tests.e2e.stage import KINDS, create, eventually, path_of
 
 
@@ -72,8 +73,17 @@ class Oracle:
 
     async def clear(self):
         self.stop()
-        for kind in ("Pod", "Node", "ReplicaSet", "Service", "PodDisruptionBudget"):
+        for kind in (
+            "Pod",
+            "Node",
+            "ReplicaSet",
+            "Service",
+            "PodDisruptionBudget",
+            *(r.kind for r in STORAGE),
+        ):
             for each in (await self.api.get(KINDS[kind].path()))["items"]:
+                if each["metadata"].get("finalizers"):
+                    await self._patch(each | {"kind": kind}, {"metadata": {"finalizers": None}})
                 await self.discard(each | {"kind": kind})
 
     async def _attempt(self, name):

@@ -27,13 +27,24 @@ KINDS = {
         Resource("scheduling.k8s.io", "v1", "priorityclasses", "PriorityClass"),
         resources.SERVICES,
         PODS,
+        *resources.STORAGE,
         resources.NODES,
         resources.POLICIES,
         EVENTS,
         resources.NAMESPACES,
     ]
 }
-_CLUSTER_SCOPED = ("Node", "Namespace", "PriorityClass", "SchedulingPolicy")
+_CLUSTER_SCOPED = (
+    "Node",
+    "Namespace",
+    "PriorityClass",
+    "SchedulingPolicy",
+    "PersistentVolume",
+    "StorageClass",
+    "CSINode",
+    "CSIDriver",
+    "VolumeAttachment",
+)
 
 
 async def eventually(probe, expected=True):

@@ -48,8 +48,6 @@ def test_a_pod_counts_on_a_node_that_comes_after_it():
 @pytest.mark.parametrize(
     ("fields", "cause"),
     [
-        ({"volumes": [{"persistentVolumeClaim": {"claimName": "d"}}]}, 'PersistentVolumeClaim "d"'),
-        ({"volumes": [{"name": "tmp", "ephemeral": {}}]}, 'ephemeral volume "tmp"'),
         ({"volumes": [{"name": "lun", "iscsi": {"lun": 0}}]}, 'disk volume "lun"'),
         ({"resourceClaims": [{"name": "gpu"}]}, 'resource claim "gpu"'),
     ],

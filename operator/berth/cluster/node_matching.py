@@ -16,7 +16,7 @@ def selected(nodes: Nodes, selector: Selector) -> Mask:
     def compute() -> Mask:
         mask = nodes.present
         for requirement in selector.requirements:
-            mask = mask & _meeting(nodes, requirement)
+            mask = mask & meeting(nodes, requirement)
         return mask
 
     return nodes.remembered(selector, compute)
@@ -63,7 +63,7 @@ def untolerated(nodes: Nodes, rules: NodeRules, effects: tuple[str, ...]) -> Vec
     return nodes.remembered(("untolerated", rules.tolerations, effects), compute)
 
 
-def _meeting(nodes: Nodes, requirement: Requirement) -> Mask:
+def meeting(nodes: Nodes, requirement: Requirement) -> Mask:
     label = nodes.label(requirement.key)
     match requirement.operator:
         case "In":

@@ -58,7 +58,7 @@ class PodTable:
         """Each slot's node."""
         self.occupied: Mask = np.zeros(0, np.bool_)
         self.by_standing = Classes(lambda p: (p.priority, p.qos, p.tenure, p.group, p.deletion_due))
-        self.by_looks = Classes(lambda p: (p.identity, p.neighbour_rules, p.demand.ports))
+        self.by_looks = Classes(lambda p: (p.identity, p.neighbour_rules, p.demand.ports, p.claims))
         self.priorities: Counter[int] = Counter()
         self._pods: list[Pod | None] = []
         self._slot_of: dict[str, int] = {}

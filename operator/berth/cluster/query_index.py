@@ -1,5 +1,6 @@
 """Finds the queries that match a pod without trying them all."""
 
+from collections import Counter
 from collections.abc import Hashable, Iterator
 from itertools import product
 from typing import Generic, TypeVar
@@ -63,3 +64,13 @@ def discard_from(sets: dict[K, set[T]], key: K, member: T) -> None:
         members.discard(member)
         if not members:
             del sets[key]
+
+
+def add_to(counts: dict[K, Counter[T]], key: K, item: T, amount: int) -> None:
+    """Leaves no zero and no empty counter behind."""
+    counter = counts.setdefault(key, Counter())
+    counter[item] += amount
+    if not counter[item]:
+        del counter[item]
+        if not counter:
+            del counts[key]

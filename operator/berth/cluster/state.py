@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
+from msgspec import structs
+
 from berth.cluster.arrays import Vector
 from berth.cluster.budgets import Budgets
 from berth.cluster.census import Census
@@ -16,7 +18,9 @@ from berth.cluster.policies import Policies
 from berth.cluster.ports import Ports
 from berth.cluster.query_index import discard_from
 from berth.cluster.rows import Rows
+from berth.cluster.storage import Storage
 from berth.cluster.unready import Unready
+from berth.cluster.volume_matching import match
 from berth.cluster.workloads import Workloads
 from berth.model.node import Node
 from berth.model.pod import Pod
@@ -46,6 +50,7 @@ class Cluster:
         self.bars = PlacedTerms(self.rows)
         self.sways = PlacedTerms(self.rows)
         self.table = PodTable()
+        self.storage = Storage(self.nodes)
         self.budgets = Budgets()
         self.gangs = Gangs()
         self.unready = Unready()
@@ -87,6 +92,17 @@ class Cluster:
             self.uids_by_node.setdefault(pod.node_name, set()).add(uid)
         return old
 
+    def with_picks(self, placed: Pod) -> Pod:
+        """Chooses the volumes for its unbound claims, unless that has been done."""
+        if not placed.claims or placed.picks or placed.node_name not in self.nodes.by_name:
+            return placed
+        unbound = [claim for claim in self.storage.claims_of(placed) if not claim.is_bound]
+        row, picks = self.rows.by_name[placed.node_name], []
+        for each in match(unbound, self.storage, self.nodes):
+            volume = "" if each.unmatched[row] else each.volumes[each.chosen[row]].name
+            picks.append((each.claim.key[1], volume))
+        return structs.replace(placed, picks=tuple(picks))
+
     def count_hold(self, pod: Pod, sign: int) -> None:
         """Keeps room for a pod that is not there yet. It can block others, but attracts nobody."""
         row = self.rows.claim(pod.node_name)
@@ -95,6 +111,7 @@ class Cluster:
         self.ports.add(pod.demand.ports, row, sign)
         self.held_census.add(pod.identity, row, sign)
         self.bars.add(pod.neighbour_rules.bars, row, sign)
+        self.storage.count(pod, sign)
         self._holds_by_node[pod.node_name] += sign
         if not self._holds_by_node[pod.node_name]:
             del self._holds_by_node[pod.node_name]
@@ -143,6 +160,8 @@ class Cluster:
         self.census.add(pod.identity, row, sign)
         self.bars.add(pod.neighbour_rules.bars, row, sign)
         self.sways.add(pod.neighbour_rules.sways, row, sign)
+        if pod.claims:
+            self.storage.count(pod, sign)
 
     def _release_if_unused(self, name: str) -> None:
         in_use = name in self.nodes.by_name or name in self.uids_by_node
@@ -156,7 +175,7 @@ class Trial:
         self._replaced: list[tuple[str, Pod | None]] = []
 
     def place(self, pod: Pod, node_name: str) -> Pod:
-        placed = pod.on(node_name)
+        placed = self._cluster.with_picks(pod.on(node_name))
         self._set(pod.uid, placed)
         return placed
 

@@ -20,5 +20,5 @@ class Unready:
 def _is_missed(pod: Pod) -> bool:
     """A terminating pod's replacement speaks for it, unless that must wait for it to be gone."""
     if pod.terminating:
-        return pod.controller is not None and pod.controller.kind == "StatefulSet"
+        return pod.is_stateful
     return not pod.ready

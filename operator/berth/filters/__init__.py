@@ -16,6 +16,8 @@ from berth.filters.rejection import Rejection
 from berth.filters.resources import insufficient_resources
 from berth.filters.taints import untolerated_taints
 from berth.filters.topology_spread import unmet_topology_spread
+from berth.filters.volume_binding import outside_volume_zones, unreachable_volumes
+from berth.filters.volume_use import exceeded_attach_limits, exclusive_claims_in_use
 from berth.model.pod import Pod
 
 Filter = Callable[[Pod, Cluster], Iterable[Rejection]]
@@ -29,10 +31,18 @@ NODE_FILTERS: tuple[Filter, ...] = (
     unmatched_node_affinity,
 )
 
+_VOLUME_FILTERS: tuple[Filter, ...] = (
+    exclusive_claims_in_use,
+    exceeded_attach_limits,
+    unreachable_volumes,
+    outside_volume_zones,
+)
+
 # What these reject stays rejected when more pods come.
 CROWDING_FILTERS: tuple[Filter, ...] = (
     taken_host_ports,
     insufficient_resources,
+    *_VOLUME_FILTERS,
     unmet_pod_anti_affinity,
     barred_by_placed_pods,
 )
@@ -42,6 +52,7 @@ FILTERS: tuple[Filter, ...] = (
     *NODE_FILTERS,
     taken_host_ports,
     insufficient_resources,
+    *_VOLUME_FILTERS,
     unmet_topology_spread,
     unmet_pod_affinity,
     unmet_pod_anti_affinity,

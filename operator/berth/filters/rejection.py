@@ -9,7 +9,7 @@ from berth.model.pod import Pod
 
 
 class Obstacle(Flag):
-    """What would have to change among the placed pods. A change of nodes can lift any rejection."""
+    """What would have to change. A change of nodes can lift any rejection."""
 
     NONE = 0
     ROOM = auto()
@@ -18,6 +18,8 @@ class Obstacle(Flag):
     """A pod that this pod's rules match must come or go."""
     OTHERS_RULES = auto()
     """A pod whose anti-affinity matches this pod must go."""
+    STORAGE = auto()
+    """A volume, a disk's place on a node or a claim must come free."""
     PROTECTION = auto()
     """A pod that this pod could displace must lose its protection. No filter answers this."""
 
@@ -29,7 +31,7 @@ class Relief(NamedTuple):
     """How much must go from each node. Where it is not positive, nothing."""
     freed_by: Callable[[Pod], float]
     resource: str = ""
-    """Set if the amounts are of a resource. If not, they depend on labels, rules and ports."""
+    """Set if the amounts are of a resource. If not, they depend on labels, rules, ports and claims."""
 
 
 class Rejection(NamedTuple):

@@ -37,6 +37,17 @@ REPLICA_SETS = Resource("apps", "v1", "replicasets", "ReplicaSet")
 STATEFUL_SETS = Resource("apps", "v1", "statefulsets", "StatefulSet")
 EVENTS = Resource("events.k8s.io", "v1", "events", "Event")
 LEASES = Resource("coordination.k8s.io", "v1", "leases", "Lease")
+CLAIMS = Resource("", "v1", "persistentvolumeclaims", "PersistentVolumeClaim")
+VOLUMES = Resource("", "v1", "persistentvolumes", "PersistentVolume")
+STORAGE = (
+    CLAIMS,
+    VOLUMES,
+    Resource("storage.k8s.io", "v1", "storageclasses", "StorageClass"),
+    Resource("storage.k8s.io", "v1", "csinodes", "CSINode"),
+    Resource("storage.k8s.io", "v1", "csidrivers", "CSIDriver"),
+    Resource("storage.k8s.io", "v1", "csistoragecapacities", "CSIStorageCapacity"),
+    Resource("storage.k8s.io", "v1", "volumeattachments", "VolumeAttachment"),
+)
 BUDGETS = Resource("policy", "v1", "poddisruptionbudgets", "PodDisruptionBudget")
 NODE_METRICS = Resource("metrics.k8s.io", "v1beta1", "nodes", "NodeMetrics")
 POD_METRICS = Resource("metrics.k8s.io", "v1beta1", "pods", "PodMetrics")

@@ -43,17 +43,19 @@ def read_node_rules(
 ) -> NodeRules:
     required = None
     if affinity.required is not None:
-        required = tuple(map(_term, affinity.required.node_selector_terms or ()))
+        required = tuple(map(read_node_term, affinity.required.node_selector_terms or ()))
     return NodeRules(
         selector=selectors.from_labels(node_selector),
         required=required,
-        preferred=tuple(NodePreference(p.weight, _term(p.preference)) for p in affinity.preferred),
+        preferred=tuple(
+            NodePreference(p.weight, read_node_term(p.preference)) for p in affinity.preferred
+        ),
         named_nodes=_named_nodes(required) if required else None,
         tolerations=tuple(tolerations),
     )
 
 
-def _term(term: wire.NodeSelectorTerm) -> NodeTerm:
+def read_node_term(term: wire.NodeSelectorTerm) -> NodeTerm:
     if not term.match_expressions and not term.match_fields:
         return NodeTerm(NOTHING)
     # The API server allows only metadata.name in matchFields.

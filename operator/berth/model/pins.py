@@ -17,6 +17,7 @@ class Pin(StrEnum):
     CRITICAL = "system-critical"
     ANNOTATED = "annotated against eviction"
     UNSUPPORTED = "with a volume or claim that Berth cannot place"
+    EPHEMERAL_VOLUME = "with an ephemeral volume"
     JOB = "of a Job (see alsoMove)"
     LOCAL_STORAGE = "with local storage (see alsoMove)"
 
@@ -39,6 +40,8 @@ def _pins(pod: wire.Pod, owner: wire.OwnerReference | None) -> Iterator[Pin]:
         yield Pin.ANNOTATED
     if (spec.volumes or spec.resource_claims) and unsupported_feature(pod):
         yield Pin.UNSUPPORTED
+    if spec.volumes and any(volume.ephemeral for volume in spec.volumes):
+        yield Pin.EPHEMERAL_VOLUME
     if spec.volumes and any(volume.empty_dir or volume.host_path for volume in spec.volumes):
         yield Pin.LOCAL_STORAGE
 

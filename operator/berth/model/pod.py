@@ -60,11 +60,15 @@ class Pod(Struct, frozen=True, gc=False):
     grace: int
     deletion_due: str
     """When its grace period ends. Empty unless it is terminating."""
+    claims: tuple[tuple[str, bool], ...]
+    """The name of each PersistentVolumeClaim, and whether it is an ephemeral volume's."""
     unsupported: str
     resource_version: str
     generation: int
     scheduled_condition: wire.Condition | None
     """Kept only while the pod has no node."""
+    picks: tuple[tuple[str, str], ...] = ()
+    """While it is being placed: each unbound claim, and its volume unless one must be made."""
 
     @property
     def namespace(self) -> str:
@@ -78,8 +82,16 @@ class Pod(Struct, frozen=True, gc=False):
     def finished(self) -> bool:
         return self.phase in ("Succeeded", "Failed")
 
+    @property
+    def is_stateful(self) -> bool:
+        return self.controller is not None and self.controller.kind == "StatefulSet"
+
+    @property
+    def claim_names(self) -> list[str]:
+        return [name for name, _ in self.claims]
+
     def on(self, node_name: str) -> "Pod":
-        return structs.replace(self, node_name=node_name)
+        return structs.replace(self, node_name=node_name, picks=())
 
     def counts_like(self, other: "Pod") -> bool:
         """Whether the two have the same effect on the placement of other pods."""
@@ -88,6 +100,7 @@ class Pod(Struct, frozen=True, gc=False):
             and self.identity is other.identity
             and self.demand == other.demand
             and self.neighbour_rules == other.neighbour_rules
+            and (self.claims, self.picks) == (other.claims, other.picks)
         )
 
     def __str__(self) -> str:
@@ -126,6 +139,7 @@ def read_pod(pod: wire.Pod) -> Pod:
         deadline=spec.active_deadline_seconds,
         grace=spec.termination_grace_period_seconds,
         deletion_due=meta.deletion_timestamp or "",
+        claims=_claims(pod) if spec.volumes else (),
         unsupported="" if spec.node_name else unsupported_feature(pod),
         resource_version=meta.resource_version,
         generation=meta.generation,
@@ -136,3 +150,13 @@ def read_pod(pod: wire.Pod) -> Pod:
 @interned
 def _controller(owner: wire.OwnerReference) -> Controller:
     return Controller(owner.api_version, owner.kind, owner.name)
+
+
+def _claims(pod: wire.Pod) -> tuple[tuple[str, bool], ...]:
+    claims = {}
+    for volume in pod.spec.volumes:
+        if volume.persistent_volume_claim:
+            claims[volume.persistent_volume_claim.claim_name] = False
+        elif volume.ephemeral:
+            claims[f"{pod.metadata.name}-{volume.name}"] = True
+    return tuple(claims.items())

@@ -12,13 +12,10 @@ def unsupported_feature(pod: wire.Pod) -> str:
 
 def _features(pod: wire.Pod) -> Iterator[str]:
     for volume in pod.spec.volumes:
-        if claim := volume.persistent_volume_claim:
-            yield _unsupported(f'PersistentVolumeClaim "{claim.claim_name}"', "volume binding")
-        elif volume.ephemeral:
-            what = f'a PersistentVolumeClaim for its ephemeral volume "{volume.name}"'
-            yield _unsupported(what, "volume binding")
-        elif _is_attached_disk(volume):
-            yield _unsupported(f'the attached disk volume "{volume.name}"', "disk limits")
+        if _is_attached_disk(volume):
+            yield _unsupported(
+                f'the attached disk volume "{volume.name}"', "disks outside a PersistentVolume"
+            )
     for resource_claim in pod.spec.resource_claims:
         what = f'resource claim "{resource_claim.name}"'
         yield _unsupported(what, "dynamic resource allocation (ResourceClaims)")

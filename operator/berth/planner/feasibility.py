@@ -10,6 +10,7 @@ from berth.cluster.arrays import Mask
 from berth.cluster.state import Cluster
 from berth.filters import CROWDING_FILTERS, FILTERS, NODE_FILTERS, Filter
 from berth.filters.rejection import Obstacle, Rejection
+from berth.filters.volume_claims import unusable_claim
 from berth.model.pod import Pod
 
 UNSCHEDULABLE = "Unschedulable"
@@ -80,6 +81,8 @@ def refusal(pod: Pod, cluster: Cluster) -> NoFit | None:
         return NoFit(message, reason="WaitingForNamespace")
     if pod.node_rules.named_nodes == frozenset():
         return NoFit(_unavailable(cluster, "pod affinity terms conflict"))
+    if pod.claims and (fault := unusable_claim(pod, cluster.storage)):
+        return NoFit(_unavailable(cluster, fault))
     return None
 
 

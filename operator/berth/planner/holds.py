@@ -61,7 +61,7 @@ class Holds:
         if old and old.priority == priority and old.pod.counts_like(pod):
             return
         self.drop(purpose, pod.uid)
-        self._holds[key] = Hold(pod, priority)
+        self._holds[key] = Hold(self._cluster.with_picks(pod), priority)
         self._by_node.setdefault(pod.node_name, set()).add(key)
         self._enforced_on = None
         self._on_change(pod, True)

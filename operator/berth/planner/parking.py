@@ -10,6 +10,7 @@ from berth.filters.rejection import Obstacle
 from berth.model.demand import Amounts
 from berth.model.pod import Pod
 from berth.model.query import PodQuery
+from berth.model.storage import ClaimKey
 from berth.planner.holds import Holds
 from berth.planner.queue import Line
 
@@ -38,8 +39,8 @@ class Parking:
         self.lines: dict[Line, Interest] = {}
         self._needing_room: dict[_Room, set[Line]] = {}
         self._watching: QueryIndex[Line] = QueryIndex()
-        self._barred: set[Line] = set()
-        self.stopped_by_protection: set[Line] = set()
+        self.stopped_by: dict[Obstacle, set[Line]] = {obstacle: set() for obstacle in Obstacle}
+        self.claiming: dict[ClaimKey, set[Line]] = {}
 
     def add(self, line: Line, interest: Interest) -> None:
         self.discard(line)
@@ -48,10 +49,10 @@ class Parking:
             self._needing_room.setdefault(room, set()).add(line)
         for query in _queries(interest):
             self._watching.add(query, line)
-        if Obstacle.OTHERS_RULES in interest.obstacles:
-            self._barred.add(line)
-        if Obstacle.PROTECTION in interest.obstacles:
-            self.stopped_by_protection.add(line)
+        for key in _claims(interest):
+            self.claiming.setdefault(key, set()).add(line)
+        for obstacle in interest.obstacles:
+            self.stopped_by[obstacle].add(line)
 
     def discard(self, line: Line) -> None:
         interest = self.lines.pop(line, None)
@@ -61,8 +62,10 @@ class Parking:
             discard_from(self._needing_room, room, line)
         for query in _queries(interest):
             self._watching.remove(query, line)
-        self._barred.discard(line)
-        self.stopped_by_protection.discard(line)
+        for key in _claims(interest):
+            discard_from(self.claiming, key, line)
+        for obstacle in interest.obstacles:
+            self.stopped_by[obstacle].discard(line)
 
     def watching(self, pod: Pod) -> list[Line]:
         """Lines whose own rules count this pod."""
@@ -72,7 +75,7 @@ class Parking:
         return [
             line
             for term in pod.neighbour_rules.bars
-            for line in self._barred
+            for line in self.stopped_by[Obstacle.OTHERS_RULES]
             if any(map(self._cluster.matcher(term.query), self.lines[line].examples))
         ]
 
@@ -115,3 +118,7 @@ def _queries(interest: Interest) -> set[PodQuery]:
     if Obstacle.OWN_RULES not in interest.obstacles:
         return set()
     return {query for pod in interest.examples for query in pod.neighbour_rules.hard_queries}
+
+
+def _claims(interest: Interest) -> set[ClaimKey]:
+    return {(pod.namespace, name) for pod in interest.examples for name in pod.claim_names}

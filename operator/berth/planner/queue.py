@@ -28,7 +28,7 @@ def rank(pod: Pod, priority: int, urgency: Urgency) -> Rank:
 
 
 def shape(pod: Pod) -> Hashable:
-    rules = pod.node_rules, pod.neighbour_rules, pod.unsupported
+    rules = pod.node_rules, pod.neighbour_rules, pod.claims, pod.unsupported
     return pod.identity, pod.demand, rules, pod.priority, pod.may_preempt, pod.deadline, pod.group
 
 

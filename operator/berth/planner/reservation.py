@@ -131,7 +131,8 @@ class Reserver:
         )
         demand = structs.replace(model.demand, requests=requests, ports=())
         stand_ins = [
-            structs.replace(model, uid=f"{model.uid}/{i}", demand=demand) for i in range(count)
+            structs.replace(model, uid=f"{model.uid}/{i}", demand=demand, claims=())
+            for i in range(count)
         ]
         members = claim.members[: claim.need.size] if not claim.need.roles else claim.members
         need = claim.need._replace(members=claim.need.size + count)

@@ -15,6 +15,7 @@ from collections.abc import Collection, Iterable
 
 from berth.cluster.gang import Stage
 from berth.cluster.state import Cluster
+from berth.filters.rejection import Obstacle
 from berth.model.pod import Pod
 from berth.planner.gangs.keeper import GangKeeper
 from berth.planner.holds import Purpose
@@ -72,7 +73,7 @@ class Roster:
     def assume(self, placed: Pod) -> None:
         self._waiting.remove(placed.uid)
         self.assumed.add(placed.uid)
-        self._set_pod(placed.uid, placed)
+        self._set_pod(placed.uid, self._cluster.with_picks(placed))
         self._waiting.holds.drop(Purpose.NOMINATION, placed.uid)
 
     def bind_failed(self, uid: str, now: float) -> None:
@@ -117,7 +118,7 @@ class Roster:
             self._cluster.doomed.remove(uid)
             self._reindex(uid)
             self._waiting.doubt_nominations(self._cluster.pods[uid].node_name)
-            self._waiting.protection_changed()
+            self._waiting.lifted(Obstacle.PROTECTION)
 
     def _is_ours(self, pod: Pod) -> bool:
         return pod.scheduler_name in self._names and not (pod.terminating or pod.finished)
@@ -145,7 +146,7 @@ class Roster:
         old = self._cluster.set_pod(uid, pod)
         if uid in self._cluster.doomed and (pod is None or pod.terminating):
             self._cluster.doomed.remove(uid)
-            self._waiting.protection_changed()
+            self._waiting.lifted(Obstacle.PROTECTION)
         self._waiting.placed_pod_changed(old, pod)
         self._reindex(uid)
         return old

@@ -6,6 +6,7 @@ from random import Random
 
 from berth.cluster.gang import CONFIRMED, Gang
 from berth.cluster.state import Cluster
+from berth.filters.rejection import Obstacle
 from berth.model.budget import Budget
 from berth.model.node import Node
 from berth.model.pod import Pod
@@ -37,6 +38,7 @@ from berth.planner.rebalance.overloads import Overloads
 from berth.planner.rebalance.pressure import Pressure
 from berth.planner.rebalance.rebalancer import Rebalancer
 from berth.planner.roster import Roster
+from berth.planner.storage_changes import StorageChanges
 from berth.planner.waiting import Waiting
 
 # Counting this many members takes about as long as one run of the filters.
@@ -62,6 +64,7 @@ class Scheduler:
             self.pods,
         )
         self._last_step = math.inf
+        self.storage = StorageChanges(cluster.storage, self._waiting)
         self._preemption = Preemption(cluster)
         self._attempts = Attempts(
             cluster,
@@ -93,7 +96,7 @@ class Scheduler:
     def observe_budget(self, namespace: str, name: str, budget: Budget | None) -> None:
         if self.cluster.budgets.by_name.get((namespace, name)) != budget:
             self.cluster.budgets.replace(namespace, name, budget)
-            self._waiting.protection_changed()
+            self._waiting.lifted(Obstacle.PROTECTION)
 
     def still_wants(self, plan: Evict) -> bool:
         return all(self.holds.nominated_node(pod.uid) == pod.node_name for pod in plan.nominees)
@@ -113,7 +116,7 @@ class Scheduler:
         self.pods.end_backoffs(now)
         if self._preemption.next_retry <= now:
             self._preemption.expire_refusals(now)
-            self._waiting.protection_changed()
+            self._waiting.lifted(Obstacle.PROTECTION)
         self.rebalancer.review(now)
         if stuck := self.gangs.review(now):
             return self._release(stuck)

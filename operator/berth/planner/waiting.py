@@ -4,7 +4,9 @@ import math
 from collections.abc import Hashable, Iterable
 
 from berth.cluster.state import Cluster
+from berth.filters.rejection import Obstacle
 from berth.model.pod import Pod
+from berth.model.storage import ClaimKey
 from berth.planner.backoff import Backoff
 from berth.planner.feasibility import NoFit
 from berth.planner.holds import Holds, Purpose
@@ -72,8 +74,13 @@ class Waiting:
             if line := self.queue.line_of.get(hold.pod.uid):
                 self.wake([line])
 
-    def protection_changed(self) -> None:
-        self.wake(self._parking.stopped_by_protection)
+    def lifted(self, obstacle: Obstacle) -> None:
+        """An obstacle of this kind may have gone."""
+        self.wake(self._parking.stopped_by[obstacle])
+
+    def claims_changed(self, keys: Iterable[ClaimKey]) -> None:
+        for key in keys:
+            self.wake(self._parking.claiming.get(key, ()))
 
     def wake_all(self) -> None:
         self.wake(self._parking.lines)
@@ -102,6 +109,8 @@ class Waiting:
         self.wake(self._parking.watching(pod) + self._parking.barred_by(pod))
         self.doubt_nominations(pod.node_name)
         self._freed_nodes.add(pod.node_name)
+        if pod.claims:
+            self.lifted(Obstacle.STORAGE)
 
     def _wake_for_room(self) -> None:
         if self._freed_nodes:

@@ -13,6 +13,7 @@ from berth.planner.decisions import Bind
 from berth.planner.scheduler import Scheduler
 from berth.runtime import clock
 from berth.runtime.group_reads import GroupReads
+from berth.runtime.volume_binder import VolumeBinder, VolumeError
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +53,9 @@ class Binder:
         self._queue: asyncio.Queue[Bind] = asyncio.Queue()
         self._unchecked: asyncio.Queue[tuple[list[Bind], Group]] = asyncio.Queue()
         self._under_way: set[str] = set()
+        self._volumes = VolumeBinder(api, scheduler)
+        self._awaiting_volumes: set[str] = set()
+        self._tasks = asyncio.TaskGroup()
         calm.set()
 
     def __len__(self) -> int:
@@ -67,6 +71,36 @@ class Binder:
         return len(self) <= _WINDOW // 2
 
     def submit(self, binds: list[Bind], group: Group | None) -> None:
+        assumed = [self._scheduler.cluster.pods[bind.pod.uid] for bind in binds]
+        if any(pod.picks for pod in assumed):
+            self._awaiting_volumes.update(pod.uid for pod in assumed)
+            self._tasks.create_task(self._after_volumes(binds, group, assumed))
+        else:
+            self._start(binds, group)
+
+    async def settled(self, uid: str) -> None:
+        """Returns once no Binding of this pod is under way."""
+        while uid in self._under_way or uid in self._awaiting_volumes:
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def run(self) -> None:
+        workers = (work() for work in (self._work, self._check) for _ in range(_WORKERS))
+        async with self._tasks:
+            await asyncio.gather(self._audit(), *workers)
+
+    async def _after_volumes(self, binds: list[Bind], group: Group | None, pods: list[Pod]) -> None:
+        """Outside the window, so that a slow volume stalls no other pod."""
+        try:
+            await self._volumes.bind(pods)
+        except VolumeError as error:
+            for pod, node in binds:
+                self._fail(pod, f"cannot bind the volumes for {node}: {error}")
+            self._wake()
+        else:
+            self._start(binds, group)
+        self._awaiting_volumes.difference_update(pod.uid for pod in pods)
+
+    def _start(self, binds: list[Bind], group: Group | None) -> None:
         self._under_way.update(bind.pod.uid for bind in binds)
         if len(self) > _CALM:
             self._calm.clear()
@@ -74,15 +108,6 @@ class Binder:
             self._unchecked.put_nowait((binds, group))
         else:
             self._send(binds)
-
-    async def settled(self, uid: str) -> None:
-        """Returns once no Binding of this pod is under way."""
-        while uid in self._under_way:
-            await asyncio.sleep(_POLL_SECONDS)
-
-    async def run(self) -> None:
-        workers = (work() for work in (self._work, self._check) for _ in range(_WORKERS))
-        await asyncio.gather(self._audit(), *workers)
 
     def _send(self, binds: list[Bind]) -> None:
         for bind in binds:
@@ -140,7 +165,7 @@ class Binder:
     async def _audit(self) -> None:
         """A pod that is bound and deleted within a gap in the watch is never confirmed."""
         while True:
-            unconfirmed = self._scheduler.pods.assumed - self._under_way
+            unconfirmed = self._scheduler.pods.assumed - self._under_way - self._awaiting_volumes
             await asyncio.sleep(_AUDIT_SECONDS)
             for uid in unconfirmed:
                 if uid in self._scheduler.pods.assumed:

@@ -54,6 +54,7 @@ def mirrors(
         Mirror(api, resources.NAMESPACES, wire.Object, on_namespace),
         Mirror(api, resources.BUDGETS, wire.Budget, on_budget),
         *(_foreign_groups(api, each, scheduler, changed) for each in resources.FOREIGN_GROUPS),
+        *(_storage(api, each, scheduler, changed) for each in resources.STORAGE),
         *_workloads(api, scheduler.cluster.workloads),
     ]
 
@@ -70,6 +71,18 @@ def _foreign_groups(
         changed()
 
     return Mirror(api, resource, wire.ForeignGroup, on_group, optional=True)
+
+
+def _storage(
+    api: Api, resource: Resource, scheduler: Scheduler, changed: Callable[[], None]
+) -> Mirror[wire.Object]:
+    shape, observe = scheduler.storage.by_kind()[resource.kind]
+
+    def on_object(key: Key, found: wire.Object | None) -> None:
+        observe(key.namespace, key.name, found)
+        changed()
+
+    return Mirror(api, resource, shape, on_object)
 
 
 def _workloads(api: Api, workloads: Workloads) -> list[Mirror[Any]]:

@@ -24,8 +24,9 @@ from berth.sandbox.processes import LOOPBACK, Process, Processes, free_ports
 _PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kubectl")
 # Not the node lifecycle controller: simulated nodes send no heartbeats, and it would evict.
 _CONTROLLERS = (
-    "cronjob,daemonset,deployment,disruption,garbagecollector,job,namespace,replicaset,"
-    "replicationcontroller,serviceaccount,statefulset"
+    "cronjob,daemonset,deployment,disruption,ephemeral-volume,garbagecollector,job,namespace,"
+    "persistentvolume-binder,pv-protection,pvc-protection,replicaset,replicationcontroller,"
+    "serviceaccount,statefulset"
 )
 _START_SECONDS = 120
 _POLL_SECONDS = 0.1

@@ -27,7 +27,14 @@ def shapes_of(claim: Claim, cluster: Cluster) -> list[Shape]:
             cluster.policies.treatment(pod.identity).pools,
             tuple(role.includes(pod) for role, _ in claim.need.roles),
         )
-        own = pod.demand, pod.node_rules, pod.neighbour_rules, pod.unsupported, pod.priority
+        own = (
+            pod.demand,
+            pod.node_rules,
+            pod.neighbour_rules,
+            pod.claims,
+            pod.unsupported,
+            pod.priority,
+        )
         shapes.setdefault((own, seen_by), []).append(pod)
     return list(shapes.values())
 

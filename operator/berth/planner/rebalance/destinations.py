@@ -63,10 +63,10 @@ class Destinations:
 
     def _fitting(self, pod: Pod) -> Mask:
         """Both while the victim terminates and once it is gone, since it attracts its own kind."""
-        cluster = self._cluster
-        fitting = self._feasible(pod)
-        if pod.neighbour_rules.affinity:
-            with cluster.trial() as trial:
+        overlaps = not pod.is_stateful  # a StatefulSet replaces a pod only once it is gone
+        fitting = self._feasible(pod) if overlaps else self._cluster.nodes.present
+        if pod.neighbour_rules.affinity or not overlaps:
+            with self._cluster.trial() as trial:
                 trial.remove([pod])
                 fitting = fitting & self._feasible(pod)
         return fitting

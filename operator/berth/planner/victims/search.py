@@ -54,8 +54,8 @@ class VictimSearch:
         return seen >= self._most_nodes and cost[0] <= least[0]
 
     def _works(self, pod: Pod, choice: Choice) -> bool:
-        """Only these two rules can be broken by removing pods."""
-        if not pod.neighbour_rules.affinity and not pod.neighbour_rules.hard_spread:
+        """Only for these can removing pods do other than their reliefs say."""
+        if not (pod.neighbour_rules.affinity or pod.neighbour_rules.hard_spread or pod.claims):
             return True
         with self._terms.cluster.trial() as trial:
             trial.remove(choice.gone)

@@ -1,0 +1,44 @@
+"""Which disks are on which node, and how many each node can attach."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping
+
+from berth.cluster.node_values import NodeValues
+from berth.cluster.nodes import Nodes
+from berth.cluster.query_index import add_to
+from berth.model.storage import Disk
+
+
+class Disks:
+    def __init__(self, nodes: Nodes) -> None:
+        self.limits: NodeValues[str] = NodeValues(nodes, math.inf)
+        """By driver, as is `counts`."""
+        self.counts: NodeValues[str] = NodeValues(nodes, 0)
+        self.used: dict[Disk, Counter[str]] = {}
+        """How many pods use the disk, by node."""
+        self._reasons: Counter[tuple[Disk, str]] = Counter()
+        self._drivers: dict[str, Mapping[str, int]] = {}
+
+    def set_limits(self, node_name: str, limits: Mapping[str, int]) -> None:
+        for driver in {*self._drivers.pop(node_name, {}), *limits}:
+            self.limits.set(driver, node_name, limits.get(driver))
+        if limits:
+            self._drivers[node_name] = limits
+
+    def count_use(self, disk: Disk, node_name: str, pods: int) -> None:
+        add_to(self.used, disk, node_name, pods)
+        self.count_presence(disk, node_name, pods)
+
+    def count_presence(self, disk: Disk, node_name: str, reasons: int) -> None:
+        """A disk is present while a pod uses it or a VolumeAttachment names it."""
+        key = disk, node_name
+        was_present = key in self._reasons
+        self._reasons[key] += reasons
+        if not self._reasons[key]:
+            del self._reasons[key]
+        change = (key in self._reasons) - was_present
+        self.counts.set(disk.driver, node_name, self.counts.get(disk.driver, node_name) + change)
+
+    def has_one_reason(self, disk: Disk, node_name: str) -> bool:
+        return self._reasons[disk, node_name] == 1
