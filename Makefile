@@ -9,7 +9,7 @@ demo sandbox: $(VENV)/.sandbox
 	$(BIN)/berth $@
 
 test: $(VENV)/.dev
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

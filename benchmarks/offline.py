@@ -5,6 +5,7 @@ from random import Random
 
 import msgspec
 
+from berth.extensions.plugins import find_plugin
 from berth.kube.api import Json
 from berth.model import wire
 from berth.model.group import History, read_group
@@ -32,7 +33,7 @@ def observe(scheduler: Scheduler, manifests: Iterable[Json]) -> None:
             case "PodGroup":
                 scheduler.gangs.observe_group(read_group(stored), History())
             case "SchedulingPolicy":
-                scheduler.observe_policy(name, read_policy(name, stored["spec"]))
+                scheduler.observe_policy(name, read_policy(name, stored["spec"], find_plugin))
             case "Pod":
                 pod, pods = read_pod(msgspec.convert(stored, wire.Pod)), scheduler.pods
                 (pods.observe_placed if pod.node_name else pods.observe_pending)(name, pod)

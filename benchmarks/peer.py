@@ -1,6 +1,7 @@
 """Starts the real kube-scheduler in a sandbox, under Berth's scheduler name."""
 
 import json
+from collections.abc import Sequence
 
 from berth.kube.api import Json
 from berth.sandbox.control_plane import Sandbox
@@ -11,7 +12,9 @@ KUBE_SCHEDULER = "kube-scheduler"
 _REQUESTS_PER_SECOND = 5000
 
 
-def start_kube_scheduler(sandbox: Sandbox, *flags: str, profile: Json | None = None) -> Process:
+def start_kube_scheduler(
+    sandbox: Sandbox, *flags: str, profile: Json | None = None, extenders: Sequence[Json] = ()
+) -> Process:
     configuration = {
         "apiVersion": "kubescheduler.config.k8s.io/v1",
         "kind": "KubeSchedulerConfiguration",
@@ -22,6 +25,7 @@ def start_kube_scheduler(sandbox: Sandbox, *flags: str, profile: Json | None = N
         },
         "leaderElection": {"leaderElect": False},
         "profiles": [{"schedulerName": "berth", **(profile or {})}],
+        "extenders": list(extenders),
     }
     path = sandbox.folder / "kube-scheduler.json"
     path.write_text(json.dumps(configuration))

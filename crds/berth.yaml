@@ -220,17 +220,53 @@ spec:
                 - message: must not be empty; leave it out to allow every node
                   rule: (has(self.matchLabels) && size(self.matchLabels) > 0) || (has(self.matchExpressions)
                     && size(self.matchExpressions) > 0)
+              network:
+                description: Keeps the selected pods off busy links.
+                type: object
+                properties:
+                  maxUtilization:
+                    description: The selected pods go to no node whose link is busier than this, in percent,
+                      by its NodeLoad. A pod obeys this field of every policy that selects it.
+                    type: integer
+                    maximum: 100
+                    minimum: 0
+              plugins:
+                description: A pod obeys the filters of every policy that selects it, and the scores of
+                  the first.
+                type: array
+                items:
+                  description: A rule from the entry-point groups berth.filters and berth.scores.
+                  type: object
+                  properties:
+                    name:
+                      description: That of its entry point. A filter and a score may share one.
+                      type: string
+                      maxLength: 253
+                      minLength: 1
+                    weight:
+                      description: How much its score counts, from 0 (off) to 100. 1 if absent.
+                      type: integer
+                      maximum: 100
+                      minimum: 0
+                  required:
+                  - name
+                maxItems: 16
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               scoring:
                 description: How to choose among the nodes that fit. As kube-scheduler does if absent.
                 type: object
                 properties:
                   strategy:
                     description: LeastAllocated, the default, prefers empty nodes. MostAllocated prefers
-                      full ones.
+                      full ones. LeastFragmented keeps the extended resources among `resources` usable
+                      for the usual pods.
                     type: string
                     enum:
                     - LeastAllocated
                     - MostAllocated
+                    - LeastFragmented
                   resources:
                     description: The resources that the strategy looks at, each with a weight from 1 to
                       100. If absent, cpu and memory with weight 1.
@@ -261,7 +297,8 @@ spec:
                         maximum: 100
                         minimum: 0
                       NodeResourcesBalancedAllocation:
-                        description: Keeps a node's CPU and memory equally full. 1 if absent.
+                        description: Keeps a node's CPU and memory equally full. If absent, 1, but 0 with
+                          LeastFragmented.
                         type: integer
                         maximum: 100
                         minimum: 0
@@ -278,6 +315,17 @@ spec:
                         minimum: 0
                       ImageLocality:
                         description: Prefers nodes that already have the pod's images. 1 if absent.
+                        type: integer
+                        maximum: 100
+                        minimum: 0
+                      NetworkLoad:
+                        description: Prefers nodes with spare bandwidth, by their NodeLoad. 0 if absent.
+                        type: integer
+                        maximum: 100
+                        minimum: 0
+                      NodeUsage:
+                        description: Prefers nodes that use little CPU and memory, by NodeLoad or metrics.k8s.io.
+                          0 if absent.
                         type: integer
                         maximum: 100
                         minimum: 0
@@ -356,6 +404,10 @@ spec:
                     type: integer
                     maximum: 100
                     minimum: 0
+                x-kubernetes-validations:
+                - message: LeastFragmented needs an extended resource, such as nvidia.com/gpu, in resources
+                  rule: '!has(self.strategy) || self.strategy != ''LeastFragmented'' || (has(self.resources)
+                    && self.resources.exists(k, k.contains(''/'')))'
               preemption:
                 description: Whether the selected pods displace others, and how disruption budgets count.
                 type: object
@@ -400,14 +452,14 @@ spec:
                     properties:
                       source:
                         description: Requests, the default, adds up what the pods ask for. Usage reads
-                          metrics.k8s.io.
+                          NodeLoads and metrics.k8s.io.
                         type: string
                         enum:
                         - Requests
                         - Usage
                       above:
                         description: A node is overloaded if it is past any of these, in percent of its
-                          allocatable.
+                          allocatable. With Usage, `network` is in percent of its link.
                         type: object
                         additionalProperties:
                           type: integer
@@ -437,10 +489,13 @@ spec:
                     - message: target must not be higher than above
                       rule: '!has(self.target) || self.target.all(k, !(k in self.above) || self.target[k]
                         <= self.above[k])'
-                    - message: with source Usage, only cpu and memory are measured
+                    - message: with source Usage, only cpu, memory and network are measured
                       rule: '!has(self.source) || self.source != ''Usage'' || ((!has(self.above) || self.above.all(k,
-                        k == ''cpu'' || k == ''memory'')) && (!has(self.target) || self.target.all(k,
-                        k == ''cpu'' || k == ''memory'')))'
+                        k in [''cpu'', ''memory'', ''network''])) && (!has(self.target) || self.target.all(k,
+                        k in [''cpu'', ''memory'', ''network''])))'
+                    - message: network is measured, so it needs source Usage
+                      rule: (has(self.source) && self.source == 'Usage') || !('network' in self.above
+                        || (has(self.target) && 'network' in self.target))
                   repair:
                     description: Moves pods for which these hard rules no longer hold.
                     type: array
@@ -1015,3 +1070,124 @@ spec:
         x-kubernetes-validations:
         - rule: size(self.metadata.name) <= 63
           message: the name must be at most 63 characters, since pods give it as a label's value
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: nodeloads.scheduling.berth.dev
+spec:
+  group: scheduling.berth.dev
+  scope: Cluster
+  names:
+    kind: NodeLoad
+    plural: nodeloads
+    singular: nodeload
+    shortNames:
+    - bnl
+    categories:
+    - berth
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources: {}
+    additionalPrinterColumns:
+    - name: CPU
+      type: string
+      jsonPath: .report.usage.cpu
+    - name: Memory
+      type: string
+      jsonPath: .report.usage.memory
+    - name: Receive
+      type: integer
+      jsonPath: .report.network.receiveBytesPerSecond
+    - name: Transmit
+      type: integer
+      jsonPath: .report.network.transmitBytesPerSecond
+    - name: Capacity
+      type: integer
+      jsonPath: .report.network.capacityBytesPerSecond
+    - name: Reported
+      type: date
+      jsonPath: .report.time
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    schema:
+      openAPIV3Schema:
+        description: The measured load of the node of the same name, from `berth agent` or another exporter.
+        type: object
+        properties:
+          apiVersion:
+            type: string
+          kind:
+            type: string
+          metadata:
+            type: object
+          report:
+            description: The last measurement.
+            type: object
+            properties:
+              time:
+                description: When it was measured.
+                type: string
+                format: date-time
+              validForSeconds:
+                description: It is stale after this, and then counts as missing. 180 if absent.
+                type: integer
+                maximum: 2147483647
+                minimum: 1
+              network:
+                description: The node's traffic.
+                type: object
+                properties:
+                  receiveBytesPerSecond:
+                    description: Through the node's uplink.
+                    type: integer
+                    maximum: 9007199254740992
+                    minimum: 0
+                  transmitBytesPerSecond:
+                    description: Through the node's uplink.
+                    type: integer
+                    maximum: 9007199254740992
+                    minimum: 0
+                  capacityBytesPerSecond:
+                    description: The uplink's speed in each direction. Unknown if absent or 0.
+                    type: integer
+                    maximum: 9007199254740992
+                    minimum: 0
+              usage:
+                description: The cpu and memory in use on the node.
+                type: object
+                additionalProperties:
+                  maxLength: 64
+                  minimum: 0
+                  pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+|[KMGTPE]i|[numkMGTPE])?$
+                  x-kubernetes-int-or-string: true
+                maxProperties: 16
+              pods:
+                description: The pods with the most traffic, where that is known.
+                type: array
+                items:
+                  description: One pod's traffic.
+                  type: object
+                  properties:
+                    name:
+                      description: NAMESPACE/NAME.
+                      type: string
+                      maxLength: 317
+                    receiveBytesPerSecond:
+                      description: What the pod receives.
+                      type: integer
+                      maximum: 9007199254740992
+                      minimum: 0
+                    transmitBytesPerSecond:
+                      description: What the pod sends.
+                      type: integer
+                      maximum: 9007199254740992
+                      minimum: 0
+                  required:
+                  - name
+                maxItems: 64
+            required:
+            - time

@@ -37,7 +37,7 @@ rules:
 - apiGroups: [policy]
   resources: [poddisruptionbudgets]
   verbs: [list, watch]
-# For rebalancing by usage. metrics-server need not be installed.
+# For NodeUsage, and rebalancing by usage. metrics-server need not be installed.
 - apiGroups: [metrics.k8s.io]
   resources: [nodes]
   verbs: [list]
@@ -47,6 +47,9 @@ rules:
 - apiGroups: [events.k8s.io]
   resources: [events]
   verbs: [create]
+- apiGroups: [scheduling.berth.dev]
+  resources: [nodeloads]
+  verbs: [list, watch]
 - apiGroups: [scheduling.berth.dev]
   resources: [schedulingpolicies]
   verbs: [get, list, watch]

@@ -1,5 +1,7 @@
 """Manifests in few words. Planner tests and end-to-end tests use the same ones."""
 
+from berth.kube.resources import NODE_LOADS
+from berth.model.instants import timestamp_of
 from berth.model.membership import GROUP_LABEL
 from berth.model.node import HOSTNAME
 from berth.sandbox import objects
@@ -135,3 +137,20 @@ def schemaless_crd(kind, scope="Namespaced"):
             ],
         },
     }
+
+
+def node_load(name, *, time=0, sends=None, link=None, cpu=None, pods=None, **report):
+    """Traffic is in MB/s."""
+    report["time"] = timestamp_of(time)
+    if sends is not None:
+        capacity = {"capacityBytesPerSecond": link * 10**6} if link else {}
+        report["network"] = {"transmitBytesPerSecond": sends * 10**6, **capacity}
+    if cpu is not None:
+        report["usage"] = {"cpu": str(cpu), "memory": "0"}
+    if pods:
+        rates = pods.items()
+        report["pods"] = [
+            {"name": f"default/{k}", "transmitBytesPerSecond": v * 10**6} for k, v in rates
+        ]
+    kind = {"apiVersion": NODE_LOADS.api_version, "kind": NODE_LOADS.kind}
+    return {**kind, "metadata": {"name": name}, "report": report}

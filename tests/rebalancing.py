@@ -69,10 +69,11 @@ class Workloads(World):
         figures = {
             k: Figure({"cpu": cpu * 1000, "memory": 0}, end - 15, end) for k, cpu in cpus.items()
         }
-        self.rebalancer.readings.now = self.now
-        self.rebalancer.readings.set_nodes(figures, "")
+        readings = self.cluster.readings
+        for name in self.cluster.nodes.by_name:
+            self.cluster.set_figure(readings.metrics, name, figures.get(name))
         wanted = [each.name for each in self.rebalancer.meter.pods_to_measure()]
-        self.rebalancer.readings.set_pods({k: figures[k] for k in wanted if k in figures})
+        readings.set_pods({k: figures[k] for k in wanted if k in figures})
         return self
 
     def status(self, name="balance"):

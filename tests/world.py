@@ -5,12 +5,14 @@ from random import Random
 
 import msgspec
 
+from berth.extensions.plugins import find_plugin
 from berth.model import selectors, wire
 from berth.model.budget import read_budget
 from berth.model.group import read_group, read_history
 from berth.model.node import read_node
 from berth.model.pod import Controller, read_pod
 from berth.model.policy import read_policy
+from berth.model.usage import read_report
 from berth.planner.decisions import Bind, BindMembers, Pause, Preempt, Rebalance, Release, Wait
 from berth.planner.feasibility import NoFit, feasible_nodes
 from berth.planner.scheduler import Scheduler
@@ -26,8 +28,8 @@ def parsed(manifest):
 
 
 class World:
-    def __init__(self, *manifests, seed=0, names=("berth",)):
-        self.scheduler = Scheduler(names, Random(seed))
+    def __init__(self, *manifests, seed=0, names=("berth",), extenders=()):
+        self.scheduler = Scheduler(names, Random(seed), extenders)
         self.cluster = self.scheduler.cluster
         self.now = 0.0
         self.attempts = 0
@@ -98,7 +100,7 @@ class World:
         self.remove(name)
 
     def after(self, seconds):
-        self.now += seconds
+        self.now = self.cluster.readings.now = self.now + seconds
         return self
 
     def remove(self, *names):
@@ -150,6 +152,9 @@ class World:
                 pod, roster, self.pods[name] = parsed(manifest), scheduler.pods, manifest
                 observe = roster.observe_placed if pod.node_name else roster.observe_pending
                 observe(pod.uid, unless_gone(pod))
+            case "NodeLoad":
+                self.cluster.readings.now = self.now
+                scheduler.observe_load(name, unless_gone(read_report(manifest["report"])))
             case "PodGroup":
                 self._observe_group(manifest, exists)
             case "PodDisruptionBudget":
@@ -161,20 +166,24 @@ class World:
             case "Namespace":
                 scheduler.observe_namespace(name, unless_gone(meta["labels"]))
             case "SchedulingPolicy":
-                scheduler.observe_policy(name, unless_gone(read_policy(name, spec)))
-            case "Service":
-                labels = unless_gone(spec.get("selector"))
-                self.cluster.workloads.set_service(meta["namespace"], name, labels)
-            case "ReplicaSet":
-                source = msgspec.convert(spec["selector"], wire.LabelSelector)
-                selector = unless_gone(selectors.from_label_selector(source))
-                owner = Controller("apps/v1", "ReplicaSet", name)
-                self.cluster.workloads.set_controller(meta["namespace"], owner, selector)
+                scheduler.observe_policy(name, unless_gone(read_policy(name, spec, find_plugin)))
+            case "Service" | "ReplicaSet":
+                self._observe_workload(manifest, exists)
             case kind:
                 shape, observe = scheduler.storage.by_kind()[kind]
                 observe(
                     meta.get("namespace", ""), name, unless_gone(msgspec.convert(manifest, shape))
                 )
+
+    def _observe_workload(self, manifest, exists):
+        workloads, selector = self.cluster.workloads, manifest["spec"].get("selector")
+        space, name = manifest["metadata"]["namespace"], manifest["metadata"]["name"]
+        if manifest["kind"] == "Service":
+            workloads.set_service(space, name, selector if exists else None)
+            return
+        parsed = selectors.from_label_selector(msgspec.convert(selector, wire.LabelSelector))
+        owner = Controller("apps/v1", "ReplicaSet", name)
+        workloads.set_controller(space, owner, parsed if exists else None)
 
     def _observe_group(self, manifest, exists):
         meta = manifest["metadata"]

@@ -5,6 +5,7 @@ import pytest
 from benchmarks.peer import KUBE_SCHEDULER
 from berth.sandbox.control_plane import start_sandbox
 from berth.sandbox.objects import priority_class
+from tests.e2e.extender import start_extender
 from tests.e2e.oracle import Oracle
 from tests.e2e.proxy import start_proxy
 from tests.e2e.stage import Stage
@@ -16,6 +17,7 @@ MANIFESTS = Path(__file__).parents[2] / "manifests"
 async def sandbox():
     async with start_sandbox(print) as sandbox:
         await sandbox.kubectl("apply", "--server-side", f"--kustomize={MANIFESTS}")
+        await sandbox.kubectl("apply", "--server-side", f"--kustomize={MANIFESTS / 'agent'}")
         await sandbox.kubectl("wait", "--for=condition=Established", "crd", "--all")
         await sandbox.apply(priority_class("high", 1000))
         yield sandbox
@@ -54,3 +56,9 @@ async def oracle(bare_sandbox):
     oracle = Oracle(bare_sandbox)
     yield oracle
     await oracle.clear()
+
+
+@pytest.fixture
+async def extender():
+    async with start_extender() as extender:
+        yield extender

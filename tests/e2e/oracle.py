@@ -43,9 +43,11 @@ class Oracle:
             stored.append(made)
         return stored
 
-    def start(self, profile=None):
+    def start(self, profile=None, extenders=()):
         flags = ["--logging-format=json", "-v=10"]
-        self._process = start_kube_scheduler(self.sandbox, *flags, profile=profile)
+        self._process = start_kube_scheduler(
+            self.sandbox, *flags, profile=profile, extenders=extenders
+        )
         self._read = 0
 
     def stop(self):

@@ -30,6 +30,7 @@ KINDS = {
         *resources.STORAGE,
         resources.NODES,
         resources.POLICIES,
+        resources.NODE_LOADS,
         EVENTS,
         resources.NAMESPACES,
     ]
@@ -44,6 +45,7 @@ _CLUSTER_SCOPED = (
     "CSINode",
     "CSIDriver",
     "VolumeAttachment",
+    "NodeLoad",
 )
 
 
@@ -122,7 +124,11 @@ class Stage:
 
     def launch(self, *options):
         kubeconfig = self.sandbox.write_kubeconfig("operator", self.token, self.server)
-        self._operators.append(Operator(self.sandbox.start_berth(*options, kubeconfig=kubeconfig)))
+        return self.adopt(self.sandbox.start_berth(*options, kubeconfig=kubeconfig))
+
+    def adopt(self, process):
+        """It ends with the test."""
+        self._operators.append(Operator(process))
         return self._operators[-1]
 
     async def start(self, *options):

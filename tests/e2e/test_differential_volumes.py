@@ -41,7 +41,7 @@ def surroundings(random):
 
 
 def unbound(random, name):
-    """A claim, with static volumes of its own: kube-scheduler takes those that it chooses."""
+    """A claim, and some static volumes that only its pod's claims select."""
     pick, own = random.choice, {"labels": {"for": name.partition(".")[0]}}
     of = pick(["local", "local", "tracked", "zonal", "now", "absent"])
     pinned = pick([None] * 4 + [{"annotations": {SELECTED_NODE: pick(NODES)}}])
@@ -55,7 +55,7 @@ def unbound(random, name):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-async def test_every_volume_filter_agrees(oracle, seed):
+async def test_every_volume_filter_agrees(oracle, extender, seed):
     random = Random(seed)
     manifests, probes = list(surroundings(random)), []
     for index in range(PROBES):
@@ -66,14 +66,18 @@ async def test_every_volume_filter_agrees(oracle, seed):
         )
         probes.append(pod(f"probe-{index}", **mounting(*fresh, *old)))
     world = World(*await oracle.store(*manifests))
-    oracle.start()
+    # It shows which nodes passed, and keeps kube-scheduler from taking any volume.
+    extender.allows = lambda _: False
+    oracle.start(extenders=[extender.entry()])
 
     messages = set()
     for each in probes:
         (probe,) = await oracle.store(each)
-        feasible, message = await oracle.feasible(probe)
-        assert (world.fits(probe), world.why_not(probe)) == (feasible, message), probe["spec"][
-            "volumes"
-        ]
-        messages.add(message)
+        name, asked = probe["metadata"]["name"], probe["spec"].get("volumes")
+        *_, message = await oracle.verdict(name)
+        passed = extender.asked.get(name, [])
+        assert world.fits(probe) == set(passed), asked
+        assert world.why_not(probe) == (None if passed else message), asked
+        messages.add(world.why_not(probe))
+        await oracle.discard(probe)
     assert len(messages) > 8

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from berth.errors import UserError
+from berth.extensions.plugins import find_plugin
 from berth.model.policy import read_policy
 from berth.sandbox.objects import policy
 from tests.builders import expression, matching, node, pod
@@ -25,7 +26,7 @@ REFUSED = {
 async def test_kubectl_apply_and_the_model_both_refuse(sandbox, spec, cause):
     with pytest.raises(UserError, match=cause):
         await sandbox.apply(policy("refused", **spec))
-    assert cause in read_policy("refused", spec).problem
+    assert cause in read_policy("refused", spec, find_plugin).problem
 
 
 async def ready(stage, name, status):

@@ -209,7 +209,8 @@ async def test_by_usage_it_needs_figures_and_moves_once_while_they_lag(stage, re
         ({"overloaded": {"above": {"cpu": 70}, "target": {"cpu": 80}}}, "higher than above"),
         ({"overloaded": {"above": {"cpu": 101}}}, "less than or equal to 100"),
         ({"consolidate": {"below": {"cpu": -1}}}, "greater than or equal to 0"),
-        ({"overloaded": {"source": "Usage", "above": {"pods": 9}}}, "only cpu and memory"),
+        ({"overloaded": {"source": "Usage", "above": {"pods": 9}}}, "only cpu, memory and network"),
+        ({"overloaded": {"above": {"network": 9}}}, "needs source Usage"),
         ({"repair": ["Taint"]}, "Unsupported value"),
     ],
 )

@@ -141,6 +141,6 @@ async def test_odd_pods_are_counted_or_told_and_stop_nobody(stage):
     )
     await stage.start()
     await stage.waits("absurd", "2 Insufficient cpu")
-    await stage.waits("stateful", 'PersistentVolumeClaim "data"')
+    await stage.waits("stateful", 'persistentvolumeclaim "data" not found')
     await eventually(lambda: stage.notes("Scheduled"), lambda notes: len(notes) == 1)
     assert (await stage.bound())["x" * 253] == "b"

@@ -1,5 +1,6 @@
 import pytest
 
+from berth.extensions.plugins import find_plugin
 from berth.model.policy import read_policy
 from berth.model.policy_resource import Weights
 from berth.sandbox.objects import policy
@@ -81,7 +82,7 @@ def test_a_pod_waits_for_its_namespace_rather_than_escape_a_policy():
     ],
 )
 def test_an_unusable_field_is_named(spec, problem):
-    assert read_policy("p", spec).problem.startswith(problem)
+    assert read_policy("p", spec, find_plugin).problem.startswith(problem)
 
 
 def test_broken_scoring_leaves_the_pool_in_force():

@@ -78,7 +78,8 @@ def test_a_preemptor_evicts_only_where_its_volume_is_and_the_volume_is_held_for_
     low = pod("near", cpu=4, nodeName="n0", priority=5), pod("far", cpu=4, nodeName="n1")
     world = World(*nodes(2), *low, LOCAL, volume("v", "n0"), claim("a"), claim("b"))
     world.apply(pod("urgent", cpu=4, priority=9, **mounting("a")), pod("rival", **mounting("b")))
-    assert (world.run(), world.evicted) == ({"urgent": "n0"}, ["near"])
+    assert (world.settle(), world.evicted) == ({}, ["near"])
+    assert world.remove("near").settle() == {"urgent": "n0"}
 
 
 @pytest.mark.parametrize(

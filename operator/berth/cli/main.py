@@ -4,6 +4,7 @@ from typing import Any
 
 import click
 
+from berth.cli.agent import agent
 from berth.cli.crds import crds
 from berth.cli.local import demo, sandbox
 from berth.cli.run import run
@@ -20,7 +21,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[crds, demo, run, sandbox],
+    commands=[agent, crds, demo, run, sandbox],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="berth-scheduler")

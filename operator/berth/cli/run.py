@@ -1,10 +1,12 @@
 """`berth run`."""
 
 import gc
-import logging
 import re
+from pathlib import Path
 
 import click
+
+from berth.cli.common import kubeconfig_option, set_up_logging
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?")
 _HIGHEST_PORT = 65535
@@ -30,11 +32,7 @@ def _address(_: click.Context, __: click.Parameter, text: str) -> tuple[str, int
 
 
 @click.command(epilog="Example: berth run --dry-run --scheduler-name default-scheduler")
-@click.option(
-    "--kubeconfig",
-    metavar="FILE",
-    help="If absent: $KUBECONFIG, then the pod's ServiceAccount, then ~/.kube/config.",
-)
+@kubeconfig_option
 @click.option(
     "--scheduler-name",
     "scheduler_names",
@@ -59,6 +57,12 @@ def _address(_: click.Context, __: click.Parameter, text: str) -> tuple[str, int
 )
 @click.option("--dry-run", is_flag=True, help="Log each decision, and write nothing.")
 @click.option("--seed", type=int, help="Break ties the same way each time.")
+@click.option(
+    "--config",
+    metavar="FILE",
+    type=click.Path(path_type=Path),
+    help="A YAML file with HTTP extenders.",
+)
 def run(
     *,
     kubeconfig: str | None,
@@ -68,15 +72,17 @@ def run(
     listen: tuple[str, int],
     dry_run: bool,
     seed: int | None,
+    config: Path | None,
 ) -> None:
     """Run the scheduler."""
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     import uvloop
 
+    from berth.extensions.configuration import read_configuration
     from berth.runtime import main
     from berth.runtime.settings import Settings
 
-    _set_up_logging()
+    set_up_logging()
     settings = Settings(
         kubeconfig=kubeconfig,
         scheduler_names=scheduler_names,
@@ -86,12 +92,6 @@ def run(
         port=listen[1],
         dry_run=dry_run,
         seed=seed,
+        extenders=read_configuration(config).extenders if config else (),
     )
     uvloop.run(main.run(settings))
-
-
-def _set_up_logging() -> None:
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING)
-    logging.getLogger("berth").setLevel(logging.INFO)
-    # What it logs it also raises, and that is reported once, in our words.
-    logging.getLogger("kubernetes_asyncio").setLevel(logging.CRITICAL)

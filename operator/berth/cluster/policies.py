@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from berth.cluster.lru import Lru
 from berth.model.interning import Value
-from berth.model.policy import DEFAULT_SCORING, Policy, Scoring
+from berth.model.policy import DEFAULT_SCORING, Plugin, Policy, Scoring
 from berth.model.query import Identity
 from berth.model.rebalancing import Rebalancing
 from berth.model.selectors import Labels, Selector
@@ -25,6 +25,8 @@ class Treatment(Value, frozen=True):
     preempts: bool = True
     strict_budgets: bool = False
     rebalanced_by: tuple[str, ...] = ()
+    max_link_utilization: int | None = None
+    filters: tuple[Plugin, ...] = ()
 
 
 _BY_DEFAULT = Treatment(DEFAULT_SCORING, ())
@@ -63,7 +65,10 @@ class Policies:
             for policy in self.by_name.values()
             if policy.pods.matches(pod.labels) and policy.namespaces.matches(namespace_labels)
         ]
+        limits = [each.max_link_utilization for each in selecting]
         return Treatment(
+            max_link_utilization=min((each for each in limits if each is not None), default=None),
+            filters=tuple({p.name: p for each in selecting for p in each.filters}.values()),
             scoring=next((each.scoring for each in selecting if each.scoring), DEFAULT_SCORING),
             pools=tuple(Pool(each.name, each.pool) for each in selecting if each.pool),
             preempts=next((each.preempts for each in selecting if each.preempts is not None), True),

@@ -1,7 +1,7 @@
 """The cluster as the planner sees it."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 
 from msgspec import structs
@@ -11,21 +11,27 @@ from berth.cluster.budgets import Budgets
 from berth.cluster.census import Census
 from berth.cluster.gangs import Gangs
 from berth.cluster.ledger import Ledger
+from berth.cluster.newcomers import Newcomers
 from berth.cluster.nodes import Nodes
+from berth.cluster.opinions import Opinions
 from berth.cluster.placed_terms import PlacedTerms
 from berth.cluster.pod_table import PodTable
 from berth.cluster.policies import Policies
 from berth.cluster.ports import Ports
 from berth.cluster.query_index import discard_from
+from berth.cluster.readings import Readings, Source
 from berth.cluster.rows import Rows
+from berth.cluster.shapes import Shapes
 from berth.cluster.storage import Storage
 from berth.cluster.unready import Unready
 from berth.cluster.volume_matching import match
 from berth.cluster.workloads import Workloads
+from berth.model.extender import Extender
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.query import PodQuery
 from berth.model.selectors import Labels
+from berth.model.usage import Figure
 
 
 class Cluster:
@@ -34,7 +40,7 @@ class Cluster:
     A pod counts on its node even while that node is unknown: the two arrive on separate streams.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, extenders: Sequence[Extender] = ()) -> None:
         self.rows = Rows()
         self.nodes = Nodes(self.rows)
         self.namespaces: dict[str, Labels] = {}
@@ -51,6 +57,10 @@ class Cluster:
         self.sways = PlacedTerms(self.rows)
         self.table = PodTable()
         self.storage = Storage(self.nodes)
+        self.readings = Readings(self.nodes)
+        self.newcomers = Newcomers(self.rows, self.readings)
+        self.shapes = Shapes()
+        self.opinions = Opinions(extenders)
         self.budgets = Budgets()
         self.gangs = Gangs()
         self.unready = Unready()
@@ -80,17 +90,17 @@ class Cluster:
             self.pods[uid] = pod
         if old and pod and old.counts_like(pod):
             self.table.refresh(pod)
-            return old
-        if old:
-            self._count(old, -1)
-            self.table.remove(old)
-            discard_from(self.uids_by_node, old.node_name, uid)
-            self._release_if_unused(old.node_name)
-        if pod:
-            self._count(pod, +1)
-            self.table.add(pod, self.rows.by_name[pod.node_name])
-            self.uids_by_node.setdefault(pod.node_name, set()).add(uid)
+        else:
+            self._recount(uid, old, pod)
+        if self.newcomers.measured_at:
+            self.newcomers.set_pod(uid, pod)
         return old
+
+    def set_figure(self, source: Source, name: str, figure: Figure | None) -> None:
+        if source.figures.get(name) != figure:
+            source.set(name, figure)
+            pods = map(self.pods.__getitem__, self.uids_by_node.get(name, ()))
+            self.newcomers.node_measured(name, pods)
 
     def with_picks(self, placed: Pod) -> Pod:
         """Chooses the volumes for its unbound claims, unless that has been done."""
@@ -149,6 +159,17 @@ class Cluster:
             yield trial
         finally:
             trial.undo()
+
+    def _recount(self, uid: str, old: Pod | None, pod: Pod | None) -> None:
+        if old:
+            self._count(old, -1)
+            self.table.remove(old)
+            discard_from(self.uids_by_node, old.node_name, uid)
+            self._release_if_unused(old.node_name)
+        if pod:
+            self._count(pod, +1)
+            self.table.add(pod, self.rows.by_name[pod.node_name])
+            self.uids_by_node.setdefault(pod.node_name, set()).add(uid)
 
     def _count(self, pod: Pod, sign: int) -> None:
         row = self.rows.claim(pod.node_name)

@@ -55,7 +55,7 @@ class Storage:
         self._recount(key)
 
     def set_volume(self, name: str, volume: Volume | None) -> None:
-        attached = self._attached.get(name, {})
+        attached = self._attached.get(name, Counter())
         self._count_attached(name, attached, -1)
         if old := self.volumes.pop(name, None):
             if ref := old.claimant:

@@ -5,8 +5,10 @@ from collections.abc import Callable, Iterable
 from berth.cluster.state import Cluster
 from berth.filters.cordon import cordoned_nodes
 from berth.filters.host_ports import taken_host_ports
+from berth.filters.network import busy_links
 from berth.filters.node_affinity import unmatched_node_affinity, unnamed_nodes
 from berth.filters.node_pool import outside_node_pools
+from berth.filters.own_rules import refused_by_extenders, rejected_by_plugins
 from berth.filters.pod_affinity import (
     barred_by_placed_pods,
     unmet_pod_affinity,
@@ -45,9 +47,11 @@ CROWDING_FILTERS: tuple[Filter, ...] = (
     *_VOLUME_FILTERS,
     unmet_pod_anti_affinity,
     barred_by_placed_pods,
+    busy_links,
+    refused_by_extenders,
 )
 
-# kube-scheduler's order. The first filter to reject a node supplies its reasons.
+# kube-scheduler's order, then Berth's own. The first filter to reject a node supplies its reasons.
 FILTERS: tuple[Filter, ...] = (
     *NODE_FILTERS,
     taken_host_ports,
@@ -57,4 +61,7 @@ FILTERS: tuple[Filter, ...] = (
     unmet_pod_affinity,
     unmet_pod_anti_affinity,
     barred_by_placed_pods,
+    busy_links,
+    rejected_by_plugins,
+    refused_by_extenders,
 )

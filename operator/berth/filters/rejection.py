@@ -20,6 +20,10 @@ class Obstacle(Flag):
     """A pod whose anti-affinity matches this pod must go."""
     STORAGE = auto()
     """A volume, a disk's place on a node or a claim must come free."""
+    LOAD = auto()
+    """A node's measured load must fall, or its figure go stale."""
+    OUTSIDE = auto()
+    """A plugin or an extender must change its mind."""
     PROTECTION = auto()
     """A pod that this pod could displace must lose its protection. No filter answers this."""
 
@@ -31,7 +35,7 @@ class Relief(NamedTuple):
     """How much must go from each node. Where it is not positive, nothing."""
     freed_by: Callable[[Pod], float]
     resource: str = ""
-    """Set if the amounts are of a resource. If not, they depend on labels, rules, ports and claims."""
+    """Set for amounts of a resource. Else they depend on labels, rules, ports or claims."""
 
 
 class Rejection(NamedTuple):

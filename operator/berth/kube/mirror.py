@@ -70,8 +70,13 @@ class Mirror(Generic[T]):
         *,
         field_selector: str = "",
         optional: bool = False,
+        manifests: dict[str, bytes] | None = None,
     ) -> None:
-        """An optional resource counts as empty for as long as its CRD is not installed."""
+        """An optional resource counts as empty for as long as its CRD is not installed.
+
+        If `manifests` is given, it is kept filled with each object's whole JSON, by name.
+        """
+        self._manifests = manifests
         self._optional = optional
         self._api = api
         self.resource = resource
@@ -152,6 +157,8 @@ class Mirror(Generic[T]):
             if self._known.get(name, metadata.uid) != metadata.uid:
                 self._remove(name)  # deleted and made again while we were not watching
             self._known[name] = metadata.uid
+            if self._manifests is not None:
+                self._manifests[metadata.name] = bytes(raw)
             self._observe(Key(*name, metadata.uid), found)
         except Exception:
             metadata = _decode_object(raw).metadata
@@ -159,5 +166,7 @@ class Mirror(Generic[T]):
         return metadata
 
     def _remove(self, name: tuple[str, str]) -> None:
+        if self._manifests:
+            self._manifests.pop(name[1], None)
         if name in self._known:
             self._observe(Key(*name, self._known.pop(name)), None)

@@ -52,6 +52,7 @@ BUDGETS = Resource("policy", "v1", "poddisruptionbudgets", "PodDisruptionBudget"
 NODE_METRICS = Resource("metrics.k8s.io", "v1beta1", "nodes", "NodeMetrics")
 POD_METRICS = Resource("metrics.k8s.io", "v1beta1", "pods", "PodMetrics")
 POLICIES = Resource(GROUP, VERSION, "schedulingpolicies", "SchedulingPolicy")
+NODE_LOADS = Resource(GROUP, VERSION, "nodeloads", "NodeLoad")
 POD_GROUPS = Resource(GROUP, VERSION, "podgroups", "PodGroup")
 FOREIGN_GROUPS = (
     Resource(COSCHEDULING, "v1alpha1", "podgroups", "PodGroup"),

@@ -6,6 +6,7 @@ from typing import Any
 import yaml
 
 from berth.model.group_resource import PodGroup
+from berth.model.load_resource import NodeLoad
 from berth.model.policy_resource import SchedulingPolicy
 from berth.model.resource import GROUP, VERSION, Model, cel
 
@@ -47,6 +48,20 @@ def definitions() -> list[Json]:
                 "the name must be at most 63 characters, since pods give it as a label's value",
             ),
         ),
+        _definition(
+            NodeLoad,
+            plural="nodeloads",
+            short_name="bnl",
+            scope="Cluster",
+            columns=[
+                _column("CPU", "string", ".report.usage.cpu"),
+                _column("Memory", "string", ".report.usage.memory"),
+                _column("Receive", "integer", ".report.network.receiveBytesPerSecond"),
+                _column("Transmit", "integer", ".report.network.transmitBytesPerSecond"),
+                _column("Capacity", "integer", ".report.network.capacityBytesPerSecond"),
+                _column("Reported", "date", ".report.time"),
+            ],
+        ),
     ]
 
 
@@ -75,7 +90,7 @@ def _definition(
         "name": VERSION,
         "served": True,
         "storage": True,
-        "subresources": {"status": {}},
+        "subresources": {"status": {}} if "status" in model.model_fields else {},
         "additionalPrinterColumns": [
             *columns,
             _column("Age", "date", ".metadata.creationTimestamp"),

@@ -2,14 +2,14 @@
 
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, Field, WithJsonSchema
+from pydantic import AfterValidator, Field
 
-from berth.model.quantity import QUANTITY_PATTERN, thousandths
 from berth.model.resource import (
     Conditions,
     LabelKey,
     LabelSelector,
     Model,
+    Quantity,
     Timestamp,
     check_resource_names,
 )
@@ -18,24 +18,6 @@ MOST_LISTED_NODES = 64
 _LARGEST = 2**31 - 1
 
 
-def _check_quantity(quantity: int | str) -> int | str:
-    if thousandths(str(quantity)) < 0:
-        raise ValueError("must not be negative")
-    return quantity
-
-
-Quantity = Annotated[
-    int | str,
-    AfterValidator(_check_quantity),
-    WithJsonSchema(
-        {
-            "x-kubernetes-int-or-string": True,
-            "pattern": QUANTITY_PATTERN,
-            "maxLength": 64,
-            "minimum": 0,
-        }
-    ),
-]
 Count = Annotated[int, Field(ge=1, le=_LARGEST)]
 Seconds = Annotated[int, Field(ge=0, le=_LARGEST)]
 LabelKeys = Annotated[

@@ -5,7 +5,8 @@ from sys import intern
 from msgspec import Struct, structs
 
 from berth.model import wire
-from berth.model.demand import Demand, read_demand
+from berth.model.bandwidth import read_bandwidth
+from berth.model.demand import Amounts, Demand, read_demand
 from berth.model.interning import Value, interned
 from berth.model.membership import TASK_ANNOTATION, GroupRef, read_membership
 from berth.model.neighbour_rules import NeighbourRules, read_neighbour_rules
@@ -53,6 +54,8 @@ class Pod(Struct, frozen=True, gc=False):
     qos: int
     """From 0 for BestEffort to 2 for Guaranteed."""
     tenure: Tenure
+    arrived: str
+    """When it was bound or, if that is later, started. Empty if it has no node."""
     started: str
     """Empty until a kubelet has taken it."""
     deadline: int
@@ -60,6 +63,7 @@ class Pod(Struct, frozen=True, gc=False):
     grace: int
     deletion_due: str
     """When its grace period ends. Empty unless it is terminating."""
+    bandwidth: Amounts
     claims: tuple[tuple[str, bool], ...]
     """The name of each PersistentVolumeClaim, and whether it is an ephemeral volume's."""
     unsupported: str
@@ -135,10 +139,12 @@ def read_pod(pod: wire.Pod) -> Pod:
         nominated_node=status.nominated_node_name,
         qos=_QOS.get(status.qos_class, _QOS["Burstable"]),
         tenure=read_tenure(spec, owner),
+        arrived=_arrived(pod) if spec.node_name else "",
         started=status.start_time or "",
         deadline=spec.active_deadline_seconds,
         grace=spec.termination_grace_period_seconds,
         deletion_due=meta.deletion_timestamp or "",
+        bandwidth=read_bandwidth(meta.annotations) if meta.annotations else (),
         claims=_claims(pod) if spec.volumes else (),
         unsupported="" if spec.node_name else unsupported_feature(pod),
         resource_version=meta.resource_version,
@@ -160,3 +166,9 @@ def _claims(pod: wire.Pod) -> tuple[tuple[str, bool], ...]:
         elif volume.ephemeral:
             claims[f"{pod.metadata.name}-{volume.name}"] = True
     return tuple(claims.items())
+
+
+def _arrived(pod: wire.Pod) -> str:
+    bound = pod.status.condition("PodScheduled")
+    since = (bound and bound.last_transition_time) or pod.metadata.creation_timestamp or "0"
+    return intern(max(since, pod.status.start_time or ""))

@@ -1,14 +1,19 @@
 """The SchedulingPolicy resource. Its docstrings are what `kubectl explain` prints."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, ConfigDict, Field
+from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
-from berth.model.quantity import CPU, MEMORY
+from berth.model.quantity import CPU, MEMORY, is_extended
 from berth.model.rebalance_resource import RebalanceSpec, RebalanceStatus
 from berth.model.resource import Conditions, LabelSelector, Model, cel, check_resource_names
 
 _EMPTY_POOL = "must not be empty; leave it out to allow every node"
+_NO_DEVICE = "LeastFragmented needs an extended resource, such as nvidia.com/gpu, in resources"
+_KEYED_BY_NAME: dict[str, Any] = {
+    "x-kubernetes-list-type": "map",
+    "x-kubernetes-list-map-keys": ["name"],
+}
 
 
 def _check_not_empty(selector: LabelSelector) -> LabelSelector:
@@ -48,13 +53,17 @@ class Weights(Model):
     NodeResourcesFit: Weight = 1
     """Follows the strategy. 1 if absent."""
     NodeResourcesBalancedAllocation: Weight = 1
-    """Keeps a node's CPU and memory equally full. 1 if absent."""
+    """Keeps a node's CPU and memory equally full. If absent, 1, but 0 with LeastFragmented."""
     PodTopologySpread: Weight = 2
     """Follows ScheduleAnyway constraints, and spreads replicas by default. 2 if absent."""
     InterPodAffinity: Weight = 2
     """Follows preferred pod affinity and anti-affinity. 2 if absent."""
     ImageLocality: Weight = 1
     """Prefers nodes that already have the pod's images. 1 if absent."""
+    NetworkLoad: Weight = 0
+    """Prefers nodes with spare bandwidth, by their NodeLoad. 0 if absent."""
+    NodeUsage: Weight = 0
+    """Prefers nodes that use little CPU and memory, by NodeLoad or metrics.k8s.io. 0 if absent."""
 
 
 class PreferredNodes(Model):
@@ -67,8 +76,17 @@ class PreferredNodes(Model):
 
 
 class ScoringSpec(Model):
-    strategy: Literal["LeastAllocated", "MostAllocated"] = "LeastAllocated"
-    """LeastAllocated, the default, prefers empty nodes. MostAllocated prefers full ones."""
+    model_config = ConfigDict(
+        json_schema_extra=cel(
+            "!has(self.strategy) || self.strategy != 'LeastFragmented'"
+            " || (has(self.resources) && self.resources.exists(k, k.contains('/')))",
+            _NO_DEVICE,
+        )
+    )
+
+    strategy: Literal["LeastAllocated", "MostAllocated", "LeastFragmented"] = "LeastAllocated"
+    """LeastAllocated, the default, prefers empty nodes. MostAllocated prefers full ones.
+    LeastFragmented keeps the extended resources among `resources` usable for the usual pods."""
     resources: ResourceWeights = {CPU: 1, MEMORY: 1}
     """The resources that the strategy looks at, each with a weight from 1 to 100.
     If absent, cpu and memory with weight 1."""
@@ -79,6 +97,27 @@ class ScoringSpec(Model):
     percentage_of_nodes_to_score: Annotated[int, Field(ge=0, le=100)] = 100
     """Scores only this share of the cluster, taken in turn across zones from the nodes that fit,
     and never fewer than 100 nodes. 0 picks the share by cluster size. 100 if absent."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.strategy == "LeastFragmented" and not any(map(is_extended, self.resources)):
+            raise ValueError(_NO_DEVICE)
+        return self
+
+
+class NetworkSpec(Model):
+    max_utilization: Annotated[int, Field(ge=0, le=100)] | None = None
+    """The selected pods go to no node whose link is busier than this, in percent, by its NodeLoad.
+    A pod obeys this field of every policy that selects it."""
+
+
+class PluginSpec(Model):
+    """A rule from the entry-point groups berth.filters and berth.scores."""
+
+    name: Annotated[str, Field(min_length=1, max_length=253)]
+    """That of its entry point. A filter and a score may share one."""
+    weight: Weight = 1
+    """How much its score counts, from 0 (off) to 100. 1 if absent."""
 
 
 class PreemptionSpec(Model):
@@ -102,6 +141,12 @@ class PolicySpec(Model):
     node_label_selector: PoolSelector | None = None
     """The selected pods run only on these nodes. A pod obeys this field of every policy that
     selects it, whatever the precedence."""
+    network: NetworkSpec = NetworkSpec()
+    """Keeps the selected pods off busy links."""
+    plugins: Annotated[
+        list[PluginSpec], Field(max_length=16, json_schema_extra=_KEYED_BY_NAME)
+    ] = []
+    """A pod obeys the filters of every policy that selects it, and the scores of the first."""
     scoring: ScoringSpec = ScoringSpec()
     """How to choose among the nodes that fit. As kube-scheduler does if absent."""
     preemption: PreemptionSpec = PreemptionSpec()

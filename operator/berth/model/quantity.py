@@ -9,6 +9,10 @@ CPU = "cpu"
 MEMORY = "memory"
 EPHEMERAL_STORAGE = "ephemeral-storage"
 PODS = "pods"
+# Measured, in bytes a second, and never requested.
+RECEIVE = "network (receive)"
+TRANSMIT = "network (transmit)"
+DIRECTIONS = (RECEIVE, TRANSMIT)
 
 QUANTITY_PATTERN = r"^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+|[KMGTPE]i|[numkMGTPE])?$"
 
@@ -35,6 +39,10 @@ def thousandths(quantity: str) -> int:
     else:
         scale = _SUFFIXES[suffix]
     return min(math.ceil(Fraction(number) * scale * 1000), _MOST_THOUSANDTHS)
+
+
+def is_extended(resource: str) -> bool:
+    return "/" in resource
 
 
 def in_units(resource: str, amount_in_thousandths: int) -> int:

@@ -14,16 +14,23 @@ MOST_COOLDOWNS = 512
 MOST_SETTLING = 256
 # Deployments that serve different scheduler names share a policy's lists.
 _MOST_WRITERS = 4
+NETWORK = "network"
 _LARGEST = 2**31 - 1
 _TARGET_ABOVE = "target must not be higher than above"
-_NOT_MEASURED = "with source Usage, only cpu and memory are measured"
+_NOT_MEASURED = "with source Usage, only cpu, memory and network are measured"
+_NOT_REQUESTED = "network is measured, so it needs source Usage"
 _AS_A_SET = {"x-kubernetes-list-type": "set"}
 
+
+def _check_names(percentages: dict[str, int]) -> dict[str, int]:
+    check_resource_names({k: v for k, v in percentages.items() if k != NETWORK})
+    return percentages
+
+
 Percentages = Annotated[
-    dict[str, Annotated[int, Field(ge=0, le=100)]],
-    Field(min_length=1, max_length=16),
-    AfterValidator(check_resource_names),
+    dict[str, Annotated[int, Field(ge=0, le=100)]], Field(min_length=1, max_length=16)
 ]
+Loads = Annotated[Percentages, AfterValidator(_check_names)]
 Seconds = Annotated[int, Field(ge=0, le=_LARGEST)]
 Limit = Annotated[int, Field(ge=1, le=MOST_MOVES)]
 Repair = Literal["Taints", "NodeAffinity", "PodAntiAffinity", "TopologySpread"]
@@ -31,7 +38,7 @@ Reason = Literal["Overloaded", "Consolidate", "Defragment"] | Repair
 
 
 def _only_measured(field: str) -> str:
-    return f"(!has(self.{field}) || self.{field}.all(k, k == '{CPU}' || k == '{MEMORY}'))"
+    return f"(!has(self.{field}) || self.{field}.all(k, k in ['{CPU}', '{MEMORY}', '{NETWORK}']))"
 
 
 class OverloadedSpec(Model):
@@ -42,15 +49,20 @@ class OverloadedSpec(Model):
                 " || self.target[k] <= self.above[k])": _TARGET_ABOVE,
                 "!has(self.source) || self.source != 'Usage'"
                 f" || ({_only_measured('above')} && {_only_measured('target')})": _NOT_MEASURED,
+                "(has(self.source) && self.source == 'Usage')"
+                f" || !('{NETWORK}' in self.above"
+                f" || (has(self.target) && '{NETWORK}' in self.target))": _NOT_REQUESTED,
             }
         )
     )
 
     source: Literal["Requests", "Usage"] = "Requests"
-    """Requests, the default, adds up what the pods ask for. Usage reads metrics.k8s.io."""
-    above: Percentages
-    """A node is overloaded if it is past any of these, in percent of its allocatable."""
-    target: Percentages | None = None
+    """Requests, the default, adds up what the pods ask for. Usage reads NodeLoads and
+    metrics.k8s.io."""
+    above: Loads
+    """A node is overloaded if it is past any of these, in percent of its allocatable. With Usage,
+    `network` is in percent of its link."""
+    target: Loads | None = None
     """An overloaded node is drained down to these, and no move fills a node past them.
     For a resource that is absent here, the same as above."""
     for_seconds: Seconds | None = None
@@ -61,13 +73,15 @@ class OverloadedSpec(Model):
         target = self.target or {}
         if any(percent > self.above.get(name, 100) for name, percent in target.items()):
             raise ValueError(_TARGET_ABOVE)
-        if self.source == "Usage" and not {*self.above, *target} <= {CPU, MEMORY}:
+        if self.source == "Usage" and not {*self.above, *target} <= {CPU, MEMORY, NETWORK}:
             raise ValueError(_NOT_MEASURED)
+        if self.source != "Usage" and NETWORK in {*self.above, *target}:
+            raise ValueError(_NOT_REQUESTED)
         return self
 
 
 class ConsolidateSpec(Model):
-    below: Percentages
+    below: Annotated[Percentages, AfterValidator(check_resource_names)]
     """A node is nearly idle if its requests are under all of these, in percent."""
 
 

@@ -5,7 +5,8 @@ from typing import NamedTuple
 from berth.model.demand import Amounts
 from berth.model.interning import Value
 from berth.model.pins import Pin
-from berth.model.rebalance_resource import OverloadedSpec, RebalanceSpec, Repair
+from berth.model.quantity import DIRECTIONS
+from berth.model.rebalance_resource import NETWORK, OverloadedSpec, RebalanceSpec, Repair
 
 # Usage has spikes. Requests have none.
 _USAGE_SUSTAINED_SECONDS = 120
@@ -65,7 +66,12 @@ def _thresholds(spec: OverloadedSpec) -> Thresholds:
     usual = _USAGE_SUSTAINED_SECONDS if by_usage else 0
     return Thresholds(
         by_usage=by_usage,
-        above=tuple(sorted(spec.above.items())),
-        target=tuple(sorted((spec.above | (spec.target or {})).items())),
+        above=_by_direction(spec.above),
+        target=_by_direction(spec.above | (spec.target or {})),
         sustained=usual if spec.for_seconds is None else spec.for_seconds,
     )
+
+
+def _by_direction(percentages: dict[str, int]) -> Amounts:
+    named = ((DIRECTIONS if name == NETWORK else (name,), p) for name, p in percentages.items())
+    return tuple(sorted((name, percent) for names, percent in named for name in names))

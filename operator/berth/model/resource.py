@@ -6,11 +6,19 @@ Each CEL rule has a validator beside it, so that the API server and the models a
 import re
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    ValidationError,
+    WithJsonSchema,
+    model_validator,
+)
 from pydantic.alias_generators import to_camel
 
 from berth.model import selectors, wire
-from berth.model.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, PODS
+from berth.model.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, PODS, QUANTITY_PATTERN, thousandths
 from berth.model.selectors import LABEL_KEY_PATTERN, LABEL_VALUE_PATTERN, Selector
 
 T = TypeVar("T")
@@ -62,13 +70,32 @@ def check_resource_names(resources: dict[str, T]) -> dict[str, T]:
     return resources
 
 
-def problems_in(spec: ValidationError) -> str:
+def problems_in(invalid: ValidationError, under: str = "spec") -> str:
     return "; ".join(
-        f"spec.{'.'.join(map(str, error['loc']))}: {error['msg'].removeprefix('Value error, ')}"
-        for error in spec.errors()
+        f"{'.'.join(map(str, [under, *error['loc']])).lstrip('.')}: "
+        + error["msg"].removeprefix("Value error, ")
+        for error in invalid.errors()
     )
 
 
+def _check_quantity(quantity: int | str) -> int | str:
+    if thousandths(str(quantity)) < 0:
+        raise ValueError("must not be negative")
+    return quantity
+
+
+Quantity = Annotated[
+    int | str,
+    AfterValidator(_check_quantity),
+    WithJsonSchema(
+        {
+            "x-kubernetes-int-or-string": True,
+            "pattern": QUANTITY_PATTERN,
+            "maxLength": 64,
+            "minimum": 0,
+        }
+    ),
+]
 Timestamp = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
 LabelKey = Annotated[str, Field(max_length=317, pattern=LABEL_KEY_PATTERN)]
 LabelValue = Annotated[str, Field(max_length=63, pattern=LABEL_VALUE_PATTERN)]

@@ -1,26 +1,37 @@
-"""What metrics.k8s.io says a node or a pod uses."""
+"""What a node or a pod was measured to use, by metrics.k8s.io or by a NodeLoad."""
 
-import re
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from berth.model import wire
-from berth.model.instants import seconds_of
-from berth.model.quantity import CPU, MEMORY, in_units, thousandths
+from berth.model.instants import duration_of, seconds_of
+from berth.model.load_resource import STALE_SECONDS, NetworkReport, PodReport, Report
+from berth.model.quantity import CPU, MEMORY, RECEIVE, TRANSMIT, in_units, thousandths
 
-STALE_SECONDS = 180
-_SECONDS_IN = {"h": 3600, "m": 60, "s": 1, "ms": 1e-3}
-_DURATION_PART = re.compile(r"([0-9.]+)(ms|[hms])")
+# After this long, a change shows almost fully in the agent's smoothed figures.
+_SMOOTHED_SECONDS = 30
+
+Usage = Mapping[str, int]
 
 
 class Figure(NamedTuple):
-    used: Mapping[str, int]
+    used: Usage
     start: float
     end: float
     """It is an average over the time between the two."""
+    valid_for: float = STALE_SECONDS
+    link: int = 0
+    """In bytes a second, or 0 if that is unknown."""
+    traffic: Mapping[str, Usage] = {}
+    """That of the node's busiest pods, by namespace and name."""
+
+    @property
+    def valid(self) -> tuple[float, float]:
+        """A figure from the future is allowed for clocks that differ, but only so far."""
+        return self.end - STALE_SECONDS, self.end + self.valid_for
 
     def is_fresh(self, now: float) -> bool:
-        return abs(now - self.end) <= STALE_SECONDS
+        return self.valid[0] <= now <= self.valid[1]
 
 
 def read_figure(metrics: wire.Metrics) -> Figure | None:
@@ -32,7 +43,32 @@ def read_figure(metrics: wire.Metrics) -> Figure | None:
             for name in (CPU, MEMORY)
         }
         end = seconds_of(metrics.timestamp)
-        window = sum(float(n) * _SECONDS_IN[u] for n, u in _DURATION_PART.findall(metrics.window))
+        window = duration_of(metrics.window or "0s")
     except (KeyError, ValueError):
         return None
     return Figure(used, end - window, end) if min(used.values()) >= 0 else None
+
+
+def read_report(source: Any) -> Figure | None:
+    """Takes a NodeLoad's report. None if it is malformed, which counts as missing."""
+    try:
+        report = Report.model_validate(source)
+        end = seconds_of(report.time)
+    except ValueError:
+        return None
+    used = {
+        k: in_units(k, thousandths(str(v))) for k, v in report.usage.items() if k in (CPU, MEMORY)
+    }
+    network = report.network
+    return Figure(
+        used=used | (_traffic(network) if network else {}),
+        start=end - _SMOOTHED_SECONDS,
+        end=end,
+        valid_for=report.valid_for_seconds,
+        link=(network and network.capacity_bytes_per_second) or 0,
+        traffic={each.name: _traffic(each) for each in report.pods},
+    )
+
+
+def _traffic(report: NetworkReport | PodReport) -> dict[str, int]:
+    return {RECEIVE: report.receive_bytes_per_second, TRANSMIT: report.transmit_bytes_per_second}

@@ -295,6 +295,11 @@ class ForeignGroup(Object, frozen=True):
     spec: dict[str, Any] = {}
 
 
+class NodeLoad(Object, frozen=True):
+    report: Any = None
+    """Checked when it is read, so that a malformed one takes the place of the last."""
+
+
 class ContainerMetrics(Wire, frozen=True):
     usage: dict[str, str | int] = {}
 

@@ -74,6 +74,12 @@ class Rebalance(NamedTuple):
     plan: Evict
 
 
+class Consult(NamedTuple):
+    """The extenders must be asked about these pods, which are set aside until then."""
+
+    pods: list[Pod]
+
+
 class Pause:
     """Long planning has stopped, with no trial open, so that the caller can do other work."""
 
@@ -86,4 +92,4 @@ class Fault(NamedTuple):
     error: Exception
 
 
-Decision = Bind | BindMembers | Wait | Preempt | Release | Rebalance | Pause | Fault
+Decision = Bind | BindMembers | Wait | Preempt | Release | Rebalance | Consult | Pause | Fault

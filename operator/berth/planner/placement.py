@@ -12,7 +12,7 @@ from berth.model.quantity import PODS
 from berth.planner.rebalance.pressure import Pressure
 from berth.planner.sampling import Sampler
 from berth.scores import SCORES
-from berth.scores.contest import Contest
+from berth.scores.contest import MAX_POINTS, Contest
 
 
 class Placer:
@@ -44,4 +44,10 @@ def total_points(contest: Contest) -> Vector:
     total = np.zeros(len(contest.rows))
     for name, weight in contest.scoring.weights:
         total += weight * SCORES[name](contest)
+    for plugin in contest.scoring.plugins:
+        points = plugin.score(contest) if plugin.score else 0.0
+        total += plugin.weight * np.nan_to_num(np.clip(points, 0, MAX_POINTS))
+    if opinion := contest.cluster.opinions.by_pod.get(contest.pod.uid):
+        names = contest.cluster.rows.names
+        total += [opinion.points.get(names[row], 0) for row in contest.rows.tolist()]
     return total

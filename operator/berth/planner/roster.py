@@ -154,7 +154,8 @@ class Roster:
     def _reindex(self, uid: str) -> None:
         cluster = self._cluster
         pod = cluster.pods.get(uid) or self._finished_members.get(uid) or self.pending.get(uid)
-        cluster.unready.set_pod(uid, None if pod is None or pod.finished else pod)
+        for index in (cluster.unready, cluster.shapes):
+            index.set_pod(uid, None if pod is None or pod.finished else pod)
         if pod:
             self._flights.pod_changed(pod)
         if pod and pod.group:

@@ -1,22 +1,28 @@
 """Takes what the watches see, and decides for one pod or gang at a time."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from random import Random
+
+from msgspec import structs
 
 from berth.cluster.gang import CONFIRMED, Gang
 from berth.cluster.state import Cluster
 from berth.filters.rejection import Obstacle
 from berth.model.budget import Budget
+from berth.model.extender import Extender
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.policy import Policy
 from berth.model.selectors import Labels
+from berth.model.usage import Figure
 from berth.planner.attempt import Attempts, Setback
 from berth.planner.claim import Claim, claim_of_gang, claim_of_pod
+from berth.planner.consultations import Consultations
 from berth.planner.decisions import (
     Bind,
     BindMembers,
+    Consult,
     Decision,
     Evict,
     Eviction,
@@ -43,14 +49,20 @@ from berth.planner.waiting import Waiting
 
 # Counting this many members takes about as long as one run of the filters.
 _MEMBERS_PER_WORK = 30
+# What every node is taken to have of a resource that an extender accounts for.
+_PLENTY = 2**50
 # Pending pods go first, but an endless stream of them does not stop rebalancing.
 _LONGEST_SECONDS_BETWEEN_STEPS = 0.2
 
 
 class Scheduler:
-    def __init__(self, names: Collection[str], random: Random) -> None:
+    def __init__(
+        self, names: Collection[str], random: Random, extenders: Sequence[Extender] = ()
+    ) -> None:
         self.names = frozenset(names)
-        self.cluster = cluster = Cluster()
+        self.cluster = cluster = Cluster(extenders)
+        managed = (resource for each in extenders for resource in each.managed_resources)
+        self._unlimited = {each.name: _PLENTY for each in managed if each.ignored_by_scheduler}
         self._waiting = Waiting(cluster)
         self.holds = self._waiting.holds
         self.gangs = GangKeeper(cluster, self._waiting, self.names)
@@ -64,6 +76,7 @@ class Scheduler:
             self.pods,
         )
         self._last_step = math.inf
+        self.consultations = Consultations(cluster, self._waiting, self.pods.pending)
         self.storage = StorageChanges(cluster.storage, self._waiting)
         self._preemption = Preemption(cluster)
         self._attempts = Attempts(
@@ -75,6 +88,8 @@ class Scheduler:
         )
 
     def observe_node(self, name: str, node: Node | None) -> None:
+        if node and self._unlimited:
+            node = structs.replace(node, allocatable={**node.allocatable, **self._unlimited})
         old = self.cluster.nodes.by_name.get(name)
         if old == node:
             return
@@ -98,6 +113,10 @@ class Scheduler:
             self.cluster.budgets.replace(namespace, name, budget)
             self._waiting.lifted(Obstacle.PROTECTION)
 
+    def observe_load(self, name: str, report: Figure | None) -> None:
+        self.cluster.set_figure(self.cluster.readings.reports, name, report)
+        self._waiting.lifted(Obstacle.LOAD)
+
     def still_wants(self, plan: Evict) -> bool:
         return all(self.holds.nominated_node(pod.uid) == pod.node_name for pod in plan.nominees)
 
@@ -113,6 +132,7 @@ class Scheduler:
 
     def decide(self, now: float) -> Decision | None:
         """One decision, or one step of rebalancing. None if nothing is worth trying now."""
+        self.cluster.readings.now = now
         self.pods.end_backoffs(now)
         if self._preemption.next_retry <= now:
             self._preemption.expire_refusals(now)
@@ -157,14 +177,16 @@ class Scheduler:
             try:
                 if gang and is_minimum:
                     return self._decide_for_gang(gang, line, now)
-                return self._decide_for_pod(claim_of_pod(pod, gang), now)
+                return self._decide_for_pod(claim_of_pod(pod, gang), line, now)
             except Exception as error:
                 self.pods.back_off(pod.uid, now)
                 return Fault(pod, error)
         return None
 
-    def _decide_for_pod(self, claim: Claim, now: float) -> Decision:
-        outcome = self._attempts.make(claim, now)
+    def _decide_for_pod(self, claim: Claim, line: Line, now: float) -> Decision:
+        outcome = self._attempt(claim, line, now)
+        if isinstance(outcome, Consult):
+            return outcome
         if not isinstance(outcome, Setback):
             return self._bind(claim, outcome)
         self._nominate(claim, outcome.plan)
@@ -175,12 +197,14 @@ class Scheduler:
         if missing := not_ready(gang, members):
             self._drop_nominations(members)
             interest = Interest(missing.obstacles, (), 0)
-            outcome: list[Pod] | Setback = Setback(
+            outcome: list[Pod] | Setback | Consult = Setback(
                 missing, interest, None, False, len(members) // _MEMBERS_PER_WORK
             )
         else:
             claim = claim_of_gang(gang, members)
-            outcome = self._attempts.make(claim, now)
+            outcome = self._attempt(claim, line, now)
+        if isinstance(outcome, Consult):
+            return outcome
         if not isinstance(outcome, Setback):
             self._drop_nominations(members)
             return self._bind(claim, outcome)
@@ -197,6 +221,18 @@ class Scheduler:
             self._nominate(claim, outcome.plan)
         self.gangs.failed(gang, outcome.verdict, work, now)
         return self._wait(line, outcome)
+
+    def _attempt(self, claim: Claim, line: Line, now: float) -> list[Pod] | Setback | Consult:
+        if not self.cluster.opinions.extenders:
+            return self._attempts.make(claim, now)
+        if (to_ask := self.consultations.begin(claim)) is None:
+            outcome = self._attempts.make(claim, now)
+            has_failed = isinstance(outcome, Setback) and not outcome.plan
+            if not self.consultations.end(claim, has_failed=has_failed):
+                return outcome
+            to_ask = self.consultations.begin(claim) or []
+        self._waiting.queue.put_aside(line)
+        return Consult(to_ask)
 
     def _bind(self, claim: Claim, placed: list[Pod]) -> Decision:
         binds = [Bind(self.pods.pending[pod.uid], pod.node_name) for pod in placed]

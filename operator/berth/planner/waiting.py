@@ -15,21 +15,26 @@ from berth.planner.queue import Line, Queue, Rank, Urgency, rank, shape
 
 # Changes that cannot help a parked pod still date its message. kube-scheduler's period.
 REFRESH_SECONDS = 300.0
+# No watch tells when these go.
+_UNANNOUNCED = Obstacle.LOAD | Obstacle.OUTSIDE
+_RECHECK_SECONDS = 10.0
 
 
 class Waiting:
     def __init__(self, cluster: Cluster) -> None:
         self.holds = Holds(cluster, self._hold_changed)
+        self._opinions = cluster.opinions
         self.queue = Queue()
         self.backoff = Backoff()
         self._parking = Parking(cluster, self.holds)
         self._freed_nodes: set[str] = set()
-        self._next_refresh = -math.inf
+        self._next_refresh = self._next_recheck = -math.inf
 
     def add_alone(self, pod: Pod) -> Line:
         """Lines up a pod that is not placed together with others."""
-        # A nominee's attempt says nothing about other pods of its shape.
-        key = (shape(pod), pod.uid if self.holds.nominated_node(pod.uid) else "")
+        # A nominee's attempt says nothing about other pods of its shape, nor does an extender's.
+        is_apart = self.holds.nominated_node(pod.uid) or self._opinions.are_needed_for(pod)
+        key = (shape(pod), pod.uid if is_apart else "")
         return self.add(pod.uid, key, rank(pod, pod.priority, Urgency.USUAL))
 
     def add(self, uid: str, key: Hashable, rank: Rank) -> Line:
@@ -50,6 +55,7 @@ class Waiting:
             self.add_alone(placed)
 
     def remove(self, uid: str) -> None:
+        self._opinions.by_pod.pop(uid, None)
         line = self.queue.remove(uid)
         if line is not None and not line.uids:
             self._parking.discard(line)
@@ -90,6 +96,10 @@ class Waiting:
         if now >= self._next_refresh:
             self.wake_all()
             self._next_refresh = now + REFRESH_SECONDS
+        if now >= self._next_recheck:
+            for obstacle in _UNANNOUNCED:
+                self.lifted(obstacle)
+            self._next_recheck = now + _RECHECK_SECONDS
 
     def wake(self, lines: Iterable[Line]) -> None:
         for line in list(lines):
@@ -97,7 +107,12 @@ class Waiting:
             self.queue.wake(line)
 
     def next_due(self) -> float:
-        return min(self.backoff.next_due(), self._next_refresh)
+        rechecks = any(self._parking.stopped_by[obstacle] for obstacle in _UNANNOUNCED)
+        return min(
+            self.backoff.next_due(),
+            self._next_refresh,
+            self._next_recheck if rechecks else math.inf,
+        )
 
     def _hold_changed(self, pod: Pod, begins: bool) -> None:
         if begins:

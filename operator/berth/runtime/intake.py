@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import msgspec
 
+from berth.extensions.plugins import find_plugin
 from berth.kube import resources
 from berth.kube.api import Json
 from berth.model import wire
@@ -45,7 +46,7 @@ class Intake:
 
     def _on_policy(self, body: Json, exists: bool) -> None:
         name, uid = body["metadata"]["name"], body["metadata"]["uid"]
-        policy = read_policy(name, body.get("spec", {})) if exists else None
+        policy = read_policy(name, body.get("spec", {}), find_plugin) if exists else None
         if policy:
             self._policy_uids[name] = uid
             self._scheduler.observe_policy(name, policy)

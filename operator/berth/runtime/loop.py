@@ -5,10 +5,12 @@ import logging
 from contextlib import suppress
 
 from berth.errors import one_line
+from berth.kube.api import Api
 from berth.model.pod import Pod
 from berth.planner.decisions import (
     Bind,
     BindMembers,
+    Consult,
     Decision,
     Fault,
     Preempt,
@@ -18,6 +20,7 @@ from berth.planner.decisions import (
 )
 from berth.planner.scheduler import Scheduler
 from berth.runtime import clock
+from berth.runtime.consultant import Consultant
 from berth.runtime.executor import Executor
 from berth.runtime.metrics import Metrics
 
@@ -29,12 +32,18 @@ _SLICE_SECONDS = 0.02
 
 class Loop:
     def __init__(
-        self, scheduler: Scheduler, executor: Executor, metrics: Metrics, changed: asyncio.Event
+        self,
+        api: Api,
+        scheduler: Scheduler,
+        executor: Executor,
+        metrics: Metrics,
+        changed: asyncio.Event,
     ) -> None:
         self._scheduler = scheduler
         self._executor = executor
         self._metrics = metrics
         self._changed = changed
+        self.consultant = Consultant(api, scheduler, self._fail, changed.set)
 
     async def run(self) -> None:
         while True:
@@ -79,9 +88,18 @@ class Loop:
                 executor.evict(plan)
             case Rebalance():
                 executor.move(decision)
-            case Fault(None, error):
-                log.error("a cycle of rebalancing failed", exc_info=error)
-            case Fault(Pod() as pod, error):
-                start_attempt([pod], deciding_since)
-                log.error("cannot decide for %s", pod, exc_info=error)
-                executor.failed(pod, f"internal error: {one_line(error)}")
+            case Consult(pods):
+                for pod in pods:
+                    self.consultant.submit(pod)
+            case Fault():
+                self._report(decision, deciding_since)
+
+    def _report(self, fault: Fault, since: float) -> None:
+        pod, error = fault
+        log.error("cannot decide for %s", pod or "a cycle of rebalancing", exc_info=error)
+        if pod:
+            self._fail(pod, f"internal error: {one_line(error)}", since)
+
+    def _fail(self, pod: Pod, message: str, since: float) -> None:
+        self._metrics.start_attempt([pod], since)
+        self._executor.failed(pod, message)

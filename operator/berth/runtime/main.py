@@ -11,7 +11,7 @@ from berth.kube import preflight
 from berth.kube.api import Api, open_api
 from berth.kube.connection import own_namespace
 from berth.kube.lease import Lease
-from berth.kube.resources import POD_GROUPS, POLICIES
+from berth.kube.resources import NODE_LOADS, POD_GROUPS, POLICIES
 from berth.planner.scheduler import Scheduler
 from berth.runtime import rights
 from berth.runtime.dry_run import DryRun
@@ -41,7 +41,7 @@ async def run(settings: Settings) -> None:
             namespace = settings.lease_namespace or own_namespace()
             lease = Lease(api, namespace, settings.lease_name)
             needed += rights.to_lead(namespace, settings.lease_name)
-        await preflight.check(api, [POLICIES, POD_GROUPS], needed)
+        await preflight.check(api, [POLICIES, POD_GROUPS, NODE_LOADS], needed)
         await _Operator(settings, api, lease).run()
 
 
@@ -54,15 +54,18 @@ class _Operator:
         self._tasks = Supervisor(self._stop)
         self._standing_by = False
         changed = asyncio.Event()
-        self._scheduler = scheduler = Scheduler(settings.scheduler_names, Random(settings.seed))
+        self._scheduler = scheduler = Scheduler(
+            settings.scheduler_names, Random(settings.seed), settings.extenders
+        )
         self._metrics = Metrics(scheduler, api, lease)
         self._executor: Executor = (
             DryRun(scheduler, self._metrics)
             if settings.dry_run
             else Live(api, scheduler, self._metrics, changed.set)
         )
-        self._loop = Loop(scheduler, self._executor, self._metrics, changed)
-        self._mirrors = mirrors(api, scheduler, self._executor, changed.set)
+        self._loop = Loop(api, scheduler, self._executor, self._metrics, changed)
+        manifests = self._loop.consultant.node_manifests
+        self._mirrors = mirrors(api, scheduler, self._executor, manifests, changed.set)
         self._usage = UsagePoller(api, scheduler, changed.set)
         self._watched = Intake(scheduler, self._executor, changed.set).watched()
         self._caches = [(str(each.resource), each.synced) for each in self._mirrors]
@@ -93,6 +96,7 @@ class _Operator:
     async def _lead(self) -> None:
         tasks = self._tasks
         tasks.start("writing", self._executor.run())
+        tasks.start("the extenders", self._loop.consultant.run())
         for mirror in self._mirrors:
             tasks.start(f"the mirror of {mirror.resource}", mirror.run())
         started, stop_kopf = asyncio.Event(), asyncio.Event()
@@ -129,6 +133,7 @@ class _Operator:
     async def _fill_caches(self) -> None:
         for _, synced in self._caches:
             await synced.wait()
+        await self._usage.poll_if_due()
 
     def _unread(self) -> list[str]:
         # A standby is ready, or a rolling update would wait for it for ever.

@@ -17,6 +17,7 @@ from berth.model.membership import GroupRef
 from berth.model.node import read_node
 from berth.model.pod import Controller, read_pod
 from berth.model.selectors import Selector
+from berth.model.usage import read_report
 from berth.planner.scheduler import Scheduler
 from berth.runtime.executor import Executor
 
@@ -27,7 +28,11 @@ _PLACED = "spec.nodeName!="
 
 
 def mirrors(
-    api: Api, scheduler: Scheduler, executor: Executor, changed: Callable[[], None]
+    api: Api,
+    scheduler: Scheduler,
+    executor: Executor,
+    node_manifests: dict[str, bytes] | None,
+    changed: Callable[[], None],
 ) -> list[Mirror[Any]]:
     def on_pod(key: Key, pod: wire.Pod | None) -> None:
         placed = read_pod(pod) if pod else None
@@ -40,6 +45,10 @@ def mirrors(
         scheduler.observe_node(key.name, read_node(node) if node else None)
         changed()
 
+    def on_load(key: Key, load: wire.NodeLoad | None) -> None:
+        scheduler.observe_load(key.name, read_report(load.report) if load else None)
+        changed()
+
     def on_namespace(key: Key, namespace: wire.Object | None) -> None:
         scheduler.observe_namespace(key.name, namespace.metadata.labels if namespace else None)
         changed()
@@ -50,7 +59,8 @@ def mirrors(
 
     return [
         Mirror(api, resources.PODS, wire.Pod, on_pod, field_selector=_PLACED),
-        Mirror(api, resources.NODES, wire.Node, on_node),
+        Mirror(api, resources.NODES, wire.Node, on_node, manifests=node_manifests),
+        Mirror(api, resources.NODE_LOADS, wire.NodeLoad, on_load),
         Mirror(api, resources.NAMESPACES, wire.Object, on_namespace),
         Mirror(api, resources.BUDGETS, wire.Budget, on_budget),
         *(_foreign_groups(api, each, scheduler, changed) for each in resources.FOREIGN_GROUPS),

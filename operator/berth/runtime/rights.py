@@ -15,6 +15,7 @@ _WATCHED = (
     *resources.STORAGE,
     resources.BUDGETS,
     resources.POLICIES,
+    resources.NODE_LOADS,
     *_GROUPS,
 )
 

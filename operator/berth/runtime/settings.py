@@ -1,7 +1,9 @@
 """How the operator was asked to run."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+
+from berth.model.extender import Extender
 
 DEFAULT_NAME = "berth"
 
@@ -21,6 +23,7 @@ class Settings:
     port: int
     dry_run: bool
     seed: int | None
+    extenders: Sequence[Extender]
 
     @property
     def lease_name(self) -> str:

@@ -1,4 +1,4 @@
-"""Reads metrics.k8s.io for as long as a policy rebalances by usage. It cannot be watched."""
+"""Reads metrics.k8s.io for as long as a policy scores or rebalances by it. It has no watch."""
 
 import asyncio
 from collections.abc import Callable
@@ -18,6 +18,7 @@ from berth.runtime import clock
 # metrics-server's own period.
 _LONGEST_POLL_SECONDS = 15
 _TICK_SECONDS = 0.25
+_TIMEOUT_SECONDS = 10.0
 _WORKERS = 4
 _FIGURES_PER_STRETCH = 200
 
@@ -30,43 +31,48 @@ class UsagePoller:
     def __init__(self, api: Api, scheduler: Scheduler, changed: Callable[[], None]) -> None:
         self._api = api
         self._meter = scheduler.rebalancer.meter
-        self._readings = scheduler.rebalancer.readings
+        self._cluster = scheduler.cluster
+        self._readings = scheduler.cluster.readings
+        self._last = 0.0
         self._changed = changed
 
     async def run(self) -> None:
-        last = 0.0
         while True:
-            seconds = self._meter.poll_seconds()
-            if seconds and clock.now() >= last + min(seconds, _LONGEST_POLL_SECONDS):
-                last = clock.now()
-                await self._poll_nodes()
-                self._readings.now = clock.now()
-                await self._poll_pods()
-                self._changed()
+            await self.poll_if_due()
             await asyncio.sleep(_TICK_SECONDS)
 
+    async def poll_if_due(self) -> None:
+        seconds = self._meter.poll_seconds()
+        if seconds and clock.now() >= self._last + min(seconds, _LONGEST_POLL_SECONDS):
+            self._last = self._readings.now = clock.now()
+            await self._poll_nodes()
+            await self._poll_pods()
+            self._changed()
+
     async def _poll_nodes(self) -> None:
-        figures = {}
+        source, items, problem = self._readings.metrics, [], ""
         try:
-            listed = msgspec.json.decode(
-                await self._api.send("GET", NODE_METRICS.path()), type=_List
-            )
+            reply = await self._api.send("GET", NODE_METRICS.path(), timeout=_TIMEOUT_SECONDS)
+            items = msgspec.json.decode(reply, type=_List).items
         except (ApiError, msgspec.DecodeError) as error:
             is_absent = isinstance(error, ApiError) and error.status == HTTPStatus.NOT_FOUND
             cause = "it is not served; install metrics-server" if is_absent else error
-            self._readings.set_nodes({}, f"cannot read metrics.k8s.io: {cause}")
-            return
-        for index, item in enumerate(listed.items):
-            if (metrics := _decoded(item)) and (figure := read_figure(metrics)):
-                figures[metrics.metadata.name] = figure
+            problem = f"cannot read metrics.k8s.io: {cause}"
+        unseen = set(source.figures)
+        for index, item in enumerate(items):
+            if metrics := _decoded(item):
+                self._cluster.set_figure(source, metrics.metadata.name, read_figure(metrics))
+                unseen.discard(metrics.metadata.name)
             if not index % _FIGURES_PER_STRETCH:
                 await asyncio.sleep(0)
-        self._readings.set_nodes(figures, "")
+        for name in unseen:
+            self._cluster.set_figure(source, name, None)
+        self._readings.problem = problem
 
     async def _poll_pods(self) -> None:
         """One by one: a list would hold every pod of the cluster, and cannot be paged."""
         figures: dict[str, Figure] = {}
-        remaining = iter(self._meter.pods_to_measure())
+        remaining = iter([] if self._readings.problem else self._meter.pods_to_measure())
 
         async def work() -> None:
             for pod in remaining:

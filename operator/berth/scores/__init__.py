@@ -6,6 +6,7 @@ from berth.scores.allocation import allocation
 from berth.scores.balance import balance
 from berth.scores.contest import Contest, Points
 from berth.scores.image_locality import image_locality
+from berth.scores.measured_load import spare_bandwidth, spare_usage
 from berth.scores.node_affinity import preferred_nodes
 from berth.scores.pod_affinity import preferred_neighbours
 from berth.scores.taints import fewest_soft_taints
@@ -20,4 +21,6 @@ SCORES: dict[str, Callable[[Contest], Points]] = {
     "PodTopologySpread": spreading,
     "InterPodAffinity": preferred_neighbours,
     "ImageLocality": image_locality,
+    "NetworkLoad": spare_bandwidth,
+    "NodeUsage": spare_usage,
 }

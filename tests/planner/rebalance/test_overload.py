@@ -155,7 +155,7 @@ def test_lagging_figures_do_not_evict_twice_for_one_spike():
 @pytest.mark.parametrize(
     ("figures", "lacking", "blocked"),
     [
-        (BUSY | {"age": 181}, "2 node(s) are missing or older than 180 s: a, b", None),
+        (BUSY | {"age": 181}, "2 node(s) are missing or stale: a, b", None),
         ({k: v for k, v in BUSY.items() if k != "b"}, "1 node(s)", "fresh, settled figures"),
         ({"a": 9, "b": 1}, "", "3 pod(s) without a fresh usage figure"),
     ],

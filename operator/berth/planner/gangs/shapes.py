@@ -21,10 +21,14 @@ def shapes_of(claim: Claim, cluster: Cluster) -> list[Shape]:
     shapes: dict[Hashable, Shape] = {}
     for pod in claim.members:
         labels = cluster.namespace_labels(pod)
+        treatment = cluster.policies.treatment(pod.identity)
+        opinion = cluster.opinions.by_pod.get(pod.uid)
         seen_by = (
             frozenset(queries.matching(pod.identity, labels)),
             frozenset(term for term, _ in cluster.bars.about(pod.identity, labels)),
-            cluster.policies.treatment(pod.identity).pools,
+            (treatment.pools, treatment.max_link_utilization),
+            treatment.filters and (treatment.filters, pod.identity),
+            opinion and (opinion.asked, frozenset(opinion.refusals)),
             tuple(role.includes(pod) for role, _ in claim.need.roles),
         )
         own = (

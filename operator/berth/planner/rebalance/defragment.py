@@ -42,6 +42,8 @@ def claim_of(draft: Draft, uid: str) -> Claim | None:
         claim = claim_of_gang(gang, [pending[each] for each in line.in_order()])
     else:
         claim = claim_of_pod(pending[uid], gang)
+    if any(map(draft.cluster.opinions.can_refuse, claim.members)):
+        return None
     return None if waiting.holds.nominees(claim.members) or claim.need.is_met else claim
 
 

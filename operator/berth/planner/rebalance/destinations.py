@@ -13,6 +13,7 @@ from berth.model.rebalancing import Rebalancing, Thresholds
 from berth.planner.feasibility import NoFit, feasible_nodes
 from berth.planner.rebalance.move import is_stand_in, stand_in_uid, terminating
 from berth.planner.rebalance.overloads import Overloads
+from berth.planner.rebalance.pod_usage import usage_to_expect
 from berth.planner.rebalance.pressure import Pressure
 from berth.planner.rebalance.skew import Skew, SpreadRule
 from berth.planner.rebalance.survey import Survey
@@ -88,13 +89,13 @@ class Destinations:
         for thresholds, realm in self._targets():
             if thresholds.by_usage:
                 settling = node_matching.named(nodes, self._overloads.settling)
-                usable = usable & ~(realm & (settling | ~self._pressure.readings.fresh))
+                usable = usable & ~(realm & (settling | ~self._pressure.measured(thresholds)))
         return usable
 
     def _roomy(self, pod: Pod) -> Mask:
         cluster = self._cluster
         requests = dict(pod.demand.requests)
-        usage = self._pressure.readings.of_pod(pod) or requests
+        usage = usage_to_expect(pod, cluster)
         roomy = cluster.nodes.present
         for thresholds, realm in self._targets():
             for resource, percent in thresholds.target:
@@ -103,9 +104,7 @@ class Destinations:
                 for uid, used in self._usage_of_stand_ins.items() if thresholds.by_usage else ():
                     if planned := cluster.pods.get(uid):
                         load[cluster.rows.by_name[planned.node_name]] += used.get(resource, 0)
-                roomy = roomy & ~(
-                    realm & (100 * load > percent * cluster.nodes.allocatable[resource])
-                )
+                roomy = roomy & ~(realm & (100 * load > percent * self._pressure.size(resource)))
         if roomy.any():
             self._usage_of_stand_ins[stand_in_uid(pod.uid)] = usage
         return roomy

@@ -1,12 +1,12 @@
 """Says what usage must be measured, and which figures are lacking."""
 
+import math
 from collections import deque
 
 import numpy as np
 
 from berth.cluster import node_matching
 from berth.model.pod import Pod
-from berth.model.usage import STALE_SECONDS
 from berth.planner.rebalance.draft import Surroundings
 from berth.planner.rebalance.protection import Protection
 
@@ -22,9 +22,14 @@ class Meter:
         self._last_measured = ""
 
     def poll_seconds(self) -> float | None:
-        """How often figures are wanted, if they are at all."""
-        rules = self._cluster.policies.rebalancing.values()
-        return min((each.interval for each in rules if each.by_usage), default=None)
+        """How often metrics.k8s.io is wanted at least, if it is at all."""
+        policies = self._cluster.policies
+        wanted: list[float] = [
+            each.interval for each in policies.rebalancing.values() if each.by_usage
+        ]
+        scorings = (each.scoring for each in policies.by_name.values() if each.scoring)
+        wanted += [math.inf for each in scorings if "NodeUsage" in dict(each.weights)]
+        return min(wanted, default=None)
 
     def pods_to_measure(self) -> list[Pod]:
         """Those that could be moved off an overloaded node. If they are too many, in turns."""
@@ -44,14 +49,15 @@ class Meter:
 
     def lacking(self, policy: str) -> str | None:
         """Empty if each of the policy's nodes has a fresh figure. None before the first poll."""
-        pressure, readings = self._around.pressure, self._around.pressure.readings
-        if not readings.has_polled or readings.problem:
-            return readings.problem or None
-        rows = np.flatnonzero(pressure.governed(policy) & ~readings.fresh).tolist()
+        pressure, readings = self._around.pressure, self._cluster.readings
+        thresholds = self._cluster.policies.rebalancing[policy].overloaded
+        if not readings.has_polled or thresholds is None:
+            return None
+        rows = np.flatnonzero(pressure.governed(policy) & ~pressure.measured(thresholds)).tolist()
         names = sorted(self._cluster.rows.names[row] for row in rows)
         listed = ", ".join(names[:_MOST_NODES_NAMED]) + ", ..." * (len(names) > _MOST_NODES_NAMED)
-        stale = f"are missing or older than {STALE_SECONDS} s"
-        return f"the figures of {len(names)} node(s) {stale}: {listed}" if names else ""
+        told = f"the figures of {len(names)} node(s) are missing or stale: {listed}"
+        return "; ".join(filter(None, [told, readings.problem])) if names else ""
 
     def _overloaded(self) -> list[tuple[str, str]]:
         """Each node, with the policy that governs it."""

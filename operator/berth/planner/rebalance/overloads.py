@@ -1,13 +1,15 @@
 """Remembers which nodes have been overloaded for long enough, and whose figures still lag."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
 from berth.cluster.arrays import Mask
 from berth.cluster.state import Cluster
+from berth.model.quantity import CPU, MEMORY, RECEIVE
 from berth.model.rebalancing import Thresholds
+from berth.model.usage import Figure
 from berth.planner.rebalance.pressure import Pressure
 
 
@@ -40,7 +42,7 @@ class Overloads:
         return name in self._over_since
 
     def _settle(self, now: float, busy: Collection[str]) -> None:
-        cluster, figures = self._cluster, self._pressure.readings.of_nodes
+        cluster = self._cluster
         is_measured = any(rules.by_usage for rules in cluster.policies.rebalancing.values())
         for name, since in list(self.settling.items()):
             if name not in cluster.nodes.by_name or not is_measured:
@@ -48,12 +50,19 @@ class Overloads:
             elif since == math.inf:
                 if name not in busy and not any(map(cluster.is_leaving, cluster.pods_on(name))):
                     self.settling[name] = now
-            elif name in figures and figures[name].start >= since:
+            elif min((each.start for each in self._figures(name)), default=-math.inf) >= since:
                 del self.settling[name]
 
     def _time_of(self, name: str, thresholds: Thresholds, now: float) -> float:
         """One figure that is read again and again shows nothing sustained."""
-        return self._pressure.readings.of_nodes[name].end if thresholds.by_usage else now
+        if not thresholds.by_usage:
+            return now
+        return min(each.end for each in self._figures(name, [k for k, _ in thresholds.above]))
+
+    def _figures(
+        self, name: str, resources: Iterable[str] = (CPU, MEMORY, RECEIVE)
+    ) -> list[Figure]:
+        return [each for k in resources if (each := self._cluster.readings.figure(name, k))]
 
     def _names(self, nodes: Mask) -> list[str]:
         names = self._cluster.rows.names

@@ -9,15 +9,15 @@ from berth.cluster.node_matching import selected
 from berth.cluster.state import Cluster
 from berth.model.demand import Amounts
 from berth.model.pod import Pod
+from berth.model.quantity import DIRECTIONS
 from berth.model.rebalancing import Rebalancing, Thresholds
 from berth.model.selectors import EVERYTHING
-from berth.planner.rebalance.readings import Readings
 
 
 class Pressure:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self.readings = Readings(cluster.nodes)
+        self._readings = cluster.readings
 
     def governed(self, policy: str) -> Mask:
         """The nodes that it covers, and that no earlier policy with rebalancing on does."""
@@ -38,18 +38,30 @@ class Pressure:
             yield rules, self.governed(name)
 
     def load(self, thresholds: Thresholds, resource: str) -> Vector:
+        """NaN where it is not known, which is past no limit and within none."""
         return (
-            self.readings.used(resource)
+            self._readings.used(resource)
             if thresholds.by_usage
             else self._cluster.requested[resource]
         )
 
+    def size(self, resource: str) -> Vector:
+        return (
+            self._readings.links
+            if resource in DIRECTIONS
+            else self._cluster.nodes.allocatable[resource]
+        )
+
     def past(self, thresholds: Thresholds, percentages: Amounts) -> Mask:
-        sizes = self._cluster.nodes.allocatable
         past = np.zeros(len(self._cluster.rows), np.bool_)
         for resource, percent in percentages:
-            past |= 100 * self.load(thresholds, resource) > percent * sizes[resource]
+            past |= 100 * self.load(thresholds, resource) > percent * self.size(resource)
         return past
+
+    def measured(self, thresholds: Thresholds) -> Mask:
+        """The nodes that have a fresh figure for each resource."""
+        measured: Mask = np.all([self._readings.knows(name) for name, _ in thresholds.target], 0)
+        return measured
 
     def idle(self) -> Mask:
         cluster = self._cluster

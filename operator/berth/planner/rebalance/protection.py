@@ -38,6 +38,8 @@ class Protection:
             return "of another scheduler"
         if self._policy not in cluster.policies.treatment(pod.identity).rebalanced_by:
             return "not selected by this policy"
+        if cluster.opinions.can_refuse(pod):
+            return "whose node an extender must approve"
         if cluster.workloads.names_the_node(pod):
             return "whose template names their node"
         return "needed by their gang" if pod.group and not self._is_spare(pod) else ""

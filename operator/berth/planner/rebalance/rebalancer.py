@@ -39,7 +39,6 @@ class Rebalancer:
         self._cluster = around.cluster
         self._pods = pods
         self.flights = around.flights
-        self.readings = around.pressure.readings
         self.meter = Meter(around)
         self._schedules: dict[str, _Schedule] = {}
         self._to_resume: dict[str, RebalanceStatus] = {}
@@ -64,7 +63,6 @@ class Rebalancer:
 
     def review(self, now: float) -> None:
         around = self._around
-        self.readings.now = now
         while self._to_resume:
             policy, status = self._to_resume.popitem()
             records.resume(policy, status, self.flights, self._cluster, around.pending)
@@ -128,7 +126,10 @@ class Rebalancer:
         )
 
     def _due(self, policy: str) -> float:
-        waits = self._cluster.policies.rebalancing[policy].by_usage and not self.readings.has_polled
+        waits = (
+            self._cluster.policies.rebalancing[policy].by_usage
+            and not self._cluster.readings.has_polled
+        )
         return math.inf if waits else self._schedules[policy].due
 
     def _sample(self, now: float) -> None:
@@ -161,7 +162,7 @@ class Rebalancer:
         self._pods.doom(move.pod.uid for move in batch.moves)
         for move in batch.moves:
             self.flights.start(policy, move, now)
-            if self.meter.poll_seconds():
+            if any(each.by_usage for each in self._cluster.policies.rebalancing.values()):
                 around.overloads.settling |= dict.fromkeys((move.pod.node_name, move.to), math.inf)
         if claim:
             for pod in batch.nominees:

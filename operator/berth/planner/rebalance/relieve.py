@@ -11,6 +11,7 @@ from berth.model.rebalancing import Thresholds
 from berth.planner.queue import shape
 from berth.planner.rebalance.draft import Draft, by_harm
 from berth.planner.rebalance.move import Batch
+from berth.planner.rebalance.pod_usage import usage_of
 from berth.planner.rebalance.protection import COOLING_DOWN, UNREADY
 from berth.planner.rebalance.task import Task
 
@@ -26,11 +27,10 @@ def relieve(draft: Draft) -> Iterator[Task]:
         return
     pressure, row_of = draft.around.pressure, cluster.rows.by_name
     shares = [
-        pressure.load(thresholds, resource) / cluster.nodes.allocatable[resource].clip(1)
-        - limit / 100
+        pressure.load(thresholds, resource) / pressure.size(resource).clip(1) - limit / 100
         for resource, limit in thresholds.above
     ]
-    fullness, governed = np.max(shares, axis=0).tolist(), draft.governed.tolist()
+    fullness, governed = np.nan_to_num(np.fmax.reduce(shares)).tolist(), draft.governed.tolist()
     names = [n for n in draft.around.overloads.draining if n in row_of and governed[row_of[n]]]
     names.sort(key=lambda name: (-fullness[row_of[name]], name))
     for name in names:
@@ -62,10 +62,14 @@ def _relieve(draft: Draft, thresholds: Thresholds, name: str) -> None:
 class _Node:
     def __init__(self, draft: Draft, thresholds: Thresholds, name: str) -> None:
         cluster, self._draft = draft.cluster, draft
-        self._by_usage = thresholds.by_usage
+        self._by_usage = by_usage = thresholds.by_usage
         self._pods = cluster.pods_on(name)
+        self._loads = {
+            pod.uid: usage_of(pod, cluster) if by_usage else dict(pod.demand.requests)
+            for pod in self._pods
+        }
         row = cluster.rows.by_name[name]
-        self._sizes = {k: float(cluster.nodes.allocatable[k][row]) for k, _ in thresholds.target}
+        self._sizes = {k: float(draft.around.pressure.size(k)[row]) for k, _ in thresholds.target}
         excess = {
             k: float(draft.around.pressure.load(thresholds, k)[row])
             - self._sizes[k] * percent / 100
@@ -103,7 +107,7 @@ class _Node:
         draft, candidates = self._draft, []
         for pod in self._pods:
             cause = draft.protection.any_cause(pod)
-            if not cause and self._by_usage and not draft.around.pressure.readings.of_pod(pod):
+            if not cause and self._by_usage and self._load(pod).keys().isdisjoint(self.excess):
                 cause = "without a fresh usage figure"
             if not cause and not self._helps(pod, self.excess):
                 cause = "that take none of it"
@@ -120,12 +124,11 @@ class _Node:
         """Of those that do as much, one of a workload not taken yet, and then the smallest."""
         load = self._load(pod)
         covered = sum(min(load.get(k, 0) / amount, 1) for k, amount in excess.items())
-        size = sum(load.get(k, 0) / max(amount, 1) for k, amount in self._sizes.items())
+        size = sum(load.get(k, 0) / amount for k, amount in self._sizes.items() if amount > 0)
         return by_harm(pod), -covered, taken[pod.owner_uid], size
 
     def _load(self, pod: Pod) -> Mapping[str, int]:
-        measured = self._draft.around.pressure.readings.of_pod(pod) if self._by_usage else None
-        return measured or dict(pod.demand.requests)
+        return self._loads[pod.uid]
 
     def _helps(self, pod: Pod, excess: Mapping[str, float]) -> bool:
         return any(map(self._load(pod).get, excess))

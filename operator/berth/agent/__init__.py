@@ -1,0 +1,1 @@
+"""`berth agent`: measures the node that it runs on, and keeps its NodeLoad."""

@@ -1,0 +1,66 @@
+"""`berth agent`."""
+
+from pathlib import Path
+
+import click
+
+from berth.cli.common import kubeconfig_option, set_up_logging
+
+
+def _bytes_per_second(_: click.Context, __: click.Parameter, bits: str | None) -> int:
+    from berth.model.quantity import thousandths
+
+    try:
+        speed = thousandths(bits) // 8000 if bits else 0
+    except ValueError:
+        speed = 0
+    if bits and speed <= 0:
+        raise click.BadParameter(f"{bits!r} must be a number of bits a second, such as 10G")
+    return speed
+
+
+@click.command(epilog="Example: berth agent --node-name node-1 --link-speed 10G")
+@kubeconfig_option
+@click.option(
+    "--node-name",
+    envvar="NODE_NAME",
+    required=True,
+    show_envvar=True,
+    metavar="NAME",
+    help="The node that this runs on.",
+)
+@click.option(
+    "--interface",
+    "interfaces",
+    metavar="NAME",
+    multiple=True,
+    help="An uplink. Repeat it for several. If absent: the devices under the default route.",
+)
+@click.option(
+    "--link-speed",
+    metavar="BITS",
+    callback=_bytes_per_second,
+    help="The uplinks' speed together, where the kernel does not know it or a cloud caps it.",
+)
+@click.option(
+    "--ovsdb",
+    metavar="SOCKET",
+    type=click.Path(path_type=Path),
+    help="Read Open vSwitch's database here, which also gives the traffic of each pod.",
+)
+def agent(
+    *,
+    kubeconfig: str | None,
+    node_name: str,
+    interfaces: tuple[str, ...],
+    link_speed: int,
+    ovsdb: Path | None,
+) -> None:
+    """Measure this node, and keep its NodeLoad up to date."""
+    import asyncio
+
+    from berth.agent import main
+    from berth.agent.sampler import Sampler
+
+    set_up_logging()
+    asyncio.run(main.run(kubeconfig, node_name, Sampler(interfaces, ovsdb, link_speed)))

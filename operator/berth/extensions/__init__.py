@@ -1,0 +1,1 @@
+"""Rules that are not Berth's own: plugins from entry points, and HTTP extenders."""

@@ -1,0 +1,88 @@
+"""Asks the extenders about pods, beside the loop, so that a slow one holds up only its own."""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+import aiohttp
+
+from berth.cluster.opinions import Opinion
+from berth.extensions.extender_client import ExtenderClient, ExtenderError
+from berth.kube.api import Api, ApiError
+from berth.kube.resources import PODS
+from berth.model.pod import Pod
+from berth.planner.scheduler import Scheduler
+from berth.runtime import clock
+
+log = logging.getLogger(__name__)
+
+# For each set of extenders that pods need.
+_PODS_AT_ONCE = 8
+
+
+class Consultant:
+    def __init__(
+        self,
+        api: Api,
+        scheduler: Scheduler,
+        failed: Callable[[Pod, str, float], None],
+        wake: Callable[[], None],
+    ) -> None:
+        self._api = api
+        self._scheduler = scheduler
+        self._failed = failed
+        self._wake = wake
+        extenders = scheduler.cluster.opinions.extenders
+        self.node_manifests: dict[str, bytes] | None = None
+        manifests: dict[str, bytes] = {}
+        if not all(each.node_cache_capable for each in extenders):
+            self.node_manifests = manifests
+        self._clients = [ExtenderClient(each, manifests) for each in extenders]
+        self._turns: dict[tuple[ExtenderClient, ...], asyncio.Semaphore] = {}
+        self._tasks = asyncio.TaskGroup()
+
+    def submit(self, pod: Pod) -> None:
+        self._tasks.create_task(self._consult(pod))
+
+    async def run(self) -> None:
+        async with (
+            aiohttp.ClientSession(connector=aiohttp.TCPConnector(limit=0)) as self._session,
+            self._tasks,
+        ):
+            await asyncio.Event().wait()
+
+    async def _consult(self, pod: Pod) -> None:
+        clients = tuple(each for each in self._clients if each.extender.is_about(pod))
+        async with self._turns.setdefault(clients, asyncio.Semaphore(_PODS_AT_ONCE)):
+            opinion, began = None, clock.now()
+            try:
+                opinion = await self._opinion(pod, clients)
+            except (ExtenderError, ApiError) as error:
+                self._scheduler.pods.back_off(pod.uid, clock.now())
+                self._failed(pod, str(error), began)
+        self._scheduler.consultations.answered(pod.uid, opinion)
+        self._wake()
+
+    async def _opinion(self, pod: Pod, clients: Sequence[ExtenderClient]) -> Opinion:
+        asked, scored = self._scheduler.consultations.question(pod.uid)
+        # Only the fields that scheduling reads are kept, and an extender may read any.
+        manifest = await self._api.send("GET", PODS.path(pod.namespace, pod.name)) if asked else b""
+        refusals: dict[str, str] = {}
+        points: Counter[str] = Counter()
+        for client in clients:
+            if client.extender.filter_verb and (left := [n for n in asked if n not in refusals]):
+                try:
+                    refusals |= await client.refusals(self._session, manifest, left)
+                except ExtenderError as error:
+                    if not client.extender.ignorable:
+                        raise
+                    log.warning("%s: passing over %s", pod, error)
+        contenders = [name for name in scored if name not in refusals]
+        for client in clients:
+            if client.extender.prioritize_verb and len(contenders) > 1:
+                try:
+                    points.update(await client.points(self._session, manifest, contenders))
+                except ExtenderError as error:
+                    log.warning("%s: scoring without %s", pod, error)  # as kube-scheduler does
+        return Opinion(frozenset(asked), refusals, points)

@@ -1,0 +1,57 @@
+"""After Weng et al., "Beware of Fragmentation" (USENIX ATC 2023), for whole devices."""
+
+import heapq
+
+import numpy as np
+
+from berth.cluster.arrays import Vector
+from berth.model.demand import Amounts
+from berth.model.quantity import PODS, is_extended
+from berth.scores.contest import MAX_POINTS, Contest, Points
+
+_MOST_SHAPES = 24
+
+
+def least_fragmented(contest: Contest) -> Points:
+    """Prefers the node where the pod least reduces the devices that usual pods could use."""
+    loss = np.zeros(len(contest.rows))
+    for device, weight in contest.scoring.resources:
+        if is_extended(device):
+            loss += weight * _loss(contest, device)
+    lowest, highest = loss.min(), loss.max()
+    if lowest == highest:
+        return 0.0
+    points: Vector = np.floor(MAX_POINTS * (highest - loss) / (highest - lowest))
+    return points
+
+
+def _loss(contest: Contest, device: str) -> Vector:
+    pod, cluster, rows, _ = contest
+    usual = _usual(contest, device)
+    has_any = np.flatnonzero(cluster.free(device)[rows] > 0)
+    loss = np.zeros(len(rows))
+    if not usual or not len(has_any):
+        return loss
+    names = sorted({name for shape, _ in usual for name, _ in shape} - {PODS})
+    asks = np.array([[dict(shape).get(name, 0) for shape, _ in usual] for name in names], float)
+    free = np.array([cluster.free(name)[rows[has_any]] for name in names])
+    taken = np.array([[float(pod.demand.of(name))] for name in names])
+    worth = np.array([count for _, count in usual]) * asks[names.index(device)]
+    loss[has_any] = worth @ (_copies(free, asks) - _copies(free - taken, asks))
+    return loss
+
+
+def _copies(free: Vector, asks: Vector) -> Vector:
+    """How many pods of each shape fit on each node. Both are by resource first."""
+    with np.errstate(divide="ignore", invalid="ignore"):
+        copies: Vector = np.floor(np.fmin.reduce(free.clip(0)[:, None, :] / asks[:, :, None]))
+    return copies
+
+
+def _usual(contest: Contest, device: str) -> list[tuple[Amounts, int]]:
+    """The shapes that together ask for the most of the device."""
+    counts = contest.cluster.shapes.counts
+    asking = ((count * dict(shape).get(device, 0), shape) for shape, count in counts.items())
+    return [
+        (shape, counts[shape]) for total, shape in heapq.nlargest(_MOST_SHAPES, asking) if total
+    ]
