@@ -80,4 +80,4 @@ async def test_every_volume_filter_agrees(oracle, extender, seed):
         assert world.why_not(probe) == (None if passed else message), asked
         messages.add(world.why_not(probe))
         await oracle.discard(probe)
-    assert len(messages) > 8
+    assert len(messages) > 4

@@ -6,8 +6,12 @@ import click
 
 from berth.cli.agent import agent
 from berth.cli.crds import crds
+from berth.cli.explain import explain
 from berth.cli.local import demo, sandbox
 from berth.cli.run import run
+from berth.cli.simulate import simulate
+from berth.cli.snapshot import snapshot
+from berth.cli.validate import validate
 from berth.errors import UserError
 
 
@@ -21,7 +25,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[agent, crds, demo, run, sandbox],
+    commands=[agent, crds, demo, explain, run, sandbox, simulate, snapshot, validate],
     context_settings={"help_option_names": ["-h", "--help"], "show_default": True},
 )
 @click.version_option(package_name="berth-scheduler")

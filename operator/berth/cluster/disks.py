@@ -18,13 +18,13 @@ class Disks:
         self.used: dict[Disk, Counter[str]] = {}
         """How many pods use the disk, by node."""
         self._reasons: Counter[tuple[Disk, str]] = Counter()
-        self._drivers: dict[str, Mapping[str, int]] = {}
+        self.limits_of: dict[str, Mapping[str, int]] = {}
 
     def set_limits(self, node_name: str, limits: Mapping[str, int]) -> None:
-        for driver in {*self._drivers.pop(node_name, {}), *limits}:
+        for driver in {*self.limits_of.pop(node_name, {}), *limits}:
             self.limits.set(driver, node_name, limits.get(driver))
         if limits:
-            self._drivers[node_name] = limits
+            self.limits_of[node_name] = limits
 
     def count_use(self, disk: Disk, node_name: str, pods: int) -> None:
         add_to(self.used, disk, node_name, pods)

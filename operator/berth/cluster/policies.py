@@ -58,13 +58,17 @@ class Policies:
             return _BY_DEFAULT
         return self._treatments.get(pod, lambda: self._combine(pod))
 
-    def _combine(self, pod: Identity) -> Treatment:
+    def selecting(self, pod: Identity) -> list[Policy]:
+        """The first policy first."""
         namespace_labels = self._namespaces.get(pod.namespace, {})
-        selecting = [
+        return [
             policy
             for policy in self.by_name.values()
             if policy.pods.matches(pod.labels) and policy.namespaces.matches(namespace_labels)
         ]
+
+    def _combine(self, pod: Identity) -> Treatment:
+        selecting = self.selecting(pod)
         limits = [each.max_link_utilization for each in selecting]
         return Treatment(
             max_link_utilization=min((each for each in limits if each is not None), default=None),

@@ -113,8 +113,8 @@ class Api:
 
 
 @asynccontextmanager
-async def open_api(kubeconfig: str | None) -> AsyncIterator[Api]:
-    async with connect(kubeconfig) as connection:
+async def open_api(kubeconfig: str | None, context: str | None = None) -> AsyncIterator[Api]:
+    async with connect(kubeconfig, context) as connection:
         api = Api(connection)
         try:
             yield api

@@ -34,6 +34,12 @@ class Connection:
         self._client = RESTClientObject(settings, maxsize=0)
         self.server = str(settings.host)
 
+    @property
+    def namespace(self) -> str:
+        """What kubectl would use without -n."""
+        context = (self._loader.current_context or {})["context"] if self._loader else None
+        return str(context.get("namespace") or "default") if context else own_namespace()
+
     def new_session(self) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(
             connector=self._client.pool_manager.connector,
@@ -75,13 +81,13 @@ class Connection:
 
 
 @asynccontextmanager
-async def connect(kubeconfig: str | None) -> AsyncIterator[Connection]:
+async def connect(kubeconfig: str | None, context: str | None = None) -> AsyncIterator[Connection]:
     """Uses the given file, else $KUBECONFIG, else the pod's account, else ~/.kube/config."""
     paths = kubeconfig or os.environ.get("KUBECONFIG")
-    if not paths and "KUBERNETES_SERVICE_HOST" in os.environ:
+    if not paths and not context and "KUBERNETES_SERVICE_HOST" in os.environ:
         connection = _from_service_account()
     else:
-        connection = await _from_kubeconfig(paths or "~/.kube/config")
+        connection = await _from_kubeconfig(paths or "~/.kube/config", context)
     try:
         yield connection
     finally:
@@ -104,7 +110,7 @@ def _from_service_account() -> Connection:
     return Connection(settings, None)
 
 
-async def _from_kubeconfig(paths: str) -> Connection:
+async def _from_kubeconfig(paths: str, context: str | None) -> Connection:
     named = [Path(path).expanduser() for path in paths.split(os.pathsep) if path]
     if not (existing := [path for path in named if path.exists()]):
         raise UserError(
@@ -113,7 +119,7 @@ async def _from_kubeconfig(paths: str) -> Connection:
         )
     settings = Configuration(host="")
     try:
-        return Connection(settings, await load(existing, settings))
+        return Connection(settings, await load(existing, settings, context))
     except Exception as error:  # the loader raises whatever a malformed file runs it into
         raise UserError(
             f"cannot use the kubeconfig {paths}: {one_line(error)}; "

@@ -14,10 +14,12 @@ from kubernetes_asyncio.config.kube_config import ConfigNode, KubeConfigLoader
 _SECTIONS = ("clusters", "contexts", "users")
 
 
-async def load(paths: Sequence[Path], settings: Configuration) -> KubeConfigLoader:
+async def load(
+    paths: Sequence[Path], settings: Configuration, context: str | None
+) -> KubeConfigLoader:
     """Fills in the settings, and returns what can refresh their credentials."""
     merged = _merge(paths)
-    loader = KubeConfigLoader(merged, config_base_path=None)
+    loader = KubeConfigLoader(merged, active_context=context, config_base_path=None)
     user = _current_user(merged, loader)
     if user.get("as"):
         raise ValueError("its user impersonates another (`as`), which Berth cannot do")

@@ -39,10 +39,11 @@ EVENTS = Resource("events.k8s.io", "v1", "events", "Event")
 LEASES = Resource("coordination.k8s.io", "v1", "leases", "Lease")
 CLAIMS = Resource("", "v1", "persistentvolumeclaims", "PersistentVolumeClaim")
 VOLUMES = Resource("", "v1", "persistentvolumes", "PersistentVolume")
+STORAGE_CLASSES = Resource("storage.k8s.io", "v1", "storageclasses", "StorageClass")
 STORAGE = (
     CLAIMS,
     VOLUMES,
-    Resource("storage.k8s.io", "v1", "storageclasses", "StorageClass"),
+    STORAGE_CLASSES,
     Resource("storage.k8s.io", "v1", "csinodes", "CSINode"),
     Resource("storage.k8s.io", "v1", "csidrivers", "CSIDriver"),
     Resource("storage.k8s.io", "v1", "csistoragecapacities", "CSIStorageCapacity"),

@@ -5,6 +5,9 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, Field
 
 from berth.model.resource import (
+    AS_A_SET,
+    DISTINCT,
+    KEYED_BY_NAME,
     Conditions,
     LabelKey,
     LabelSelector,
@@ -20,9 +23,7 @@ _LARGEST = 2**31 - 1
 
 Count = Annotated[int, Field(ge=1, le=_LARGEST)]
 Seconds = Annotated[int, Field(ge=0, le=_LARGEST)]
-LabelKeys = Annotated[
-    list[LabelKey], Field(max_length=8, json_schema_extra={"x-kubernetes-list-type": "set"})
-]
+LabelKeys = Annotated[list[LabelKey], Field(max_length=8, json_schema_extra=AS_A_SET), DISTINCT]
 Phase = Literal["Pending", "Scheduled", "Running", "Succeeded", "Failed"]
 
 
@@ -52,14 +53,7 @@ class GroupSpec(Model):
     ] = {}
     """Room that must exist before the gang starts, even if its pods do not yet ask for it."""
     roles: Annotated[
-        list[RoleSpec],
-        Field(
-            max_length=16,
-            json_schema_extra={
-                "x-kubernetes-list-type": "map",
-                "x-kubernetes-list-map-keys": ["name"],
-            },
-        ),
+        list[RoleSpec], Field(max_length=16, json_schema_extra=KEYED_BY_NAME), DISTINCT
     ] = []
     """Further minimums, which must hold together with minMember."""
     topology: TopologySpec = TopologySpec()

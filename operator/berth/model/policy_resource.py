@@ -1,19 +1,23 @@
 """The SchedulingPolicy resource. Its docstrings are what `kubectl explain` prints."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AfterValidator, ConfigDict, Field, model_validator
 
 from berth.model.quantity import CPU, MEMORY, is_extended
 from berth.model.rebalance_resource import RebalanceSpec, RebalanceStatus
-from berth.model.resource import Conditions, LabelSelector, Model, cel, check_resource_names
+from berth.model.resource import (
+    DISTINCT,
+    KEYED_BY_NAME,
+    Conditions,
+    LabelSelector,
+    Model,
+    cel,
+    check_resource_names,
+)
 
 _EMPTY_POOL = "must not be empty; leave it out to allow every node"
 _NO_DEVICE = "LeastFragmented needs an extended resource, such as nvidia.com/gpu, in resources"
-_KEYED_BY_NAME: dict[str, Any] = {
-    "x-kubernetes-list-type": "map",
-    "x-kubernetes-list-map-keys": ["name"],
-}
 
 
 def _check_not_empty(selector: LabelSelector) -> LabelSelector:
@@ -144,7 +148,7 @@ class PolicySpec(Model):
     network: NetworkSpec = NetworkSpec()
     """Keeps the selected pods off busy links."""
     plugins: Annotated[
-        list[PluginSpec], Field(max_length=16, json_schema_extra=_KEYED_BY_NAME)
+        list[PluginSpec], Field(max_length=16, json_schema_extra=KEYED_BY_NAME), DISTINCT
     ] = []
     """A pod obeys the filters of every policy that selects it, and the scores of the first."""
     scoring: ScoringSpec = ScoringSpec()

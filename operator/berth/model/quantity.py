@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from fractions import Fraction
 from functools import lru_cache
 
@@ -59,3 +60,7 @@ def spelt(resource: str, amount: int) -> str:
             if not amount % _SUFFIXES[suffix]:
                 return f"{amount // _SUFFIXES[suffix]}{suffix}"
     return str(amount)
+
+
+def listed(amounts: Iterable[tuple[str, int]]) -> str:
+    return " and ".join(f"{spelt(resource, amount)} {resource}" for resource, amount in amounts)

@@ -2,10 +2,17 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, ConfigDict, Field, model_validator
+from pydantic import AfterValidator, ConfigDict, Field, ValidationInfo, model_validator
 
 from berth.model.quantity import CPU, MEMORY
-from berth.model.resource import Model, Timestamp, cel_rules, check_resource_names
+from berth.model.resource import (
+    AS_A_SET,
+    DISTINCT,
+    Model,
+    Timestamp,
+    cel_rules,
+    check_resource_names,
+)
 
 MOST_MOVES = 100
 MOST_BLOCKED = 32
@@ -19,11 +26,10 @@ _LARGEST = 2**31 - 1
 _TARGET_ABOVE = "target must not be higher than above"
 _NOT_MEASURED = "with source Usage, only cpu, memory and network are measured"
 _NOT_REQUESTED = "network is measured, so it needs source Usage"
-_AS_A_SET = {"x-kubernetes-list-type": "set"}
 
 
-def _check_names(percentages: dict[str, int]) -> dict[str, int]:
-    check_resource_names({k: v for k, v in percentages.items() if k != NETWORK})
+def _check_names(percentages: dict[str, int], info: ValidationInfo) -> dict[str, int]:
+    check_resource_names({k: v for k, v in percentages.items() if k != NETWORK}, info)
     return percentages
 
 
@@ -112,7 +118,7 @@ class RebalanceSpec(Model):
     """How long after a move the same workload is left alone. 600 if absent."""
     overloaded: OverloadedSpec | None = None
     """Moves pods off nodes that are too full."""
-    repair: Annotated[list[Repair], Field(max_length=4, json_schema_extra=_AS_A_SET)] = []
+    repair: Annotated[list[Repair], Field(max_length=4, json_schema_extra=AS_A_SET), DISTINCT] = []
     """Moves pods for which these hard rules no longer hold."""
     consolidate: ConsolidateSpec | None = None
     """Empties nearly idle nodes, if all their pods fit elsewhere."""
@@ -121,7 +127,9 @@ class RebalanceSpec(Model):
     limits: LimitsSpec = LimitsSpec()
     """How much may move at once."""
     also_move: Annotated[
-        list[Literal["LocalStorage", "JobPods"]], Field(max_length=2, json_schema_extra=_AS_A_SET)
+        list[Literal["LocalStorage", "JobPods"]],
+        Field(max_length=2, json_schema_extra=AS_A_SET),
+        DISTINCT,
     ] = []
     """Lifts the protection of pods with an emptyDir or hostPath volume, or of Job pods."""
 

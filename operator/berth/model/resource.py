@@ -12,6 +12,7 @@ from pydantic import (
     ConfigDict,
     Field,
     ValidationError,
+    ValidationInfo,
     WithJsonSchema,
     model_validator,
 )
@@ -25,7 +26,10 @@ T = TypeVar("T")
 
 GROUP = "scheduling.berth.dev"
 VERSION = "v1alpha1"
+AS_THE_API_SERVER = "as the API server"
+"""A validation context that leaves out the checks which have no CEL rule."""
 
+_LONGEST_QUANTITY = 64
 _NOT_A_LABEL_KEY = "keys must be label keys, such as app or example.com/tier"
 _VALUES_BY_OPERATOR = "In and NotIn need values; Exists and DoesNotExist take none"
 
@@ -60,14 +64,30 @@ def is_resource_name(name: str) -> bool:
     return known or bool("/" in name and re.fullmatch(LABEL_KEY_PATTERN, name))
 
 
-def check_resource_names(resources: dict[str, T]) -> dict[str, T]:
-    for name in resources:
+def check_resource_names(resources: dict[str, T], info: ValidationInfo) -> dict[str, T]:
+    for name in resources if info.context != AS_THE_API_SERVER else ():
         if not is_resource_name(name):
             raise ValueError(
                 f"{name!r} is not a resource name; use cpu, memory, ephemeral-storage, pods, "
                 "hugepages-SIZE or a name with a domain, such as nvidia.com/gpu"
             )
     return resources
+
+
+def _check_distinct(items: list[T]) -> list[T]:
+    keys = [getattr(each, "name", each) for each in items]
+    for key in keys:
+        if keys.count(key) > 1:
+            raise ValueError(f"lists {key} twice")
+    return items
+
+
+DISTINCT = AfterValidator(_check_distinct)
+AS_A_SET: dict[str, Any] = {"x-kubernetes-list-type": "set"}
+KEYED_BY_NAME: dict[str, Any] = {
+    "x-kubernetes-list-type": "map",
+    "x-kubernetes-list-map-keys": ["name"],
+}
 
 
 def problems_in(invalid: ValidationError, under: str = "spec") -> str:
@@ -79,8 +99,10 @@ def problems_in(invalid: ValidationError, under: str = "spec") -> str:
 
 
 def _check_quantity(quantity: int | str) -> int | str:
-    if thousandths(str(quantity)) < 0:
+    if thousandths(str(quantity)) < 0 or not re.fullmatch(QUANTITY_PATTERN, str(quantity)):
         raise ValueError("must not be negative")
+    if len(str(quantity)) > _LONGEST_QUANTITY:
+        raise ValueError(f"must be at most {_LONGEST_QUANTITY} characters")
     return quantity
 
 
@@ -91,7 +113,7 @@ Quantity = Annotated[
         {
             "x-kubernetes-int-or-string": True,
             "pattern": QUANTITY_PATTERN,
-            "maxLength": 64,
+            "maxLength": _LONGEST_QUANTITY,
             "minimum": 0,
         }
     ),

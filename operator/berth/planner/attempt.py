@@ -8,7 +8,8 @@ from berth.filters.rejection import Obstacle
 from berth.model.pod import Pod
 from berth.planner.claim import Claim
 from berth.planner.decisions import Evict
-from berth.planner.feasibility import NoFit, feasible_nodes, fits_on
+from berth.planner.explain.misses import Misses
+from berth.planner.feasibility import NoFit, feasible_nodes, fits_on, refusal
 from berth.planner.gangs.arranger import Arranger
 from berth.planner.gangs.search import find_layout
 from berth.planner.gangs.verdicts import shortfall
@@ -79,7 +80,7 @@ class Attempts:
         (pod,) = claim.members
         feasible = feasible_nodes(pod, self._cluster)
         if isinstance(feasible, NoFit):
-            return feasible
+            return _with_nearest_miss(feasible, pod, self._cluster)
         return [pod.on(self._placer.best(pod, feasible, scoring))]
 
     def _noting_reservation(self, verdict: NoFit, pod: Pod) -> NoFit:
@@ -118,3 +119,10 @@ class Attempts:
 def _needs_arranging(claim: Claim) -> bool:
     group = claim.gang.group if claim.gang else None
     return claim.is_minimum or bool(group and (group.required or group.preferred))
+
+
+def _with_nearest_miss(verdict: NoFit, pod: Pod, cluster: Cluster) -> NoFit:
+    if refusal(pod, cluster):
+        return verdict
+    (miss,) = Misses(pod, cluster).nearest(1)
+    return verdict.adding(f"The nearest, {miss.node}, {miss.lack}.")

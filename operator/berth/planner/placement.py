@@ -1,10 +1,11 @@
 """Chooses among the nodes that fit a pod: sample, score, break the tie."""
 
+from collections.abc import Iterator
 from random import Random
 
 import numpy as np
 
-from berth.cluster.arrays import Mask, Vector
+from berth.cluster.arrays import Mask
 from berth.cluster.state import Cluster
 from berth.model.pod import Pod
 from berth.model.policy import Scoring
@@ -12,7 +13,7 @@ from berth.model.quantity import PODS
 from berth.planner.rebalance.pressure import Pressure
 from berth.planner.sampling import Sampler
 from berth.scores import SCORES
-from berth.scores.contest import MAX_POINTS, Contest
+from berth.scores.contest import MAX_POINTS, Contest, Points
 
 
 class Placer:
@@ -28,7 +29,9 @@ class Placer:
             feasible = self._pressure.calmer(pod, feasible)
         rows = self._sampler.contenders(cluster.nodes, feasible, scoring.percentage)
         if len(rows) > 1:
-            points = total_points(Contest(pod, cluster, rows, scoring))
+            points = np.zeros(len(rows))
+            for _, part in weighted_points(Contest(pod, cluster, rows, scoring)):
+                points += part
             rows = rows[points == points.max()]
         return cluster.rows.names[int(rows[self._random.randrange(len(rows))])]
 
@@ -40,14 +43,13 @@ def tightest(pod: Pod, feasible: Mask, cluster: Cluster) -> str:
     return cluster.rows.names[int(rows[np.where(feasible, unused, np.inf)[rows].argmin()])]
 
 
-def total_points(contest: Contest) -> Vector:
-    total = np.zeros(len(contest.rows))
+def weighted_points(contest: Contest) -> Iterator[tuple[str, Points]]:
+    """By rule."""
     for name, weight in contest.scoring.weights:
-        total += weight * SCORES[name](contest)
+        yield name, weight * SCORES[name](contest)
     for plugin in contest.scoring.plugins:
         points = plugin.score(contest) if plugin.score else 0.0
-        total += plugin.weight * np.nan_to_num(np.clip(points, 0, MAX_POINTS))
+        yield plugin.name, plugin.weight * np.nan_to_num(np.clip(points, 0, MAX_POINTS))
     if opinion := contest.cluster.opinions.by_pod.get(contest.pod.uid):
         names = contest.cluster.rows.names
-        total += [opinion.points.get(names[row], 0) for row in contest.rows.tolist()]
-    return total
+        yield "extenders", np.array([opinion.points.get(names[row], 0.0) for row in contest.rows])

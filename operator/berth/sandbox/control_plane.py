@@ -43,8 +43,8 @@ class Sandbox:
         self._ports = free_ports(3)
         self.server = f"https://{LOOPBACK}:{self._ports[0]}"
         self.certificate = folder / "certificates" / "apiserver.crt"
-        self._token = secrets.token_urlsafe()
-        self.kubeconfig = self.write_kubeconfig("admin", self._token)
+        self.token = secrets.token_urlsafe()
+        self.kubeconfig = self.write_kubeconfig("admin", self.token)
 
     def write_kubeconfig(self, name: str, token: str, server: str = "") -> Path:
         cluster = {"server": server or self.server, "certificate-authority": str(self.certificate)}
@@ -87,7 +87,7 @@ class Sandbox:
         port, etcd_port, peer_port = self._ports
         etcd, peer = f"http://{LOOPBACK}:{etcd_port}", f"http://{LOOPBACK}:{peer_port}"
         tokens, key = self.folder / "tokens.csv", self.folder / "service-accounts.key"
-        tokens.write_text(f"{self._token},admin,admin,system:masters\n")
+        tokens.write_text(f"{self.token},admin,admin,system:masters\n")
         key.write_bytes(_new_private_key())
         self._start(
             "etcd",

@@ -69,7 +69,7 @@ def test_a_gated_member_does_not_count():
 def test_members_beyond_the_minimum_are_placed_one_by_one():
     world = World(node("n", cpu=3), *gang("g", 5, minimum=2, cpu=1))
     assert list(world.run()) == ["g-0", "g-1", "g-2"]
-    assert world.messages["g-4"] == "0/1 nodes are available: 1 Insufficient cpu."
+    assert world.messages["g-4"].startswith("0/1 nodes are available: 1 Insufficient cpu. ")
     assert (world.reports["g"].history.phase, world.reports["g"].waits) == ("Running", None)
 
 

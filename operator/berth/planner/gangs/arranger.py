@@ -29,6 +29,7 @@ class Layout(NamedTuple):
     left_out: list[tuple[Pod, NoFit]]
     room_short: Amounts
     """What is missing of minResources."""
+    region: Mask
 
     @property
     def is_complete(self) -> bool:
@@ -90,7 +91,7 @@ class Arranger:
                 need = need.given([pod])
             if need.is_met or len(placed) == placed_before:
                 short = self._room_short(placed, region) if need.is_met else ()
-                return Layout(placed, need, left_out, short)
+                return Layout(placed, need, left_out, short, region)
             order = [pod for pod, _ in left_out]
 
     def confirmed(self, placed: Sequence[Pod]) -> list[Pod] | None:

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 
 from berth.cluster.gang import STAYING, Gang, Need, Stage
 from berth.filters.rejection import Obstacle
-from berth.model.demand import Amounts
 from berth.model.pod import Pod
-from berth.model.quantity import spelt
+from berth.model.quantity import listed
 from berth.planner.claim import Claim
 from berth.planner.feasibility import NoFit
 from berth.planner.gangs.arranger import Layout
@@ -43,7 +42,7 @@ def shortfall(claim: Claim, layout: Layout) -> NoFit:
     total = claim.gang.count(*STAYING, Stage.SUCCEEDED) + claim.need.size
     parts = [f"{total - layout.need.size} of {total} fit"]
     if layout.room_short:
-        message = f"{parts[0]}; short of {_listed(layout.room_short)} for minResources."
+        message = f"{parts[0]}; short of {listed(layout.room_short)} for minResources."
         return NoFit(message, Obstacle.ROOM)
 
     need, short, obstacles = layout.need, Counter[str](), Obstacle.NONE
@@ -53,7 +52,7 @@ def shortfall(claim: Claim, layout: Layout) -> NoFit:
             need = need.given([pod])
             short.update({resource: pod.demand.of(resource) for resource in verdict.scarcest})
     if short:
-        parts.append(f"short of {_listed(tuple(sorted(short.items())))}")
+        parts.append(f"short of {listed(tuple(sorted(short.items())))}")
     first = layout.left_out[0][1]
     summary = "; ".join(parts + _roles_short(layout.need))
     return NoFit(f"{summary}. For the next member, {first.message}", obstacles, first.reason)
@@ -65,7 +64,3 @@ def _roles_short(need: Need) -> list[str]:
         for role, short in need.roles
         if short > 0
     ]
-
-
-def _listed(amounts: Amounts) -> str:
-    return " and ".join(f"{spelt(resource, amount)} {resource}" for resource, amount in amounts)

@@ -61,6 +61,11 @@ class Rebalancer:
         self._next_sample = -math.inf
         self.flights.unreported.add(name)
 
+    def stop(self) -> None:
+        """No further cycle starts. The moves in flight go on."""
+        for schedule in self._schedules.values():
+            schedule.due = math.inf
+
     def review(self, now: float) -> None:
         around = self._around
         while self._to_resume:

@@ -1,0 +1,108 @@
+"""`berth simulate`."""
+
+import time
+
+import click
+
+from berth.cli import asking
+from berth.cli.progress import Progress
+
+_GATES = ("pending", "evictions")
+_MOST_ADDED_NODES = 100_000
+
+
+def _gates(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> list[str]:
+    gates = [each.strip() for value in values for each in value.split(",")]
+    for gate in set(gates) - set(_GATES):
+        raise click.BadParameter(f"{gate!r} is neither {' nor '.join(_GATES)}")
+    return gates
+
+
+@click.command(
+    cls=asking.Asking,
+    epilog="Example: berth simulate --live -f policies/ --fail-on pending,evictions",
+)
+@asking.file_options
+@click.option("--live", is_flag=True, help="Lay the files over the cluster as it is now.")
+@asking.cluster_options
+@asking.namespace_option(
+    "For manifests that name none. If absent: default, or with --live the context's."
+)
+@click.option(
+    "--drain", metavar="NODE", multiple=True, help="Cordon this node and place its pods anew."
+)
+@click.option(
+    "--add-nodes", metavar="N", type=click.IntRange(1, _MOST_ADDED_NODES), help="Add N nodes."
+)
+@click.option("--like", metavar="NODE", help="The node that the added ones are copies of.")
+@click.option(
+    "--pool-label", metavar="KEY", help="Group the nodes by this label, not by the usual ones."
+)
+@click.option(
+    "--scheduler-name",
+    "scheduler_names",
+    metavar="NAME",
+    multiple=True,
+    default=["berth"],
+    help="As the operator has it: only such pods are moved.",
+)
+@click.option("--seed", default=0, help="Break ties as `berth run --seed` does.")
+@click.option(
+    "--fail-on",
+    metavar="LIST",
+    multiple=True,
+    callback=_gates,
+    help="Exit with 1 on any of: pending, evictions.",
+)
+@asking.output_option("text", "markdown", "json", "yaml")
+def simulate(
+    *,
+    paths: tuple[str, ...],
+    more_paths: tuple[str, ...],
+    live: bool,
+    kubeconfig: str | None,
+    context: str | None,
+    namespace: str | None,
+    drain: tuple[str, ...],
+    add_nodes: int | None,
+    like: str | None,
+    pool_label: str | None,
+    scheduler_names: tuple[str, ...],
+    seed: int,
+    fail_on: list[str],
+    output: str,
+) -> None:
+    """Show what would be bound, wait, or be evicted.
+
+    It needs no cluster if the files hold Nodes, and never writes to one.
+    Exits with 0 when it ran, and with 2 on bad input.
+    """
+    if not (paths or more_paths or live):
+        raise click.UsageError("give manifests with -f, or --live, or both")
+    if bool(add_nodes) != bool(like):
+        raise click.UsageError("--add-nodes and --like go together")
+    if (kubeconfig or context) and not live:
+        raise click.UsageError("--kubeconfig and --context need --live")
+    from berth.cli.simulation_text import as_markdown, as_text
+    from berth.offline.outcome import outcome
+    from berth.offline.scene import Scene, Setting
+    from berth.offline.simulation import Simulation
+
+    with Progress() as progress:
+        cluster = (kubeconfig, context) if live else None
+        inventory = asking.gather(paths + more_paths, namespace, cluster, progress)
+        setting = Setting(
+            scheduler_names, seed, time.time() if live else None, add_nodes or 0, like or ""
+        )
+        progress.begin("Pods loaded")
+        simulation = Simulation(Scene(inventory, setting, progress.tick), progress.tick)
+        progress.begin("Decisions made")
+        simulation.drain(drain)
+        simulation.run()
+    result = outcome(simulation, pool_label)
+    if output in ("json", "yaml"):
+        asking.print_data(result, output)
+    else:
+        asking.print_text(as_text(result) if output == "text" else as_markdown(result))
+    if any(result[gate] for gate in fail_on):
+        raise SystemExit(1)

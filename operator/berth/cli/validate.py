@@ -1,0 +1,39 @@
+"""`berth validate`."""
+
+import click
+
+from berth.cli import asking
+
+
+@click.command(cls=asking.Asking, epilog="Example: berth validate -f policies/")
+@asking.file_options
+@asking.output_option("text", "json", "yaml")
+def validate(*, paths: tuple[str, ...], more_paths: tuple[str, ...], output: str) -> None:
+    """Check SchedulingPolicies and PodGroups, with no cluster.
+
+    Exits with 1 if the API server would refuse one, and with 2 if a file cannot be read.
+    Warnings are about what it would accept, such as a policy that another one shadows.
+    """
+    if not paths + more_paths:
+        raise click.UsageError("give manifests with -f")
+    from berth.offline import validate
+    from berth.offline.input.files import read_paths
+
+    result = validate.validate(read_paths(paths + more_paths))
+    if output == "text":
+        lines = [
+            f"{click.style(word, fg=colour, bold=True)}: {each['document']}: {each['message']}"
+            for word, colour in (("error", "red"), ("warning", "yellow"))
+            for each in result[f"{word}s"]
+        ]
+        counts = len(result["errors"]), len(result["warnings"]), sum(result["passedOver"].values())
+        lines.append(
+            "{} checked: {} error(s), {} warning(s); {} of other kinds passed over".format(
+                result["checked"], *counts
+            )
+        )
+        asking.print_text("\n".join(lines))
+    else:
+        asking.print_data(result, output)
+    if result["errors"]:
+        raise SystemExit(1)

@@ -1,0 +1,1 @@
+"""The planner on manifests: simulate, explain, validate and snapshot. It writes nothing."""

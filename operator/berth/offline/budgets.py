@@ -1,0 +1,37 @@
+"""Works out what a new PodDisruptionBudget would allow, as the disruption controller does."""
+
+import math
+import re
+
+from msgspec import structs
+
+from berth.cluster.state import Cluster
+from berth.model import wire
+from berth.model.budget import Budget, read_budget
+from berth.model.query import PodQuery, Scope
+from berth.offline.input.document import FieldError, Json
+from berth.offline.tidying import converted
+
+
+def budget_from(body: Json, cluster: Cluster) -> Budget:
+    budget = read_budget(converted(body, wire.Budget))
+    if "disruptionsAllowed" in body.get("status", {}):
+        return budget
+    query = PodQuery(
+        budget.selector, (Scope(frozenset([budget.namespace])),), counts_terminating=False
+    )
+    pods, spec = int(cluster.census[query].sum()), body.get("spec", {})
+    if "maxUnavailable" in spec:
+        allowed = min(_count(spec, "maxUnavailable", pods), pods)
+    else:
+        allowed = pods - _count(spec, "minAvailable", pods)
+    return structs.replace(budget, allowed=max(allowed, 0))
+
+
+def _count(spec: Json, field: str, pods: int) -> int:
+    value = spec.get(field, 0)
+    if isinstance(value, int):
+        return value
+    if not isinstance(value, str) or not re.fullmatch(r"[0-9]{1,3}%", value):
+        raise FieldError(f"spec.{field}", "must be a number of pods or a percentage, such as 25%")
+    return math.ceil(pods * int(value[:-1]) / 100)

@@ -1,0 +1,54 @@
+"""Gives a DaemonSet its pods."""
+
+from collections.abc import Collection
+
+from msgspec import structs
+
+from berth.cluster import node_matching
+from berth.cluster.nodes import Nodes
+from berth.model import wire
+from berth.model.instants import seconds_of, timestamp_of
+from berth.model.node_rules import NodeTerm
+from berth.model.pod import Pod
+from berth.model.selectors import EVERYTHING, Requirement
+from berth.offline.pod_set import PodSet, successor
+from berth.offline.workloads import Workload, Workloads
+
+# The DaemonSet controller adds these.
+_TOLERATED = tuple(
+    wire.Toleration(f"node.kubernetes.io/{name}", "Exists", "", "NoSchedule")
+    for name in ("disk-pressure", "memory-pressure", "pid-pressure", "unschedulable")
+)
+
+
+def cover_nodes(
+    workloads: Workloads, pods: PodSet, nodes: Nodes, new_nodes: Collection[str], workload: Workload
+) -> None:
+    """One that is stored and unchanged has done so already, except on the new nodes."""
+    kept = workloads.keep_if_unchanged(workload)
+    model = workloads.new_pod(workload, workload.name)
+    rules = structs.replace(model.node_rules, tolerations=model.node_rules.tolerations + _TOLERATED)
+    suits = node_matching.matching_affinity(nodes, rules)
+    if (taints := node_matching.untolerated(nodes, rules, node_matching.BLOCKING)) is not None:
+        suits = suits & (taints == 0)
+    served = {name for pod in kept for name in pod.node_rules.named_nodes or [pod.node_name]}
+    is_settled = workload.entry.is_stored and len(kept) == len(workload.pods)
+    for name in sorted(new_nodes if is_settled else nodes.by_name):
+        if name not in served and suits[nodes.rows.by_name[name]]:
+            pods.add(
+                pinned(
+                    structs.replace(model, node_rules=rules),
+                    f"{workload.name}-{name}",
+                    name,
+                    pods.now,
+                )
+            )
+
+
+def pinned(model: Pod, name: str, node_name: str, now: str) -> Pod:
+    """A second older than the other new pods, since a node's daemons come with the node."""
+    names = frozenset([node_name])
+    term = NodeTerm(EVERYTHING, (Requirement("metadata.name", "In", names),))
+    rules = structs.replace(model.node_rules, required=(term,), named_nodes=names)
+    made = successor(model, name, f"{model.namespace}/{name}", timestamp_of(seconds_of(now) - 1))
+    return structs.replace(made, node_rules=rules)

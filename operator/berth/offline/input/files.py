@@ -1,0 +1,163 @@
+"""Reads manifests from files, folders and standard input."""
+
+import codecs
+import json
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from berth.errors import UserError, one_line
+from berth.offline.input.document import TEMPLATE_ADVICE, Document, is_template
+from berth.offline.input.yaml_documents import YamlError, yaml_documents
+
+MOST_BYTES = 4 * 2**30
+
+_SUFFIXES = (".yaml", ".yml", ".json")
+_NOT_MANIFESTS = ("kustomization", "Chart", "values")
+_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+    codecs.BOM_UTF8: "utf-8-sig",
+}
+_OPENS_AS_JSON = re.compile(rb'\s*(\[\s*)?\{\s*"')
+_NOT_SPACE = re.compile(r"\S")
+
+
+class _JsonList(msgspec.Struct):
+    items: list[msgspec.Raw]
+    kind: str
+    api_version: str = msgspec.field(default="", name="apiVersion")
+
+
+def read_paths(paths: Iterable[str]) -> Iterator[Document]:
+    for given in dict.fromkeys(paths):
+        for name in _files(given):
+            shown = "standard input" if name == "-" else name
+            try:
+                yield from _documents(_as_utf8(_content(name)), shown)
+            except RecursionError as error:
+                raise UserError(f"{shown}: nested too deeply") from error
+            except UnicodeError as error:
+                raise UserError(f"{shown}: not text in UTF-8 or UTF-16 ({error})") from error
+            except YamlError as error:
+                raise UserError(f"{shown}, {error}") from error
+            except OSError as error:
+                raise UserError(
+                    f"cannot read {shown}: {error.strerror or one_line(error)}"
+                ) from error
+
+
+def _files(given: str) -> list[str]:
+    folder = Path(given)
+    if given == "-" or not folder.is_dir():
+        return [given]
+    found = [
+        str(path)
+        for path in sorted(folder.rglob("*"))
+        if path.suffix.lower() in _SUFFIXES
+        and path.stem not in _NOT_MANIFESTS
+        and not path.is_dir()
+        if not any(part.startswith(".") for part in path.relative_to(folder).parts)
+    ]
+    if not found:
+        raise UserError(f"{given} holds no file that ends in {', '.join(_SUFFIXES)}")
+    return found
+
+
+def _content(name: str) -> bytes:
+    too_large = UserError(f"{name} is larger than {MOST_BYTES // 2**30} GiB")
+    if name != "-" and Path(name).is_file():
+        if Path(name).stat().st_size > MOST_BYTES:
+            raise too_large
+        return Path(name).read_bytes()
+    content = bytearray()
+    with nullcontext(sys.stdin.buffer) if name == "-" else Path(name).open("rb") as stream:
+        while chunk := stream.read(2**24):
+            content += chunk
+            if len(content) > MOST_BYTES:
+                raise too_large
+    return bytes(content)
+
+
+def _as_utf8(content: bytes) -> bytes:
+    encoding = next((name for mark, name in _MARKS.items() if content.startswith(mark)), None)
+    if encoding is None and 0 in content[:2]:
+        encoding = "utf-16-le" if content[0] else "utf-16-be"
+    if encoding:
+        content = content.decode(encoding).encode()
+    return content.replace(codecs.BOM_UTF8, b"")  # files that were joined keep their marks
+
+
+def _documents(content: bytes, name: str) -> Iterator[Document]:
+    is_json = _OPENS_AS_JSON.match(content)
+    if is_json and (listed := _json_list(content)):
+        # One item at a time: as Python objects, a large snapshot would take gigabytes.
+        items = (_item(raw, name) for raw in listed.items)
+        yield from _items(items, {"kind": listed.kind, "apiVersion": listed.api_version}, name)
+        return
+    text = content.decode()
+    for value, place in _json_or_yaml(text, name) if is_json else yaml_documents(text):
+        yield from _unpacked(value, f"{name}, {place}")
+
+
+def _json_list(content: bytes) -> _JsonList | None:
+    try:
+        listed = msgspec.json.decode(content, type=_JsonList)
+    except msgspec.DecodeError:
+        return None
+    return listed if listed.kind.endswith("List") else None
+
+
+def _item(raw: msgspec.Raw, name: str) -> Any:
+    try:
+        return msgspec.json.decode(raw)
+    except msgspec.DecodeError as error:
+        raise UserError(f"{name}: not valid JSON: {error}") from error
+
+
+def _json_or_yaml(text: str, name: str) -> list[tuple[Any, str]]:
+    """Values one after another, as jq writes them, or else YAML that only starts like JSON."""
+    values: list[tuple[Any, str]] = []
+    rest = 0
+    try:
+        while start := _NOT_SPACE.search(text, rest):
+            value, rest = json.JSONDecoder().raw_decode(text, start.start())
+            values.append((value, f"document {len(values) + 1}"))
+    except ValueError as error:
+        if name.endswith(".json") and "\n---" not in text and not is_template(text):
+            raise UserError(f"{name}: not valid JSON: {error}") from error
+        return list(yaml_documents(text))
+    return values
+
+
+def _unpacked(value: Any, place: str) -> Iterator[Document]:
+    if isinstance(value, list):
+        yield from _items(value, {}, place)
+        return
+    if not isinstance(value, dict):
+        cause = TEMPLATE_ADVICE if is_template(str(value)) else "must be a mapping with a kind"
+        raise UserError(f"{place}: {cause}")
+    for field in ("kind", "apiVersion"):
+        if not isinstance(value.get(field), str) or not value[field]:
+            raise UserError(f"{place}: {field}: is missing, so this is no Kubernetes manifest")
+    if value["kind"].endswith("List") and isinstance(value.get("items", 0), list | None):
+        yield from _items(value["items"] or (), value, place)
+    else:
+        yield Document(value, place)
+
+
+def _items(items: Iterable[Any], holder: dict[str, Any], place: str) -> Iterator[Document]:
+    """The items of a PodList or the like do not name their kind."""
+    kind = holder.get("kind", "List").removesuffix("List")
+    for number, item in enumerate(items, 1):
+        if kind and isinstance(item, dict):
+            item = {"kind": kind, "apiVersion": holder["apiVersion"]} | item
+        if item is not None:
+            yield from _unpacked(item, f"{place}, item {number}")

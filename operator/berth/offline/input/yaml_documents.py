@@ -1,0 +1,150 @@
+"""Builds plain values from the YAML parser's events.
+
+PyYAML's own loader recurses without a limit, lets aliases multiply a small file a billionfold, and
+turns timestamps and 1:30 into things that Kubernetes leaves as text.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any
+
+import yaml
+
+from berth.offline.input.document import TEMPLATE_ADVICE, is_template
+
+MOST_DEPTH = 100
+MOST_ALIASED_VALUES = 20_000_000
+
+_Parser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
+_WORDS: dict[str, Any] = {
+    spelling: value
+    for value, words in {None: "null ~", True: "true yes on", False: "false no off"}.items()
+    for word in words.split()
+    for spelling in (word, word.title(), word.upper())
+} | {"": None}
+_INTEGER = re.compile(r"[-+]?(0x[0-9a-fA-F]{1,16}|0o?[0-7]{1,22}|[0-9][0-9_]{0,30})")
+_FLOAT = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
+_NO_KEY: Any = object()
+
+
+class YamlError(Exception):
+    def __init__(self, document: int, line: int, cause: str) -> None:
+        super().__init__(f"document {document}, line {line}: {cause}")
+
+
+@dataclass(slots=True)
+class _Open:
+    value: Any
+    anchor: str | None
+    size: int = 1
+    key: Any = _NO_KEY
+
+
+def yaml_documents(text: str) -> Iterator[tuple[Any, str]]:
+    """Each document that is not empty, and where it starts."""
+    builder, number, line = _Builder(), 1, 1
+    try:
+        for event in yaml.parse(text, _Parser):
+            line = event.start_mark.line + 1 if event.start_mark else line
+            if isinstance(event, yaml.DocumentEndEvent):
+                if builder.root is not None:
+                    yield builder.root, f"document {number}, line {builder.line}"
+                builder, number = _Builder(), number + 1
+            else:
+                builder.take(event, line)
+    except yaml.MarkedYAMLError as error:
+        marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark]
+        lines = text.split("\n")
+        templated = [at for at in marks if at < len(lines) and is_template(lines[at])]
+        cause = TEMPLATE_ADVICE if templated else f"not valid YAML: {error.problem}"
+        raise YamlError(number, [*templated, *marks, line - 1][0] + 1, cause) from error
+    except (yaml.YAMLError, ValueError) as error:
+        raise YamlError(number, line, " ".join(str(error).split("\n")[0].split())) from error
+
+
+class _Builder:
+    def __init__(self) -> None:
+        self.root: Any = None
+        self.line = 0
+        self._open: list[_Open] = []
+        self._anchored: dict[str | None, tuple[Any, int]] = {}
+        self._aliased = 0
+
+    def take(self, event: yaml.Event, line: int) -> None:
+        if isinstance(event, yaml.ScalarEvent):
+            is_plain = event.implicit[0] or event.tag not in (None, "!", "tag:yaml.org,2002:str")
+            is_key = (
+                self._open
+                and isinstance(self._open[-1].value, dict)
+                and self._open[-1].key is _NO_KEY
+            )
+            self._add(
+                _plain(event.value) if is_plain and not is_key else event.value, 1, event.anchor
+            )
+        elif isinstance(event, yaml.CollectionStartEvent):
+            self.line = self.line or line
+            if len(self._open) >= MOST_DEPTH:
+                raise ValueError(f"nested more than {MOST_DEPTH} levels deep")
+            self._open.append(
+                _Open({} if isinstance(event, yaml.MappingStartEvent) else [], event.anchor)
+            )
+        elif isinstance(event, yaml.CollectionEndEvent):
+            closed = self._open.pop()
+            self._add(closed.value, closed.size, closed.anchor)
+        elif isinstance(event, yaml.AliasEvent):
+            self._add_alias(event.anchor)
+        if not self.line and self.root is not None:
+            self.line = line
+
+    def _add_alias(self, anchor: str | None) -> None:
+        if anchor not in self._anchored:
+            raise ValueError(
+                f"the alias *{anchor} has no complete anchor before it in its document"
+            )
+        value, size = self._anchored[anchor]
+        self._aliased += size
+        if self._aliased > MOST_ALIASED_VALUES:
+            raise ValueError(f"aliases expand to more than {MOST_ALIASED_VALUES:,} values")
+        self._add(value, size, None)
+
+    def _add(self, value: Any, size: int, anchor: str | None) -> None:
+        if anchor:
+            self._anchored[anchor] = value, size
+        if not self._open:
+            self.root = value
+            return
+        parent = self._open[-1]
+        parent.size += size
+        if isinstance(parent.value, list):
+            parent.value.append(value)
+        elif parent.key is _NO_KEY:
+            if isinstance(value, dict | list):  # which is how {{ this }} parses
+                raise ValueError(TEMPLATE_ADVICE)
+            parent.key = str(value)
+        else:
+            _set(parent.value, parent.key, value)
+            parent.key = _NO_KEY
+
+
+def _set(mapping: dict[str, Any], key: str, value: Any) -> None:
+    if key != "<<":
+        mapping[key] = value
+        return
+    for merged in value if isinstance(value, list) else [value]:
+        if not isinstance(merged, dict):
+            raise ValueError("<< needs a mapping, or a list of them")
+        for name, inherited in merged.items():
+            mapping.setdefault(name, inherited)
+
+
+@lru_cache(maxsize=2**16)
+def _plain(text: str) -> Any:
+    if text in _WORDS:
+        return _WORDS[text]
+    if _INTEGER.fullmatch(text):
+        digits = text.replace("_", "")
+        is_octal = re.fullmatch(r"[-+]?0[0-7]+", digits)
+        return int(digits, 8 if is_octal else 10 if digits.lstrip("+-").isdigit() else 0)
+    return float(text) if _FLOAT.fullmatch(text) and len(text) < 100 else text

@@ -1,0 +1,67 @@
+"""The nodes of a simulation: those that were read, and copies."""
+
+import difflib
+from collections.abc import Collection, Iterator
+from itertools import count, islice
+
+from msgspec import structs
+
+from berth.errors import UserError
+from berth.kube import resources
+from berth.model import wire
+from berth.model.node import HOSTNAME, Node, read_node
+from berth.offline.input.document import FieldError, Json
+from berth.offline.inventory import Entry, Inventory
+from berth.offline.tidying import converted
+
+# What a kubelet reports unless it is told otherwise.
+_USUAL_POD_SLOTS = "110"
+_CORDON = "node.kubernetes.io/unschedulable"
+
+
+def read_nodes(inventory: Inventory) -> dict[str, Node]:
+    nodes = {}
+    for (_, name), entry in inventory.of(resources.NODES):
+        try:
+            converted(entry.body, wire.Node)
+            nodes[name] = read_node(converted(_completed(name, entry), wire.Node))
+        except FieldError as error:
+            raise entry.document.error(error) from error
+    return nodes
+
+
+def named(nodes: dict[str, Node], name: str, option: str) -> Node:
+    name = name.removeprefix("node/")
+    if name not in nodes:
+        guess = "".join(
+            f"; did you mean {each}?" for each in difflib.get_close_matches(name, nodes, 1)
+        )
+        raise UserError(f"{option}: there is no node {name!r}{guess}")
+    return nodes[name]
+
+
+def copies(model: Node, how_many: int, taken: Collection[str]) -> Iterator[Node]:
+    """Fresh ones: with no images, and not cordoned."""
+    names = (f"{model.name}-new-{index}" for index in count(1))
+    taints = tuple(each for each in model.taints if each.key != _CORDON)
+    for name in islice((each for each in names if each not in taken), how_many):
+        labels = {**model.labels, HOSTNAME: name}
+        yield structs.replace(
+            model, name=name, labels=labels, taints=taints, cordoned=False, images={}
+        )
+
+
+def _completed(name: str, entry: Entry) -> Json:
+    if entry.is_stored:
+        return entry.body
+    body, below = entry.body, entry.below or {"metadata": {}}
+    status = body.get("status") or below.get("status", {})
+    room = status.get("allocatable") or status.get("capacity", {})
+    labels = (
+        {HOSTNAME: name} | below["metadata"].get("labels", {}) | body["metadata"].get("labels", {})
+    )
+    return {
+        "metadata": body["metadata"] | {"labels": labels},
+        "spec": below.get("spec", {}) | body.get("spec", {}),
+        "status": status | {"allocatable": {"pods": _USUAL_POD_SLOTS} | room},
+    }

@@ -1,0 +1,1 @@
+"""Says why a pod waits, and what would let it run."""

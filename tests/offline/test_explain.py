@@ -1,0 +1,135 @@
+import copy
+
+import pytest
+from hypothesis import given, settings
+
+from berth.sandbox.objects import deployment, policy
+from tests.builders import REQUIRED, gang, member, node, nodes, pod, taint
+from tests.churn import seeds
+from tests.commands import answer, berth, bindings, simulated
+from tests.generator import Generator
+from tests.world import placed
+
+
+def explained(target, *manifests):
+    return answer("explain", target, given=manifests)
+
+
+def test_it_leads_with_the_three_eligible_nodes_and_the_500m():
+    cluster = *nodes(200, "pool-", cpu=64, taints=[taint("pool")]), *nodes(3, cpu=2)
+    lead = berth("explain", "pod/p", given=[*cluster, pod("p", cpu=2.5)]).stdout.splitlines()[0]
+    assert (
+        lead == "pod default/p waits. 3 of 203 node(s) are eligible, and each is short of 500m cpu."
+    )
+    told = explained("pod/p", *cluster, pod("p", cpu=2.5))
+    assert [stage["remaining"] for stage in told["funnel"]] == [3, 0]
+    assert [each["short"] for each in told["nearestMisses"]] == [{"cpu": "500m"}] * 3
+    assert [each["words"] for each in told["suggestion"]["changes"]] == [
+        "request 2 cpu in all instead of 2500m"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("resident", "words"),
+    [({"priority": 5}, "no pod has a lower priority"), ({}, "It would evict default/old on n.")],
+)
+def test_it_says_what_preemption_would_do(resident, words):
+    told = explained(
+        "pod/p", node("n"), pod("old", cpu=4, nodeName="n", **resident), pod("p", cpu=1, priority=5)
+    )
+    assert words in told["preemption"]
+
+
+def test_a_replica_is_explained_after_those_ahead_of_it():
+    told = explained(
+        "pod/web-2", node("n"), deployment(3, pod("web", cpu=1.5, labels={"app": "web"}))
+    )
+    assert (told["placedAhead"], told["nearestMisses"][0]["short"]) == (2, {"cpu": "500m"})
+
+
+@pytest.mark.parametrize("target", ["podgroup/g", "pod/g-0"])
+def test_a_gang_s_blocking_member_is_named(target):
+    told = explained(target, *nodes(2), *gang("g", 2, minimum=3, cpu=1), member("g", "big", cpu=5))
+    assert told["blockingMember"] == "default/big"
+    assert [each["words"] for each in told["suggestion"]["changes"]] == ["lower minMember to 2"]
+
+
+def test_a_gang_without_enough_members_says_so():
+    assert (
+        "1 of 3 members exist" in explained("bpg/g", node("n"), *gang("g", 1, minimum=3))["summary"]
+    )
+
+
+def test_a_placed_pod_gets_its_policy_and_the_scores_rule_by_rule():
+    packs = policy("pack", precedence=1, scoring={"strategy": "MostAllocated"})
+    residents = (
+        pod("p", cpu=1, nodeName="n0", schedulerName="default-scheduler"),
+        pod("x", cpu=2, nodeName="n1"),
+    )
+    manifests = *nodes(2), packs, policy("other"), *residents
+    told = explained("pod/p", *manifests)
+    assert told["policies"] == ["pack", "other"]
+    fit = {each["node"]: each["points"]["NodeResourcesFit"] for each in told["scores"]}
+    assert fit == {"n0": 13, "n1": 38}
+    assert all(each["total"] == sum(each["points"].values()) for each in told["scores"])
+    assert "NodeResourcesFit" in berth("explain", "pod", "p", given=manifests).stdout
+
+
+@pytest.mark.parametrize(
+    ("target", "words"),
+    [("pod/wep", "did you mean web?"), ("pod/far", "-n there"), ("node/n", "must be pod/NAME")],
+)
+def test_an_unknown_target_is_bad_input(target, words):
+    done = berth(
+        "explain", target, given=[node("n"), pod("web"), pod("far", meta={"namespace": "there"})]
+    )
+    assert (done.exit_code, words in done.stderr) == (2, True)
+
+
+def changed(manifests, probe, change):
+    """Carries a suggestion out on the manifests, as its reader would."""
+    spec = probe["spec"]
+    match change["action"]:
+        case "tolerate":
+            spec["tolerations"] = [*spec.get("tolerations", []), change["toleration"]]
+        case "dropNodeSelector":
+            spec["nodeSelector"] = {
+                k: v for k, v in spec["nodeSelector"].items() if k not in change["keys"]
+            }
+        case "dropNodeAffinity" | "dropPodAffinity" | "dropPodAntiAffinity":
+            name = change["action"].removeprefix("drop")
+            del spec["affinity"][name[0].lower() + name[1:]][REQUIRED]
+        case "softenSpread":
+            for each in spec["topologySpreadConstraints"]:
+                each["whenUnsatisfiable"] = "ScheduleAnyway"
+        case "lowerRequest":
+            for holder in [spec, *spec["containers"], *spec.get("initContainers", [])]:
+                for amounts in holder.get("resources", {}).values():
+                    amounts.pop(change["resource"], None)
+            spec["containers"][0]["resources"]["requests"][change["resource"]] = change["amount"]
+        case action:
+            assert action == "removePods"
+            names = {name.partition("/")[2] for name in change["pods"]}
+            manifests[:] = [each for each in manifests if each["metadata"]["name"] not in names]
+
+
+@settings(max_examples=25)
+@given(seed=seeds)
+def test_every_suggested_change_really_lets_the_pod_be_placed(seed):
+    generator = Generator(seed, 3)
+    residents = [
+        placed(generator.pod(f"r{i}"), generator.pick(generator.node_names)) for i in range(14)
+    ]
+    cluster = [
+        *generator.surroundings()[:-1],
+        *map(generator.node, generator.node_names),
+        *residents,
+    ]
+    for _ in range(6):
+        probe, manifests = copy.deepcopy(generator.pod("probe")), list(cluster)
+        probe["metadata"]["namespace"] = "default"
+        if suggestion := explained("pod/probe", *manifests, probe).get("suggestion"):
+            assert bindings(simulated(*manifests, probe)) == {}
+            for change in suggestion["changes"]:
+                changed(manifests, probe, change)
+            assert "probe" in bindings(simulated(*manifests, probe)), suggestion
