@@ -102,6 +102,8 @@ BAD = [
         "spec.scorring: unknown field; did you mean scoring?",
     ),
     (CLEAN.replace(": 3", ": 2000000000"), "more than 1,000,000 pods"),
+    (CLEAN.replace("kind: Deployment", "kind: deployment"), "did you mean Deployment"),
+    (CLEAN.replace("apps/v1", "v1"), "with apiVersion apps/v1"),
     (BOMB, "aliases expand to more than"),
     ("a: " + "[" * 101 + "]" * 101, "nested more than 100 levels"),
     ("a: " + "[" * 100_000, "nest"),

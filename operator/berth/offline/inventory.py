@@ -61,6 +61,7 @@ class Inventory:
             if resource:
                 self._take(resource, document)
             else:
+                _check_not_misspelt(document)
                 self.passed_over[document.kind] += 1
         except FieldError as error:
             raise document.error(error) from error
@@ -121,6 +122,15 @@ def _check_ours(document: Document) -> None:
     """As `berth validate`, but a quantity may be any number, as in Kubernetes' own kinds."""
     if errors := [each.problem for each in findings(document, lenient=True) if each.is_error]:
         raise FieldError("", "; ".join(errors))
+
+
+def _check_not_misspelt(document: Document) -> None:
+    """Only a custom resource's group has a dot, and its kind may be called anything."""
+    for each in kinds.ALL if "." not in document.api_group else ():
+        if each.kind.lower() == document.kind.lower().strip(" ."):
+            raise FieldError(
+                "kind", f"did you mean {each.kind}, with apiVersion {each.api_version}?"
+            )
 
 
 def _time_of_figure(body: Json, is_measured: bool) -> str | None:
