@@ -3,13 +3,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo sandbox test lint crds benchmark
+.PHONY: demo sandbox test soak lint crds benchmark
 
 demo sandbox: $(VENV)/.sandbox
 	$(BIN)/berth $@
 
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile
+
+soak: $(VENV)/.dev
+	BERTH_CHAOS_SEEDS=$${BERTH_CHAOS_SEEDS:-40} $(BIN)/pytest tests/e2e/test_chaos.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -21,7 +24,8 @@ crds: $(VENV)/.dev
 	$(BIN)/berth crds > crds/berth.yaml
 
 benchmark: $(VENV)/.dev
-	$(BIN)/python -m benchmarks.throughput
+	for each in gang_search planning rebalancing simulation throughput; do \
+		$(BIN)/python -m benchmarks.$$each || exit; done
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and \

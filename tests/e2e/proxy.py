@@ -20,6 +20,8 @@ class Proxy:
         self.url = ""
         self.writes = []
         """The method and path of each write that reached the server."""
+        self.misbehaves = None
+        """If set, a Random by which any request may be delayed or failed."""
         self._faults = []
         self._held = []
         self._watches = set()
@@ -45,9 +47,20 @@ class Proxy:
             (f for f in self._faults if f[0] == request.method and request.path.endswith(f[1])),
             None,
         )
+        if fault:
+            self._faults.remove(fault)
+        elif random := self.misbehaves:
+            await asyncio.sleep(random.choice([0, 0, 0, 0.1, 0.5]))
+            if random.random() < 0.15:
+                is_delivered = request.method != "GET" and random.random() < 0.5
+                fault = (
+                    None,
+                    None,
+                    504 if is_delivered else random.choice([429, 500]),
+                    is_delivered,
+                )
         if fault is None:
             return await self._forward(request)
-        self._faults.remove(fault)
         _, _, status, delivered = fault
         if delivered:
             await self._forward(request)

@@ -49,9 +49,9 @@ _CLUSTER_SCOPED = (
 )
 
 
-async def eventually(probe, expected=True):
+async def eventually(probe, expected=True, *, patience=_PATIENCE_SECONDS):
     """Polls until the probe gives the expected value, or one that a function given accepts."""
-    deadline = time.monotonic() + _PATIENCE_SECONDS
+    deadline = time.monotonic() + patience
     while True:
         found = probe()
         found = await found if asyncio.iscoroutine(found) else found

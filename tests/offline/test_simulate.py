@@ -237,3 +237,8 @@ def test_every_format_tells_the_same():
     assert text.startswith("4 bound, 2 pending, 0 evicted\n")
     assert "| cheap | 1 | cpu | ░░░░░░░░░░░░░░░░░░░░ 0% | ████████████████████ 100% |" in markdown
     assert yaml.safe_load(data) == simulated(*manifests)
+
+
+def test_a_job_that_has_been_applied_does_not_run_again():
+    work = job(2, pod("work", labels={}))
+    assert simulated(node("n"), stored(work), work)["bindings"] == []

@@ -30,11 +30,6 @@ class Entry(NamedTuple):
     """The stored version that it lies over."""
 
     @property
-    def is_news(self) -> bool:
-        """To the cluster's controllers."""
-        return not self.is_stored or self.below is not None
-
-    @property
     def body(self) -> Json:
         return self.document.body
 

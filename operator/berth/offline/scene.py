@@ -22,20 +22,27 @@ from berth.model.policy import Policy, read_policy
 from berth.model.rebalance_resource import RebalanceStatus
 from berth.model.tenure import Tenure
 from berth.model.usage import read_figure, read_report
-from berth.offline import daemons, kinds, nodes
+from berth.offline import kinds, nodes
 from berth.offline.admission import Admission
-from berth.offline.budgets import budget_from
+from berth.offline.controllers import daemons, replicas
+from berth.offline.controllers.budgets import budget_from
+from berth.offline.controllers.templates import Templates
+from berth.offline.controllers.volumes import load_storage
+from berth.offline.controllers.workloads import Workloads, selector_of
 from berth.offline.input.document import FieldError, Json
 from berth.offline.inventory import Entry, Inventory, Name
 from berth.offline.pod_set import PodSet
 from berth.offline.tidying import converted
 from berth.offline.validation import with_quoted_quantities
-from berth.offline.volumes import load_storage
-from berth.offline.workloads import Workloads, selector_of
 from berth.planner.scheduler import Scheduler
 
 # For input that has no time in it.
 _ANY_TIME = "2000-01-01T00:00:00Z"
+_SPREAD_BY_DEFAULT = (
+    resources.REPLICA_SETS,
+    resources.STATEFUL_SETS,
+    resources.REPLICATION_CONTROLLERS,
+)
 
 
 class Setting(NamedTuple):
@@ -63,8 +70,9 @@ class Scene:
         admission = Admission(inventory)
         self.pods = PodSet(inventory, admission, timestamp_of(self.now))
         added = self._load_nodes(setting)
-        workloads = self._run_controllers(admission, added)
-        load_storage(scheduler, inventory, self.pods, workloads.claims)
+        templates = Templates(admission, self.pods)
+        self._run_controllers(templates, added)
+        load_storage(scheduler, inventory, self.pods, templates.claims)
         self._copy_attach_limits(setting.like, added)
         self._load_namespaces()
         self._each(resources.SERVICES, self._service)
@@ -108,24 +116,25 @@ class Scene:
             self.scheduler.observe_node(node.name, node)
         return added
 
-    def _run_controllers(self, admission: Admission, added: list[Node]) -> Workloads:
-        workloads = Workloads(self.inventory, admission, self.pods)
+    def _run_controllers(self, templates: Templates, added: list[Node]) -> None:
+        workloads = Workloads(self.inventory, self.pods)
         read = self.inventory.of(resources.NODES)
-        new_nodes = [n for (_, n), e in read if not e.is_stored and not e.below] + [
-            n.name for n in added
-        ]
-        cover = partial(daemons.cover_nodes, workloads, self.pods, self.cluster.nodes, new_nodes)
+        new_nodes = [name for (_, name), entry in read if not entry.is_stored and not entry.below]
+        new_nodes += (node.name for node in added)
+
+        def run(resource: Resource, name: Name, entry: Entry) -> None:
+            if resource in _SPREAD_BY_DEFAULT:
+                self._controller(resource, name, entry)
+            workload = workloads.read(resource, name, entry)
+            if workload and resource is kinds.DAEMON_SETS:
+                daemons.cover_nodes(workload, templates, self.pods, self.cluster.nodes, new_nodes)
+            elif workload:
+                replicas.scale(workload, templates, self.pods)
+
         for resource in kinds.WORKLOADS:
-            workloads.each(resource, cover if resource is kinds.DAEMON_SETS else workloads.scale)
-        for (space, owner), selector in workloads.selectors.items():
+            self._each(resource, partial(run, resource))
+        for (space, owner), selector in templates.replica_sets.items():
             self.cluster.workloads.set_controller(space, owner, selector)
-        for resource in (
-            resources.REPLICA_SETS,
-            resources.STATEFUL_SETS,
-            resources.REPLICATION_CONTROLLERS,
-        ):
-            self._each(resource, partial(self._controller, resource))
-        return workloads
 
     def _copy_attach_limits(self, like: str, added: list[Node]) -> None:
         disks = self.cluster.storage.disks
@@ -145,10 +154,9 @@ class Scene:
 
     def _controller(self, resource: Resource, name: Name, entry: Entry) -> None:
         owner = Controller(resource.api_version, resource.kind, name[1])
-        template = converted(
-            entry.body.get("spec", {}).get("template", {}), wire.Template, "spec.template"
-        )
         selector = selector_of(resource, entry.body)
+        source = entry.body.get("spec", {}).get("template", {})
+        template = converted(source, wire.Template, "spec.template")
         self.cluster.workloads.set_controller(name[0], owner, selector, template.spec.node_name)
 
     def _service(self, name: Name, entry: Entry) -> None:

@@ -1,7 +1,7 @@
-"""Takes what the watches see, and decides for one pod or gang at a time."""
+"""Takes what the watches see, and gives out one decision at a time."""
 
 import math
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from random import Random
 
 from msgspec import structs
@@ -16,28 +16,18 @@ from berth.model.pod import Pod
 from berth.model.policy import Policy
 from berth.model.selectors import Labels
 from berth.model.usage import Figure
-from berth.planner.attempt import Attempts, Setback
-from berth.planner.claim import Claim, claim_of_gang, claim_of_pod
+from berth.planner.attempt import Attempts
 from berth.planner.consultations import Consultations
 from berth.planner.decisions import (
-    Bind,
-    BindMembers,
-    Consult,
     Decision,
     Evict,
     Eviction,
-    Fault,
-    Preempt,
     Release,
-    Wait,
 )
 from berth.planner.gangs.keeper import GangKeeper
-from berth.planner.gangs.verdicts import not_ready
 from berth.planner.holds import Purpose
-from berth.planner.parking import Interest
 from berth.planner.placement import Placer
 from berth.planner.preemption import Preemption
-from berth.planner.queue import Line
 from berth.planner.rebalance.draft import Surroundings
 from berth.planner.rebalance.flights import Flights
 from berth.planner.rebalance.overloads import Overloads
@@ -45,10 +35,9 @@ from berth.planner.rebalance.pressure import Pressure
 from berth.planner.rebalance.rebalancer import Rebalancer
 from berth.planner.roster import Roster
 from berth.planner.storage_changes import StorageChanges
+from berth.planner.turns import Turns
 from berth.planner.waiting import Waiting
 
-# Counting this many members takes about as long as one run of the filters.
-_MEMBERS_PER_WORK = 30
 # What every node is taken to have of a resource that an extender accounts for.
 _PLENTY = 2**50
 # Pending pods go first, but an endless stream of them does not stop rebalancing.
@@ -79,12 +68,10 @@ class Scheduler:
         self.consultations = Consultations(cluster, self._waiting, self.pods.pending)
         self.storage = StorageChanges(cluster.storage, self._waiting)
         self._preemption = Preemption(cluster)
-        self._attempts = Attempts(
-            cluster,
-            self.holds,
-            Placer(cluster, random, pressure),
-            self._preemption,
-            self.gangs.reserver,
+        placer = Placer(cluster, random, pressure)
+        attempts = Attempts(cluster, self.holds, placer, self._preemption, self.gangs.reserver)
+        self._turns = Turns(
+            cluster, self._waiting, self.pods, self.gangs, attempts, self.consultations
         )
 
     def observe_node(self, name: str, node: Node | None) -> None:
@@ -143,10 +130,10 @@ class Scheduler:
         self._waiting.wake_due(now)
         if self.rebalancer.next_step() > now:
             self._last_step = math.inf
-            return self._try_first_in_queue(now)
+            return self._turns.take(now)
         self._last_step = min(self._last_step, now)
         is_patient = now - self._last_step < _LONGEST_SECONDS_BETWEEN_STEPS
-        if is_patient and (decision := self._try_first_in_queue(now)):
+        if is_patient and (decision := self._turns.take(now)):
             return decision
         self._last_step = now
         return self.rebalancer.step(now)
@@ -165,97 +152,6 @@ class Scheduler:
             "unschedulable": len(self._waiting.queue) - active,
             "gated": sum(pod.gated for pod in self.pods.pending.values()),
         }
-
-    def _try_first_in_queue(self, now: float) -> Decision | None:
-        while line := self._waiting.queue.first():
-            pod = self.pods.pending[line.uids.first()[0]]
-            gang = self.cluster.gangs.by_member.get(pod.uid)
-            is_minimum = gang is not None and line.key == gang.ref
-            if gang and is_minimum and self.gangs.rests(gang, now):
-                self._waiting.queue.put_aside(line)
-                continue
-            try:
-                if gang and is_minimum:
-                    return self._decide_for_gang(gang, line, now)
-                return self._decide_for_pod(claim_of_pod(pod, gang), line, now)
-            except Exception as error:
-                self.pods.back_off(pod.uid, now)
-                return Fault(pod, error)
-        return None
-
-    def _decide_for_pod(self, claim: Claim, line: Line, now: float) -> Decision:
-        outcome = self._attempt(claim, line, now)
-        if isinstance(outcome, Consult):
-            return outcome
-        if not isinstance(outcome, Setback):
-            return self._bind(claim, outcome)
-        self._nominate(claim, outcome.plan)
-        return self._wait(self._waiting.add_alone(claim.members[0]), outcome)
-
-    def _decide_for_gang(self, gang: Gang, line: Line, now: float) -> Decision:
-        members, reserver = [self.pods.pending[uid] for uid in line.in_order()], self.gangs.reserver
-        if missing := not_ready(gang, members):
-            self._drop_nominations(members)
-            interest = Interest(missing.obstacles, (), 0)
-            outcome: list[Pod] | Setback | Consult = Setback(
-                missing, interest, None, False, len(members) // _MEMBERS_PER_WORK
-            )
-        else:
-            claim = claim_of_gang(gang, members)
-            outcome = self._attempt(claim, line, now)
-        if isinstance(outcome, Consult):
-            return outcome
-        if not isinstance(outcome, Setback):
-            self._drop_nominations(members)
-            return self._bind(claim, outcome)
-
-        # Room that pods were evicted for must not stand idle while the gang rests.
-        work = 0 if outcome.plan else outcome.work // (3 if outcome.is_nominated else 1)
-        if not missing and not outcome.is_nominated and self.gangs.is_overdue(gang, now):
-            work += reserver.consider(gang, claim, line.uids.first()[1])
-        else:
-            reserver.drop(gang.ref)
-        if reserver.current and reserver.current.gang == gang.ref:
-            outcome = outcome._replace(interest=outcome.interest._replace(in_any_room=True))
-        if outcome.plan:
-            self._nominate(claim, outcome.plan)
-        self.gangs.failed(gang, outcome.verdict, work, now)
-        return self._wait(line, outcome)
-
-    def _attempt(self, claim: Claim, line: Line, now: float) -> list[Pod] | Setback | Consult:
-        if not self.cluster.opinions.extenders:
-            return self._attempts.make(claim, now)
-        if (to_ask := self.consultations.begin(claim)) is None:
-            outcome = self._attempts.make(claim, now)
-            has_failed = isinstance(outcome, Setback) and not outcome.plan
-            if not self.consultations.end(claim, has_failed=has_failed):
-                return outcome
-            to_ask = self.consultations.begin(claim) or []
-        self._waiting.queue.put_aside(line)
-        return Consult(to_ask)
-
-    def _bind(self, claim: Claim, placed: list[Pod]) -> Decision:
-        binds = [Bind(self.pods.pending[pod.uid], pod.node_name) for pod in placed]
-        for pod in placed:
-            self.pods.assume(pod)
-        group = claim.gang.group if claim.gang else None
-        return BindMembers(group, binds) if group else binds[0]
-
-    def _wait(self, line: Line, setback: Setback) -> Decision:
-        pending = self.pods.pending
-        news = self._waiting.park(line, setback.verdict, setback.interest)
-        wait = Wait(pending[line.uids.first()[0]], setback.verdict, [pending[uid] for uid in news])
-        return Preempt(wait, setback.plan) if setback.plan else wait
-
-    def _nominate(self, claim: Claim, plan: Evict | None) -> None:
-        if plan:
-            self.pods.doom(eviction.pod.uid for eviction in plan.evictions)
-            for pod in plan.nominees:
-                self.holds.add(Purpose.NOMINATION, pod, claim.priority)
-
-    def _drop_nominations(self, pods: Iterable[Pod]) -> None:
-        for pod in pods:
-            self.holds.drop(Purpose.NOMINATION, pod.uid)
 
     def _release(self, gang: Gang) -> Release:
         ours = [pod for pod in gang.at(*CONFIRMED) if pod.scheduler_name in self.names]

@@ -8,8 +8,9 @@ from collections.abc import Callable, Sequence
 import aiohttp
 
 from berth.cluster.opinions import Opinion
+from berth.errors import one_line
 from berth.extensions.extender_client import ExtenderClient, ExtenderError
-from berth.kube.api import Api, ApiError
+from berth.kube.api import Api
 from berth.kube.resources import PODS
 from berth.model.pod import Pod
 from berth.planner.scheduler import Scheduler
@@ -58,9 +59,9 @@ class Consultant:
             opinion, began = None, clock.now()
             try:
                 opinion = await self._opinion(pod, clients)
-            except (ExtenderError, ApiError) as error:
+            except Exception as error:  # a plugin's too, which must not end the operator
                 self._scheduler.pods.back_off(pod.uid, clock.now())
-                self._failed(pod, str(error), began)
+                self._failed(pod, one_line(error), began)
         self._scheduler.consultations.answered(pod.uid, opinion)
         self._wake()
 

@@ -11,8 +11,10 @@ from berth.model.instants import seconds_of, timestamp_of
 from berth.model.node_rules import NodeTerm
 from berth.model.pod import Pod
 from berth.model.selectors import EVERYTHING, Requirement
+from berth.offline.controllers.replicas import without_outdated
+from berth.offline.controllers.templates import Templates
+from berth.offline.controllers.workloads import Workload
 from berth.offline.pod_set import PodSet, successor
-from berth.offline.workloads import Workload, Workloads
 
 # The DaemonSet controller adds these.
 _TOLERATED = tuple(
@@ -22,11 +24,11 @@ _TOLERATED = tuple(
 
 
 def cover_nodes(
-    workloads: Workloads, pods: PodSet, nodes: Nodes, new_nodes: Collection[str], workload: Workload
+    workload: Workload, templates: Templates, pods: PodSet, nodes: Nodes, new_nodes: Collection[str]
 ) -> None:
     """One that is stored and unchanged has done so already, except on the new nodes."""
-    kept = workloads.keep_if_unchanged(workload)
-    model = workloads.new_pod(workload, workload.name)
+    kept = without_outdated(workload, templates, pods)
+    model = templates.new_pod(workload, workload.name)
     rules = structs.replace(model.node_rules, tolerations=model.node_rules.tolerations + _TOLERATED)
     suits = node_matching.matching_affinity(nodes, rules)
     if (taints := node_matching.untolerated(nodes, rules, node_matching.BLOCKING)) is not None:

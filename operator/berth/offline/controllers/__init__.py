@@ -1,0 +1,1 @@
+"""What the cluster's controllers would make of new manifests."""

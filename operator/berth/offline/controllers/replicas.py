@@ -1,0 +1,90 @@
+"""Brings a workload's pods to what its manifest asks for, as at the end of a rollout."""
+
+from itertools import islice
+
+from berth.kube import resources
+from berth.model.pod import Pod
+from berth.offline import kinds
+from berth.offline.controllers.templates import Templates
+from berth.offline.controllers.workloads import Workload
+from berth.offline.input.document import FieldError
+from berth.offline.pod_set import PodSet, successor
+
+MOST_PODS = 1_000_000
+
+# The others leave their pods as they are when the template changes.
+_ROLLING = (kinds.DEPLOYMENTS, kinds.DAEMON_SETS, resources.STATEFUL_SETS)
+
+
+def scale(workload: Workload, templates: Templates, pods: PodSet) -> None:
+    entry, is_stateful = workload.entry, workload.resource is resources.STATEFUL_SETS
+    applied = entry.body if entry.is_stored else entry.below
+    if workload.resource is kinds.JOBS and applied and not applied["spec"].get("suspend"):
+        return  # how many more it needs is for its controller to say
+    wanted, kept = _wanted(workload), without_outdated(workload, templates, pods)
+    kept.sort(key=_by_ordinal if is_stateful else _by_standing)
+    for pod in kept[wanted:] if not entry.is_stored or entry.below else ():
+        if pod.node_name or pod.resource_version:  # one that waits in the files is to be planned
+            pods.remove(pod)
+    missing = max(wanted - len(kept), 0)
+    if len(pods.by_name) + missing > MOST_PODS:
+        raise FieldError("spec.replicas", f"{wanted:,} would make more than {MOST_PODS:,} pods")
+    # A copy of a sibling has what webhooks add, and is quicker to make.
+    model = kept[0] if kept and not is_stateful and not kept[0].claims else None
+    for name in islice(pods.free_names(workload.namespace, workload.name), missing):
+        uid = f"{workload.namespace}/{name}"
+        made = successor(model, name, uid, pods.now) if model else templates.new_pod(workload, name)
+        pods.add(made)
+        model = None if is_stateful or made.claims or made.node_name else made
+
+
+def without_outdated(workload: Workload, templates: Templates, pods: PodSet) -> list[Pod]:
+    """Removes the workload's pods if its template has changed. Returns those that stay."""
+    if not _has_changed(workload, templates):
+        return list(workload.pods)
+    for pod in workload.pods:
+        pods.remove(pod)
+    return []
+
+
+def _has_changed(workload: Workload, templates: Templates) -> bool:
+    """Pods differ from their template by what webhooks add, so templates are compared first."""
+    old, template = workload.old_template, workload.spec.template
+    if workload.entry.is_stored and (old is None or not workload.pods):
+        return False
+    new = templates.sample(workload, template)  # which also checks it
+    if workload.resource not in _ROLLING:
+        return False
+    if old:
+        return _essence(templates.sample(workload, old)) != _essence(new)
+    return not any(_outline(pod) == _outline(new) for pod in workload.pods)
+
+
+def _wanted(workload: Workload) -> int:
+    spec, below = workload.spec, workload.entry.below
+    if workload.resource is kinds.JOBS:
+        wanted = 0 if spec.suspend else min(spec.parallelism, spec.completions or spec.parallelism)
+    elif spec.replicas is None:  # left to an autoscaler
+        wanted = below["spec"].get("replicas", 1) if below else len(workload.pods) or 1
+    else:
+        wanted = spec.replicas
+    if wanted < 0:
+        raise FieldError("spec.replicas", "must not be negative")
+    return wanted
+
+
+def _by_ordinal(pod: Pod) -> tuple[int, str, str]:
+    return len(pod.name), pod.name, ""
+
+
+def _by_standing(pod: Pod) -> tuple[int, str, str]:
+    return not pod.node_name, pod.created, pod.name
+
+
+def _essence(pod: Pod) -> object:
+    rules = pod.node_rules, pod.neighbour_rules
+    return pod.demand, rules, pod.identity, pod.priority, pod.claims, pod.group, pod.node_name
+
+
+def _outline(pod: Pod) -> object:
+    return pod.demand.requests, pod.node_rules.selector, pod.priority

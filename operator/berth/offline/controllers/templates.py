@@ -1,0 +1,93 @@
+"""Makes pods from a workload's template."""
+
+import hashlib
+
+import msgspec
+
+from berth.kube import resources
+from berth.model import selectors, wire
+from berth.model.pod import Controller, Pod, read_pod
+from berth.model.selectors import Selector
+from berth.model.wire_storage import ClaimSpec
+from berth.offline import kinds
+from berth.offline.admission import Admission
+from berth.offline.controllers.workloads import Workload
+from berth.offline.input.document import Json
+from berth.offline.pod_set import PodSet
+from berth.offline.tidying import converted
+
+_PATH = "spec.template"
+_REVISION = "pod-template-hash"
+
+
+class Templates:
+    def __init__(self, admission: Admission, pods: PodSet) -> None:
+        self._admission = admission
+        self._pods = pods
+        self.replica_sets: dict[tuple[str, Controller], Selector] = {}
+        """Those that Deployments would make."""
+        self.claims: list[Json] = []
+        """Those that StatefulSets would make."""
+
+    def sample(self, workload: Workload, template: Json) -> Pod:
+        """Only to compare with another, so it has no name and no revision."""
+        return self._made(workload, template, "", "")
+
+    def new_pod(self, workload: Workload, name: str) -> Pod:
+        template = workload.spec.template
+        revision = hashlib.sha256(msgspec.json.encode(template, order="sorted")).hexdigest()[:10]
+        pod = self._made(workload, template, name, revision)
+        self.claims += _claims(workload, name)
+        if pod.claims:
+            self._pods.templates[pod.uid] = template["spec"]
+        if workload.resource is kinds.DEPLOYMENTS and pod.controller:
+            selector = workload.selector & selectors.from_labels({_REVISION: revision})
+            self.replica_sets[pod.namespace, pod.controller] = selector
+        return pod
+
+    def _made(self, workload: Workload, template: Json, name: str, revision: str) -> Pod:
+        space = workload.namespace
+        meta = converted(template.get("metadata", {}), dict, f"{_PATH}.metadata")
+        spec = converted(template.get("spec", {}), dict, f"{_PATH}.spec")
+        labels = converted(meta.get("labels", {}), dict, f"{_PATH}.metadata.labels")
+        volumes = converted(spec.get("volumes", []), list, f"{_PATH}.spec.volumes")
+        claimed = [claim["metadata"]["name"] for claim in _claims(workload, name)]
+        mounts = [{"persistentVolumeClaim": {"claimName": each}} for each in claimed]
+        own = {
+            "name": name,
+            "namespace": space,
+            "uid": f"{space}/{name}",
+            "creationTimestamp": self._pods.now,
+            "labels": labels | _added_labels(workload, name, revision),
+            "ownerReferences": [_owner(workload, revision)],
+        }
+        body = {"metadata": meta | own, "spec": spec | {"volumes": volumes + mounts}}
+        return read_pod(self._admission.admitted(body, _PATH))
+
+
+def _owner(workload: Workload, revision: str) -> Json:
+    resource, name = workload.resource, workload.name
+    if resource is kinds.DEPLOYMENTS:
+        resource, name = resources.REPLICA_SETS, f"{name}-{revision}"
+    kind = {"apiVersion": resource.api_version, "kind": resource.kind, "controller": True}
+    return kind | {"name": name, "uid": f"{workload.namespace}/{resource.kind}/{name}"}
+
+
+def _added_labels(workload: Workload, name: str, revision: str) -> dict[str, str]:
+    if workload.resource is resources.STATEFUL_SETS:
+        index = name.rpartition("-")[2]
+        return {"statefulset.kubernetes.io/pod-name": name, "apps.kubernetes.io/pod-index": index}
+    if workload.resource is kinds.JOBS:
+        return {"job-name": workload.name, "batch.kubernetes.io/job-name": workload.name}
+    return {_REVISION: revision} if workload.resource is kinds.DEPLOYMENTS else {}
+
+
+def _claims(workload: Workload, pod_name: str) -> list[Json]:
+    claims = []
+    for at, template in enumerate(workload.spec.volume_claim_templates):
+        path, spec = f"spec.volumeClaimTemplates[{at}]", template.get("spec", {})
+        meta = converted(template.get("metadata", {}), wire.Metadata, f"{path}.metadata")
+        converted(spec, ClaimSpec, f"{path}.spec")
+        own = {"name": f"{meta.name}-{pod_name}", "namespace": workload.namespace}
+        claims.append({"metadata": own | {"annotations": meta.annotations}, "spec": spec})
+    return claims

@@ -1,0 +1,99 @@
+"""Finds each workload's pods."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from berth.kube import resources
+from berth.kube.resources import Resource
+from berth.model import selectors, wire
+from berth.model.pod import Pod
+from berth.model.selectors import Selector
+from berth.offline import kinds
+from berth.offline.input.document import Json
+from berth.offline.inventory import Entry, Inventory, Name
+from berth.offline.pod_set import PodSet
+from berth.offline.tidying import converted
+
+
+class _Spec(wire.Wire, frozen=True):
+    template: Json
+    replicas: int | None = None
+    parallelism: int = 1
+    completions: int | None = None
+    suspend: bool = False
+    volume_claim_templates: list[Json] = []
+
+
+class Workload(NamedTuple):
+    resource: Resource
+    namespace: str
+    name: str
+    entry: Entry
+    spec: _Spec
+    selector: Selector
+    pods: list[Pod]
+    """Those that it has now."""
+    old_template: Json | None
+    """What they were made from, if that is known."""
+
+
+class Workloads:
+    def __init__(self, inventory: Inventory, pods: PodSet) -> None:
+        self._inventory = inventory
+        self._owned: dict[tuple[str, str, str], list[Pod]] = {}
+        self._orphans: dict[str, dict[str, Pod]] = {}
+        self._running_templates: dict[Name, Json] = {}
+        self._deployment_of = dict(self._read_replica_sets())
+        for pod in pods:
+            if not pod.finished and not pod.terminating:
+                self._index(pod)
+
+    def read(self, resource: Resource, name: Name, entry: Entry) -> Workload | None:
+        """None for one that is being deleted, or that a Deployment speaks for."""
+        has_parent = resource is resources.REPLICA_SETS and self._deployment_of[name]
+        if has_parent or "deletionTimestamp" in entry.body["metadata"]:
+            return None
+        spec = converted(entry.body.get("spec", {}), _Spec, "spec")
+        selector = selector_of(resource, entry.body)
+        pods = list(self._owned.get((name[0], resource.kind, name[1]), ()))
+        if selector.requirements and not entry.is_stored:  # as pods written by hand have no owner
+            orphans = self._orphans.get(name[0], {})
+            alike = [pod for pod in orphans.values() if selector.matches(pod.identity.labels)]
+            pods += (orphans.pop(pod.uid) for pod in alike[: spec.replicas])
+        old = entry.below.get("spec", {}).get("template") if entry.below else None
+        if resource is kinds.DEPLOYMENTS:
+            old = old or self._running_templates.get(name)
+        return Workload(resource, *name, entry, spec, selector, pods, old)
+
+    def _read_replica_sets(self) -> Iterator[tuple[Name, Name | None]]:
+        """Each with its Deployment, if that was read too. The oldest first."""
+        deployments = self._inventory.entries[kinds.DEPLOYMENTS]
+        sets = self._inventory.parsed(resources.REPLICA_SETS, wire.Object)
+        for name, found in sorted(sets, key=lambda each: each[1].metadata.creation_timestamp or ""):
+            owners = [o for o in found.metadata.owner_references if o.kind == "Deployment"]
+            parent = next((key for o in owners if (key := (name[0], o.name)) in deployments), None)
+            spec = self._inventory.entries[resources.REPLICA_SETS][name].body.get("spec")
+            if parent and isinstance(spec, dict) and spec.get("replicas") and "template" in spec:
+                self._running_templates[parent] = spec["template"]
+            yield name, parent
+
+    def _index(self, pod: Pod) -> None:
+        space, owner = pod.namespace, pod.controller
+        if owner is None:
+            if pod.node_name:
+                self._orphans.setdefault(space, {})[pod.uid] = pod
+            return
+        self._owned.setdefault((space, owner.kind, owner.name), []).append(pod)
+        # Without its manifest, a ReplicaSet's name tells its Deployment's.
+        parent = self._deployment_of.get(
+            (space, owner.name), (space, owner.name.rpartition("-")[0])
+        )
+        if owner.kind == "ReplicaSet" and parent:
+            self._owned.setdefault((space, "Deployment", parent[1]), []).append(pod)
+
+
+def selector_of(resource: Resource, body: Json) -> Selector:
+    source = converted(body.get("spec", {}), dict, "spec").get("selector") or {}
+    if resource is resources.REPLICATION_CONTROLLERS:
+        return selectors.from_labels(converted(source, dict[str, str], "spec.selector"))
+    return selectors.from_label_selector(converted(source, wire.LabelSelector, "spec.selector"))
