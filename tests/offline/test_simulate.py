@@ -242,3 +242,18 @@ def test_every_format_tells_the_same():
 def test_a_job_that_has_been_applied_does_not_run_again():
     work = job(2, pod("work", labels={}))
     assert simulated(node("n"), stored(work), work)["bindings"] == []
+
+
+@pytest.mark.parametrize(
+    ("fields", "notes"),
+    [({"containers": [container(image="${IMAGE}")]}, 1), ({"priorityClassName": "deleted"}, 2)],
+)
+def test_an_odd_workload_in_the_cluster_does_not_stop_the_rest(fields, notes):
+    result = simulated(node("n"), stored(web(1, **fields)), pod("p"))
+    assert ("p" in bindings(result), len(result["notes"])) == (True, notes)
+
+
+def test_scaling_down_takes_a_snapshot_s_pending_replica_first():
+    waiting = stored(replica("web-abc-9", "", "web-abc", cpu=9, labels={"app": "web"}, status={}))
+    result = simulated(node("n"), *running(2), waiting, stored(web(3)), web(2))
+    assert (result["pending"], result["replaced"]) == ([], [])

@@ -13,7 +13,7 @@ from berth.model.instants import seconds_of, timestamp_of
 from berth.model.pod import Pod, read_pod
 from berth.offline import kinds
 from berth.offline.input.document import Document, FieldError, Json
-from berth.offline.tidying import check_name, converted, tidied
+from berth.offline.tidying import Checks, check_name, converted, tidied
 from berth.offline.validation import findings, is_ours
 
 T = TypeVar("T")
@@ -88,16 +88,19 @@ class Inventory:
         return True
 
     def _take(self, resource: Resource, document: Document) -> None:
-        body = tidied(document.body, has_quantities=resource not in kinds.OPTIONAL)
+        is_stored = _is_stored(document.body)
+        # What an API server has accepted is no template, whatever it looks like.
+        checks = Checks(quantities=resource not in kinds.OPTIONAL, templates=not is_stored)
+        body = tidied(document.body, checks)
         meta = body["metadata"] = dict(converted(body.get("metadata", {}), dict, "metadata"))
         if "name" not in meta and isinstance(meta.get("generateName"), str):
             meta["name"] = f"{meta['generateName']}{len(self.entries[resource])}"
-        check_name(meta.get("name"))
+        if not is_stored:
+            check_name(meta.get("name"))
         parsed = converted(meta, wire.Metadata, "metadata")
         is_scoped = resource.kind not in kinds.CLUSTER_SCOPED
         space = meta["namespace"] = (parsed.namespace or self.namespace) if is_scoped else ""
         is_measured = resource in (resources.NODE_METRICS, resources.POD_METRICS)
-        is_stored = bool(parsed.uid and (parsed.creation_timestamp or parsed.resource_version))
         for time in (parsed.creation_timestamp, _time_of_figure(body, is_measured)):
             self.latest = max(self.latest, _checked_time(time))
         entry, name = Entry(Document(body, document.place), is_stored), (space, parsed.name)
@@ -111,6 +114,13 @@ class Inventory:
         if not old.is_stored and old.body != new.body:
             self.notes.append(f"{new.document} takes the place of {old.document.place}.")
         return new._replace(below=old.body if old.is_stored else old.below)
+
+
+def _is_stored(body: Json) -> bool:
+    meta = body.get("metadata")
+    if not isinstance(meta, dict) or not meta.get("uid"):
+        return False
+    return bool(meta.get("creationTimestamp") or meta.get("resourceVersion"))
 
 
 def _check_ours(document: Document) -> None:

@@ -24,6 +24,8 @@ class PodSet:
         """Those that have a node, as they were read."""
         self.removed: list[Pod] = []
         """By the update or the scaling down of their workload."""
+        self.asked_for: set[str] = set()
+        """The UIDs of unbound pods that were written by hand, and so are planned in any case."""
         self.templates: dict[str, Json] = {}
         """By UID, the spec of each pod that has claims and has not been stored."""
         for name, entry in inventory.of(resources.PODS):
@@ -66,6 +68,8 @@ class PodSet:
         elif pod.node_name:
             self.before.append(pod)
         self.add(pod)
+        if not pod.node_name:
+            self.asked_for.add(pod.uid)
         if pod.claims:
             self.templates[pod.uid] = body["spec"]
 

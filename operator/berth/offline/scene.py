@@ -99,7 +99,10 @@ class Scene:
             try:
                 take(name, entry)
             except FieldError as error:
-                raise entry.document.error(error) from error
+                if not entry.is_stored or entry.below or resource not in kinds.WORKLOADS:
+                    raise entry.document.error(error) from error
+                # Its controller is stuck in the same way, and it is not what was asked about.
+                self.inventory.notes.append(f"{entry.document} makes no pods: {error}")
 
     def _load_nodes(self, setting: Setting) -> list[Node]:
         added = []

@@ -1,7 +1,7 @@
 """Brings a hand-written manifest into the form that the API server would store."""
 
 import re
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
@@ -10,20 +10,16 @@ from berth.offline.input.document import TEMPLATE_ADVICE, FieldError, Json, is_t
 
 T = TypeVar("T")
 
-_QUANTITY_MAPS = frozenset(
-    ["requests", "limits", "overhead", "podFixed", "allocatable", "capacity", "allocatedResources"]
-) | {"default", "defaultRequest", "max", "min"}
+_QUANTITY_MAPS = {
+    *("requests", "limits", "overhead", "podFixed", "allocatedResources"),
+    *("allocatable", "capacity", "default", "defaultRequest", "max", "min"),
+}
 _QUANTITIES = ("capacity", "maximumVolumeSize")
 _TEXT_MAPS = ("labels", "annotations", "matchLabels", "nodeSelector")
 # These may hold templates for other tools, and no rule reads them.
-_FREE_TEXT = frozenset(["annotations", "args", "command", "env", "lifecycle", "parameters"]) | {
-    "livenessProbe",
-    "readinessProbe",
-    "startupProbe",
-    "managedFields",
-    "volumeAttributes",
-    "description",
-    "message",
+_FREE_TEXT = {
+    *("args", "command", "env", "lifecycle", "livenessProbe", "readinessProbe", "startupProbe"),
+    *("annotations", "managedFields", "parameters", "volumeAttributes", "description", "message"),
 }
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
 _WHERE = re.compile(r"(.*?)(?: - at `\$\.?(.*)`)?")
@@ -31,24 +27,22 @@ _WORDS = {"str": "a string", "int": "an integer", "float": "a number", "bool": "
 _WORDS |= {"object": "a mapping", "array": "a list"}
 
 
-def tidied(value: Any, path: str = "", *, has_quantities: bool = True) -> Any:
+class Checks(NamedTuple):
+    quantities: bool = False
+    """Berth's own kinds check theirs themselves."""
+    templates: bool = True
+
+
+def tidied(value: Any, checks: Checks, path: str = "") -> Any:
     """A copy without nulls, with 2.0 as 2, and with each quantity checked and spelt as text."""
     if isinstance(value, dict):
         prefix = f"{path}." if path else ""
-        return {
-            key: _field(key, each, prefix + key, has_quantities)
-            for key, each in value.items()
-            if each is not None
-        }
+        return {k: _field(k, v, checks, prefix + k) for k, v in value.items() if v is not None}
     if isinstance(value, list):
-        items = ((f"{path}[{at}]", each) for at, each in enumerate(value))
-        return [tidied(each, place, has_quantities=has_quantities) for place, each in items]
-    if isinstance(value, str):
-        if is_template(value):
-            raise FieldError(path, TEMPLATE_ADVICE)
-    elif isinstance(value, float) and value.is_integer():
-        return int(value)
-    return value
+        return [tidied(each, checks, f"{path}[{at}]") for at, each in enumerate(value)]
+    if isinstance(value, str) and checks.templates and is_template(value):
+        raise FieldError(path, TEMPLATE_ADVICE)
+    return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def converted(body: Any, shape: type[T], path: str = "") -> T:
@@ -74,17 +68,17 @@ def check_name(name: Any, field: str = "metadata.name") -> None:
         )
 
 
-def _field(key: str, value: Any, path: str, has_quantities: bool) -> Any:
+def _field(key: str, value: Any, checks: Checks, path: str) -> Any:
     if key in _TEXT_MAPS and isinstance(value, dict):
         return _texts(value, path, may_be_templates=key in _FREE_TEXT)
     if key in _FREE_TEXT:
         return value
     is_flat = isinstance(value, dict) and value.keys().isdisjoint(("count", "podFixed"))
-    if has_quantities and key in _QUANTITY_MAPS and is_flat:
+    if checks.quantities and key in _QUANTITY_MAPS and is_flat:
         return {k: _quantity(v, f"{path}.{k}") for k, v in value.items() if v is not None}
-    if has_quantities and key in _QUANTITIES:
+    if checks.quantities and key in _QUANTITIES:
         return _quantity(value, path)
-    return tidied(value, path, has_quantities=has_quantities)
+    return tidied(value, checks, path)
 
 
 def _texts(values: Json, path: str, *, may_be_templates: bool) -> Json:

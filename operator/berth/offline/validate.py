@@ -7,7 +7,7 @@ from berth.extensions.plugins import find_plugin
 from berth.model.policy import read_policy
 from berth.offline.input.document import Document, Json
 from berth.offline.shadows import Written, shadows
-from berth.offline.tidying import tidied
+from berth.offline.tidying import Checks, tidied
 from berth.offline.validation import findings, is_ours
 
 
@@ -25,7 +25,7 @@ def validate(documents: Iterable[Document]) -> Json:
             (errors if is_error else warnings).append(_entry(document, problem))
         if document.kind == "SchedulingPolicy" and not found:
             name = document.body["metadata"].get("name", "")
-            spec = tidied(document.body.get("spec") or {}, has_quantities=False)
+            spec = tidied(document.body.get("spec") or {}, Checks())
             policy = read_policy(name, spec, find_plugin)
             if policy.problem:
                 warnings.append(_entry(document, f"{policy.problem}; the operator must have it"))

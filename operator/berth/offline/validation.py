@@ -15,7 +15,7 @@ from berth.model.policy_resource import SchedulingPolicy
 from berth.model.resource import AS_THE_API_SERVER, GROUP, VERSION, Model
 from berth.model.selectors import LABEL_KEY_PATTERN, LABEL_VALUE_PATTERN
 from berth.offline.input.document import Document, FieldError, Json
-from berth.offline.tidying import check_name, tidied
+from berth.offline.tidying import Checks, check_name, tidied
 
 MODELS: dict[str, type[Model]] = {m.__name__: m for m in (SchedulingPolicy, PodGroup, NodeLoad)}
 
@@ -53,7 +53,7 @@ def findings(document: Document, *, lenient: bool = False) -> list[Finding]:
     if document.kind not in MODELS:
         return [Finding(f"kind: must be one of {', '.join(MODELS)}")]
     try:
-        body = tidied(document.body, has_quantities=False)
+        body = tidied(document.body, Checks())
         _check_metadata(body.get("metadata"), document.kind)
     except FieldError as error:
         return [Finding(str(error))]

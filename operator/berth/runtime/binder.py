@@ -12,6 +12,7 @@ from berth.model.pod import Pod
 from berth.planner.decisions import Bind
 from berth.planner.scheduler import Scheduler
 from berth.runtime import clock
+from berth.runtime.calm import Calm
 from berth.runtime.group_reads import GroupReads
 from berth.runtime.volume_binder import VolumeBinder, VolumeError
 
@@ -20,8 +21,6 @@ log = logging.getLogger(__name__)
 _WORKERS = 32
 # Decisions run only this far ahead of their Bindings, so that an urgent pod never waits long.
 _WINDOW = 128
-# With more Bindings than this under way, events and status writes stand back.
-_CALM = 16
 _REREAD_SECONDS = 1.0
 _AUDIT_SECONDS = 15.0
 _POLL_SECONDS = 0.02
@@ -41,7 +40,7 @@ class Binder:
         groups: GroupReads,
         outcomes: Outcomes,
         *,
-        calm: asyncio.Event,
+        calm: Calm,
         wake: Callable[[], None],
     ) -> None:
         self._api = api
@@ -56,7 +55,6 @@ class Binder:
         self._volumes = VolumeBinder(api, scheduler)
         self._awaiting_volumes: set[str] = set()
         self._tasks = asyncio.TaskGroup()
-        calm.set()
 
     def __len__(self) -> int:
         return len(self._under_way)
@@ -102,8 +100,7 @@ class Binder:
 
     def _start(self, binds: list[Bind], group: Group | None) -> None:
         self._under_way.update(bind.pod.uid for bind in binds)
-        if len(self) > _CALM:
-            self._calm.clear()
+        self._calm.note(self, len(self))
         if group:
             self._unchecked.put_nowait((binds, group))
         else:
@@ -142,8 +139,7 @@ class Binder:
 
     def _finish(self, pod: Pod) -> None:
         self._under_way.discard(pod.uid)
-        if len(self) <= _CALM:
-            self._calm.set()
+        self._calm.note(self, len(self))
         self._wake()
 
     def _fail(self, pod: Pod, message: str) -> None:

@@ -9,6 +9,7 @@ from berth.model.pod import Pod
 from berth.planner.decisions import Evict, Rebalance
 from berth.planner.scheduler import Scheduler
 from berth.runtime import clock
+from berth.runtime.calm import Calm
 from berth.runtime.causes import cause_of, cause_of_moves
 from berth.runtime.eviction_gate import EvictionGate
 from berth.runtime.group_reads import GroupReads
@@ -29,6 +30,8 @@ class Displacer:
         groups: GroupReads,
         conditions: PodConditions,
         policies: PolicyStatuses,
+        *,
+        calm: Calm,
         wake: Callable[[], None],
     ) -> None:
         self._scheduler = scheduler
@@ -36,6 +39,7 @@ class Displacer:
         self._groups = groups
         self._conditions = conditions
         self._policies = policies
+        self._calm = calm
         self._wake = wake
         self._queue: asyncio.Queue[Evict | Rebalance] = asyncio.Queue()
         self._under_way = 0
@@ -47,6 +51,7 @@ class Displacer:
         plan = work if isinstance(work, Evict) else work.plan
         self._conditions.expect_confirmation({pod.uid for pod in plan.nominees})
         self._under_way += 1
+        self._calm.note(self, len(self))
         self._queue.put_nowait(work)
 
     async def run(self) -> None:
@@ -57,6 +62,7 @@ class Displacer:
             work = await self._queue.get()
             await (self._evict(work) if isinstance(work, Evict) else self._move(work))
             self._under_way -= 1
+            self._calm.note(self, len(self))
             self._wake()
 
     async def _evict(self, plan: Evict) -> None:

@@ -16,6 +16,7 @@ from berth.model.policy import Policy
 from berth.planner.decisions import Bind, Evict, Rebalance, Wait
 from berth.planner.scheduler import Scheduler
 from berth.runtime.binder import Binder
+from berth.runtime.calm import Calm
 from berth.runtime.displacer import Displacer
 from berth.runtime.eviction_gate import EvictionGate
 from berth.runtime.group_reads import GroupReads
@@ -35,7 +36,7 @@ class Live:
     def __init__(
         self, api: Api, scheduler: Scheduler, metrics: Metrics, wake: Callable[[], None]
     ) -> None:
-        calm, reads = asyncio.Event(), GroupReads(api, scheduler)
+        calm, reads = Calm(), GroupReads(api, scheduler)
         self._scheduler = scheduler
         self._metrics = metrics
         self._binder = Binder(api, scheduler, reads, self, calm=calm, wake=wake)
@@ -47,7 +48,9 @@ class Live:
         self._policies = PolicyStatuses(Statuses(api, statuses, POLICIES), scheduler)
         self._groups = Statuses(api, statuses, POD_GROUPS)
         gate = EvictionGate(api, scheduler, self._binder, self._events, metrics)
-        self._displacer = Displacer(scheduler, gate, reads, self._conditions, self._policies, wake)
+        self._displacer = Displacer(
+            scheduler, gate, reads, self._conditions, self._policies, calm=calm, wake=wake
+        )
         metrics.outboxes.update(self._outboxes)
 
     @property

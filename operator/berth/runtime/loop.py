@@ -13,6 +13,7 @@ from berth.planner.decisions import (
     Consult,
     Decision,
     Fault,
+    Pause,
     Preempt,
     Rebalance,
     Release,
@@ -64,6 +65,8 @@ class Loop:
             decision = self._scheduler.decide(now)
             if decision is None:
                 return False
+            if isinstance(decision, Pause):
+                break
             self._hand_on(decision, now)
         return True
 

@@ -24,7 +24,7 @@ def scale(workload: Workload, templates: Templates, pods: PodSet) -> None:
     wanted, kept = _wanted(workload), without_outdated(workload, templates, pods)
     kept.sort(key=_by_ordinal if is_stateful else _by_standing)
     for pod in kept[wanted:] if not entry.is_stored or entry.below else ():
-        if pod.node_name or pod.resource_version:  # one that waits in the files is to be planned
+        if pod.uid not in pods.asked_for:
             pods.remove(pod)
     missing = max(wanted - len(kept), 0)
     if len(pods.by_name) + missing > MOST_PODS:

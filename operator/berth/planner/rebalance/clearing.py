@@ -19,7 +19,7 @@ from berth.planner.rebalance.soundness import is_sound
 from berth.planner.victims.search import obstacles
 
 # The bounds of the search. Work is counted in runs of the filters.
-_MOST_WORK = 120
+_MOST_WORK = 80
 _WORK_PER_MOVE = 12
 _MOST_NODES = 24
 _MOST_PODS_ON_A_NODE = 10

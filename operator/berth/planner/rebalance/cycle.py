@@ -22,7 +22,7 @@ Strategy = Callable[[Draft], Iterator[Task | None]]
 STRATEGIES: tuple[Strategy, ...] = (relieve, defragment, repair, consolidate)
 
 # In runs of the filters.
-_WORK_PER_STEP = 30
+_WORK_PER_STEP = 10
 _WORK_PER_STRATEGY = 600
 
 
