@@ -78,7 +78,8 @@ def test_pods_of_one_shape_fail_in_one_attempt_and_all_hear_why(count):
     world = World(node("n"), *(pod(f"p{i}", cpu=99) for i in range(count)))
     world.settle()
     assert world.attempts == 1
-    assert list(world.messages.values()) == ["0/1 nodes are available: 1 Insufficient cpu."] * count
+    told = "0/1 nodes are available: 1 Insufficient cpu. The nearest, n, is short of 95 cpu."
+    assert list(world.messages.values()) == [told] * count
 
 
 def test_a_verdict_is_told_once():

@@ -79,4 +79,4 @@ def test_a_dated_message_is_refreshed_in_the_end():
     world.apply(pod("other", memory="10Gi", nodeName="n"))
     world.now = REFRESH_SECONDS
     world.settle()
-    assert world.messages["p"].endswith("1 Insufficient cpu, 1 Insufficient memory.")
+    assert "1 Insufficient cpu, 1 Insufficient memory." in world.messages["p"]
