@@ -13,13 +13,15 @@ BLOCKING = ("NoSchedule", "NoExecute")
 
 
 def selected(nodes: Nodes, selector: Selector) -> Mask:
-    def compute() -> Mask:
-        mask = nodes.present
-        for requirement in selector.requirements:
-            mask = mask & meeting(nodes, requirement)
-        return mask
+    return nodes.remembered(selector, lambda: matching(nodes, selector))
 
-    return nodes.remembered(selector, compute)
+
+def matching(nodes: Nodes, selector: Selector) -> Mask:
+    """As `selected`, for selectors too many to remember."""
+    mask = nodes.present
+    for requirement in selector.requirements:
+        mask = mask & _meeting(nodes, requirement)
+    return mask
 
 
 def named(nodes: Nodes, names: Iterable[str]) -> Mask:
@@ -63,7 +65,7 @@ def untolerated(nodes: Nodes, rules: NodeRules, effects: tuple[str, ...]) -> Vec
     return nodes.remembered(("untolerated", rules.tolerations, effects), compute)
 
 
-def meeting(nodes: Nodes, requirement: Requirement) -> Mask:
+def _meeting(nodes: Nodes, requirement: Requirement) -> Mask:
     label = nodes.label(requirement.key)
     match requirement.operator:
         case "In":

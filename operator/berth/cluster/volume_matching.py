@@ -9,7 +9,6 @@ from berth.cluster import node_matching
 from berth.cluster.arrays import Indices, Mask
 from berth.cluster.nodes import Nodes
 from berth.cluster.storage import Storage
-from berth.model.selectors import Selector
 from berth.model.storage import Claim, Reach, Volume
 
 _MOST_REACHES = 50_000
@@ -63,15 +62,9 @@ def rows_in(nodes: Nodes, reach: Reach) -> Indices:
     if reach not in known:
         if len(known) > _MOST_REACHES:
             known.clear()
-        masks = [_matching(nodes, selector) for selector in reach]
+        masks = [node_matching.matching(nodes, selector) for selector in reach]
         known[reach] = np.flatnonzero(np.any(masks, axis=0))
     return known[reach]
-
-
-def _matching(nodes: Nodes, selector: Selector) -> Mask:
-    masks = (node_matching.meeting(nodes, each) for each in selector.requirements)
-    matching: Mask = np.all([nodes.present, *masks], axis=0)
-    return matching
 
 
 def _candidates(claim: Claim, storage: Storage, most_needed: int) -> Iterator[Volume]:

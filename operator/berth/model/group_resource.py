@@ -8,21 +8,21 @@ from berth.model.resource import (
     AS_A_SET,
     DISTINCT,
     KEYED_BY_NAME,
+    LARGEST_INT32,
     Conditions,
     LabelKey,
     LabelSelector,
     Model,
     Quantity,
+    Seconds,
     Timestamp,
     check_resource_names,
 )
 
 MOST_LISTED_NODES = 64
-_LARGEST = 2**31 - 1
 
 
-Count = Annotated[int, Field(ge=1, le=_LARGEST)]
-Seconds = Annotated[int, Field(ge=0, le=_LARGEST)]
+Count = Annotated[int, Field(ge=1, le=LARGEST_INT32)]
 LabelKeys = Annotated[list[LabelKey], Field(max_length=8, json_schema_extra=AS_A_SET), DISTINCT]
 Phase = Literal["Pending", "Scheduled", "Running", "Succeeded", "Failed"]
 

@@ -12,6 +12,7 @@ from berth.model.selectors import Labels
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 REGION = "topology.kubernetes.io/region"
+CORDON = wire.Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
 
 
 class Node(Struct, frozen=True, gc=False):

@@ -8,7 +8,9 @@ from berth.model.quantity import CPU, MEMORY
 from berth.model.resource import (
     AS_A_SET,
     DISTINCT,
+    LARGEST_INT32,
     Model,
+    Seconds,
     Timestamp,
     cel_rules,
     check_resource_names,
@@ -22,7 +24,6 @@ MOST_SETTLING = 256
 # Deployments that serve different scheduler names share a policy's lists.
 _MOST_WRITERS = 4
 NETWORK = "network"
-_LARGEST = 2**31 - 1
 _TARGET_ABOVE = "target must not be higher than above"
 _NOT_MEASURED = "with source Usage, only cpu, memory and network are measured"
 _NOT_REQUESTED = "network is measured, so it needs source Usage"
@@ -37,7 +38,6 @@ Percentages = Annotated[
     dict[str, Annotated[int, Field(ge=0, le=100)]], Field(min_length=1, max_length=16)
 ]
 Loads = Annotated[Percentages, AfterValidator(_check_names)]
-Seconds = Annotated[int, Field(ge=0, le=_LARGEST)]
 Limit = Annotated[int, Field(ge=1, le=MOST_MOVES)]
 Repair = Literal["Taints", "NodeAffinity", "PodAntiAffinity", "TopologySpread"]
 Reason = Literal["Overloaded", "Consolidate", "Defragment"] | Repair
@@ -112,7 +112,7 @@ class LimitsSpec(Model):
 class RebalanceSpec(Model):
     mode: Literal["Disabled", "DryRun", "Active"] = "Disabled"
     """Disabled if absent. DryRun lists the moves in the status and evicts nothing."""
-    interval_seconds: Annotated[int, Field(ge=1, le=_LARGEST)] = 60
+    interval_seconds: Annotated[int, Field(ge=1, le=LARGEST_INT32)] = 60
     """The time between cycles. 60 if absent."""
     cooldown_seconds: Seconds = 600
     """How long after a move the same workload is left alone. 600 if absent."""

@@ -118,6 +118,8 @@ Quantity = Annotated[
         }
     ),
 ]
+LARGEST_INT32 = 2**31 - 1
+Seconds = Annotated[int, Field(ge=0, le=LARGEST_INT32)]
 Timestamp = Annotated[str, Field(json_schema_extra={"format": "date-time"})]
 LabelKey = Annotated[str, Field(max_length=317, pattern=LABEL_KEY_PATTERN)]
 LabelValue = Annotated[str, Field(max_length=63, pattern=LABEL_VALUE_PATTERN)]

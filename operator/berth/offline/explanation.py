@@ -1,12 +1,10 @@
 """`berth explain`: runs the queue up to one pod or gang, and says what the planner sees there."""
 
-import difflib
-
 import numpy as np
 
 from berth.cluster.gang import STAYING, Gang, Stage
 from berth.cluster.state import Cluster
-from berth.errors import UserError, one_line
+from berth.errors import UserError, did_you_mean, one_line
 from berth.filters.rejection import Rejection
 from berth.model.pod import Pod
 from berth.model.quantity import spelt
@@ -209,6 +207,5 @@ def _policies(pod: Pod, cluster: Cluster) -> list[str]:
 def _unknown(kind: str, namespace: str, name: str, known: list[tuple[str, str]]) -> UserError:
     elsewhere = [f"-n {space}" for space, each in known if each == name]
     here = [each for space, each in known if space == namespace]
-    guesses = elsewhere or difflib.get_close_matches(name, here[:10_000], 1)
-    guess = f"; did you mean {guesses[0]}?" if guesses else ""
+    guess = f"; did you mean {elsewhere[0]}?" if elsewhere else did_you_mean(name, here[:10_000])
     return UserError(f"there is no {kind} {name!r} in namespace {namespace}{guess}")

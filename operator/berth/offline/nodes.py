@@ -1,22 +1,20 @@
 """The nodes of a simulation: those that were read, and copies."""
 
-import difflib
 from collections.abc import Collection, Iterator
 from itertools import count, islice
 
 from msgspec import structs
 
-from berth.errors import UserError
+from berth.errors import UserError, did_you_mean
 from berth.kube import resources
 from berth.model import wire
-from berth.model.node import HOSTNAME, Node, read_node
+from berth.model.node import CORDON, HOSTNAME, Node, read_node
 from berth.offline.input.document import FieldError, Json
 from berth.offline.inventory import Entry, Inventory
 from berth.offline.tidying import converted
 
 # What a kubelet reports unless it is told otherwise.
 _USUAL_POD_SLOTS = "110"
-_CORDON = "node.kubernetes.io/unschedulable"
 
 
 def read_nodes(inventory: Inventory) -> dict[str, Node]:
@@ -33,17 +31,14 @@ def read_nodes(inventory: Inventory) -> dict[str, Node]:
 def named(nodes: dict[str, Node], name: str, option: str) -> Node:
     name = name.removeprefix("node/")
     if name not in nodes:
-        guess = "".join(
-            f"; did you mean {each}?" for each in difflib.get_close_matches(name, nodes, 1)
-        )
-        raise UserError(f"{option}: there is no node {name!r}{guess}")
+        raise UserError(f"{option}: there is no node {name!r}{did_you_mean(name, nodes)}")
     return nodes[name]
 
 
 def copies(model: Node, how_many: int, taken: Collection[str]) -> Iterator[Node]:
     """Fresh ones: with no images, and not cordoned."""
     names = (f"{model.name}-new-{index}" for index in count(1))
-    taints = tuple(each for each in model.taints if each.key != _CORDON)
+    taints = tuple(each for each in model.taints if each.key != CORDON.key)
     for name in islice((each for each in names if each not in taken), how_many):
         labels = {**model.labels, HOSTNAME: name}
         yield structs.replace(

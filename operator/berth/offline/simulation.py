@@ -60,14 +60,11 @@ class Simulation:
 
     def run(self) -> None:
         """Pods start at once and victims go at once, but only after the queue has had its turn."""
-        is_first = True
         while True:
             while decision := self._scheduler.decide(self._now):
                 self._take(decision)
                 self._tick()
-            if is_first:
-                self._scheduler.rebalancer.stop()
-            is_first = False
+            self._scheduler.rebalancer.stop()
             if not self._let_things_happen():
                 if self._now >= self.scene.now + _MOST_SECONDS or not self._cluster.gangs.by_ref:
                     return

@@ -1,13 +1,13 @@
 """Checks one of Berth's own manifests as the API server would."""
 
-import difflib
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from berth.errors import did_you_mean
 from berth.model import crd
 from berth.model.group_resource import PodGroup
 from berth.model.load_resource import NodeLoad
@@ -83,7 +83,7 @@ def _check_metadata(meta: Any, kind: str) -> None:
     if not isinstance(meta, dict):
         raise FieldError("metadata", "must be given, as a mapping")
     for field in sorted(meta.keys() - _METADATA):
-        raise FieldError(f"metadata.{field}", f"unknown field{_guess(field, _METADATA)}")
+        raise FieldError(f"metadata.{field}", f"unknown field{did_you_mean(field, _METADATA)}")
     name = meta.get("name", f"{meta['generateName']}abcde" if "generateName" in meta else None)
     check_name(name)
     if kind == "PodGroup" and len(str(name)) > _LONGEST_GROUP_NAME:
@@ -108,7 +108,7 @@ def _explained(errors: list[ErrorDetails], kind: str) -> Iterator[str]:
                 else "must be a quantity"
             )
         elif error["type"] == "extra_forbidden":
-            cause = f"unknown field{_guess(str(path[-1]), _fields_at(kind, path[:-1]))}"
+            cause = f"unknown field{did_you_mean(str(path[-1]), _fields_at(kind, path[:-1]))}"
         elif error["type"] == "model_type":
             cause = "must be a mapping"
         field = "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in path)
@@ -121,7 +121,3 @@ def _fields_at(kind: str, path: list[int | str]) -> list[str]:
     for part in path:
         schema = schema["items"] if isinstance(part, int) else schema["properties"][part]
     return list(schema["properties"])
-
-
-def _guess(field: str, known: Iterable[str]) -> str:
-    return "".join(f"; did you mean {each}?" for each in difflib.get_close_matches(field, known, 1))

@@ -18,6 +18,7 @@ from berth.filters import (
 )
 from berth.filters.rejection import Rejection, Relief
 from berth.model import wire
+from berth.model.node import CORDON
 from berth.model.pod import Pod
 from berth.model.quantity import CPU, PODS, spelt
 from berth.model.selectors import Selector
@@ -26,7 +27,6 @@ from berth.planner.feasibility import fits_on
 
 # One change can call for another, as when a toleration brings more nodes into a spread.
 _MOST_STEPS = 12
-_CORDON = wire.Taint("node.kubernetes.io/unschedulable", "", "NoSchedule")
 
 
 class Change(NamedTuple):
@@ -67,7 +67,7 @@ def _step(
 ) -> tuple[Pod, Change] | None:
     node, relief = cluster.nodes.by_name[pod.node_name], rejection.relief
     if rule is cordon.cordoned_nodes:
-        return _tolerating(pod, _CORDON)
+        return _tolerating(pod, CORDON)
     if rule is taints.untolerated_taints:
         blocking = (each for each in node.taints if each.effect in BLOCKING)
         return _tolerating(

@@ -55,11 +55,10 @@ def _empty(draft: Draft, name: str) -> None:
         return
     draft.emptying.add(name)
     for move in sorted(moves, key=lambda each: by_harm(each.pod)):
-        if not draft.protection.any_cause(move.pod) and not draft.quota.objection([move.pod]):
-            # It may have counted on a move that has to wait.
-            open_nodes = draft.open_to(move.pod)
-            if not isinstance(open_nodes, str) and open_nodes[cluster.rows.by_name[move.to]]:
-                draft.accept(Batch([move]))
+        is_held_back = draft.protection.any_cause(move.pod) or draft.quota.objection([move.pod])
+        # Its destination may have counted on a move that has to wait.
+        if not is_held_back and draft.may_go(move.pod, move.to):
+            draft.accept(Batch([move]))
 
 
 def _moves(draft: Draft, name: str, pods: list[Pod]) -> list[Move] | str:
@@ -86,8 +85,7 @@ def _moves(draft: Draft, name: str, pods: list[Pod]) -> list[Move] | str:
 def _would_be_refilled(draft: Draft, name: str) -> bool:
     cluster = draft.cluster
     homeless = filter(None, (cluster.pods.get(pod.uid) for pod in draft.homeless))
-    found = (draft.open_to(pod) for pod in homeless if draft.governs(pod.node_name))
-    return any(not isinstance(nodes, str) and nodes[cluster.rows.by_name[name]] for nodes in found)
+    return any(draft.may_go(pod, name) for pod in homeless if draft.governs(pod.node_name))
 
 
 def _is_tenant(pod: Pod) -> bool:

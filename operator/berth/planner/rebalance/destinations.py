@@ -11,7 +11,7 @@ from berth.cluster.state import Cluster
 from berth.model.pod import Pod
 from berth.model.rebalancing import Rebalancing, Thresholds
 from berth.planner.feasibility import NoFit, feasible_nodes
-from berth.planner.rebalance.move import is_stand_in, stand_in_uid, terminating
+from berth.planner.rebalance.move import stand_in_uid, terminating
 from berth.planner.rebalance.overloads import Overloads
 from berth.planner.rebalance.pod_usage import usage_to_expect
 from berth.planner.rebalance.pressure import Pressure
@@ -122,7 +122,7 @@ class Destinations:
         return allowed
 
     def _is_in(self, region: Mask, holder: Pod, moved: Pod) -> bool:
-        is_there = holder.uid in self._cluster.pods and not is_stand_in(holder)
+        is_there = holder.uid in self._cluster.pods
         return (
             is_there
             and holder.uid != moved.uid

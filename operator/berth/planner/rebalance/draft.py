@@ -90,6 +90,11 @@ class Draft:
         self.work += 2
         return self._destinations.open_to(pod, [*shut, *self.emptying], mends)
 
+    def may_go(self, pod: Pod, node_name: str) -> bool:
+        open_nodes = self.open_to(pod)
+        row = self.cluster.rows.by_name[node_name]
+        return not isinstance(open_nodes, str) and bool(open_nodes[row])
+
     def best_move(self, pod: Pod, reason: Reason, mends: SpreadRule | None = None) -> Move | str:
         """To the node that scores best, and if possible to none that consolidation would empty."""
         open_nodes = self.open_to(pod, mends=mends)

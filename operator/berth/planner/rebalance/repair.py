@@ -9,6 +9,7 @@ from berth.cluster import node_matching
 from berth.cluster.arrays import Vector
 from berth.cluster.column import ABSENT
 from berth.model.neighbour_rules import PodTerm
+from berth.model.node import CORDON
 from berth.model.pod import Pod
 from berth.model.rebalance_resource import Repair
 from berth.planner.queue import shape
@@ -17,8 +18,6 @@ from berth.planner.rebalance.move import Batch, Move, is_stand_in
 from berth.planner.rebalance.skew import Skew, SpreadRule
 from berth.planner.rebalance.task import Task
 
-# A cordon promises to leave running pods alone.
-_CORDON = "node.kubernetes.io/unschedulable"
 _NODES_PER_STRETCH = 8
 _MOST_SEARCHES = 16
 _PROBLEMS: dict[Repair, str] = {
@@ -89,9 +88,10 @@ def _mend(
 
 
 def _intolerant(draft: Draft, name: str) -> list[Pod]:
+    """A cordon does not count, since it promises to leave running pods alone."""
     node = draft.cluster.nodes.by_name.get(name)
     taints = (
-        [t for t in node.taints if t.effect == "NoSchedule" and t.key != _CORDON] if node else []
+        [t for t in node.taints if t.effect == "NoSchedule" and t.key != CORDON.key] if node else []
     )
     pods = draft.cluster.pods_on(name) if taints else []
     return _ours(draft, (pod for pod in pods if not all(map(pod.node_rules.tolerates, taints))))

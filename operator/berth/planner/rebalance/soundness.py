@@ -28,5 +28,4 @@ def _is_possible(draft: Draft, move: Move) -> bool:
         COOLING_DOWN,
     ):
         return False
-    open_nodes = draft.open_to(pod)
-    return not isinstance(open_nodes, str) and bool(open_nodes[cluster.rows.by_name[move.to]])
+    return draft.may_go(pod, move.to)
