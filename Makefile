@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: demo sandbox test soak lint crds benchmark
+.PHONY: demo sandbox test soak lint crds reference benchmark
 
 demo sandbox: $(VENV)/.sandbox
 	$(BIN)/berth $@
@@ -21,7 +21,10 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 
 crds: $(VENV)/.dev
-	$(BIN)/berth crds > crds/berth.yaml
+	$(BIN)/berth crds | tee crds/berth.yaml > manifests/chart/files/crds.yaml
+
+reference: $(VENV)/.dev
+	$(BIN)/python -m docs.generate
 
 benchmark: $(VENV)/.dev
 	for each in gang_search planning rebalancing simulation throughput; do \

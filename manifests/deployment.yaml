@@ -6,7 +6,7 @@ metadata:
   labels:
     app.kubernetes.io/name: berth
 spec:
-  replicas: 1
+  replicas: 2
   selector:
     matchLabels:
       app.kubernetes.io/name: berth
@@ -17,6 +17,13 @@ spec:
     spec:
       serviceAccountName: berth
       priorityClassName: system-cluster-critical
+      topologySpreadConstraints:
+      - maxSkew: 1
+        topologyKey: kubernetes.io/hostname
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: berth
       securityContext:
         runAsNonRoot: true
         runAsUser: 65532
@@ -31,6 +38,7 @@ spec:
           httpGet: {path: /healthz, port: http}
           initialDelaySeconds: 10
           timeoutSeconds: 5
+          failureThreshold: 6  # a restart does not help in a short outage of the API server
         readinessProbe:
           httpGet: {path: /readyz, port: http}
           timeoutSeconds: 5
@@ -40,3 +48,15 @@ spec:
           allowPrivilegeEscalation: false
           readOnlyRootFilesystem: true
           capabilities: {drop: [ALL]}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: berth
+  namespace: berth-system
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: berth

@@ -1,32 +1,48 @@
-from pathlib import Path
+import json
+from contextlib import asynccontextmanager
 
 import pytest
 
 from benchmarks.peer import KUBE_SCHEDULER
+from berth.sandbox.binaries import KUBERNETES_VERSION, installed
 from berth.sandbox.control_plane import start_sandbox
 from berth.sandbox.objects import priority_class
+from tests.e2e.checker import start_checker
 from tests.e2e.extender import start_extender
 from tests.e2e.oracle import Oracle
 from tests.e2e.proxy import start_proxy
 from tests.e2e.stage import Stage
+from tests.e2e.tools import MANIFESTS, Tools
 
-MANIFESTS = Path(__file__).parents[2] / "manifests"
+_TOOLS = ["kubernetes-helm==4.2.0", "kustomize==5.8.1"]
 
 
-@pytest.fixture(scope="session")
-async def sandbox():
+@asynccontextmanager
+async def sandbox_with_berth_installed():
     async with start_sandbox(print) as sandbox:
         await sandbox.kubectl("apply", "--server-side", f"--kustomize={MANIFESTS}")
         await sandbox.kubectl("apply", "--server-side", f"--kustomize={MANIFESTS / 'agent'}")
         await sandbox.kubectl("wait", "--for=condition=Established", "crd", "--all")
-        await sandbox.apply(priority_class("high", 1000))
+        await sandbox.apply(priority_class("high", 1000), priority_class("highest", 2000))
         yield sandbox
 
 
 @pytest.fixture(scope="session")
+async def tools():
+    return Tools(await installed("helm-4.2.0-kustomize-5.8.1", _TOOLS, print))
+
+
+@pytest.fixture(scope="session")
+async def sandbox():
+    async with sandbox_with_berth_installed() as sandbox:
+        yield sandbox
+
+
+@pytest.fixture
 async def token(sandbox):
     """That of the shipped ServiceAccount, so that a right missing from it fails a test."""
-    return (await sandbox.kubectl("create", "token", "berth", "--namespace=berth-system")).strip()
+    path = "/api/v1/namespaces/berth-system/serviceaccounts/berth/token"
+    return json.loads(await sandbox.api.send("POST", path, {"spec": {}}))["status"]["token"]
 
 
 @pytest.fixture
@@ -34,6 +50,12 @@ async def stage(sandbox, token):
     stage = Stage(sandbox, token)
     yield stage
     await stage.clear()
+
+
+@pytest.fixture
+async def checker(stage):
+    async with start_checker(stage) as checker:
+        yield checker
 
 
 @pytest.fixture
@@ -47,7 +69,9 @@ async def proxy(stage):
 
 @pytest.fixture(scope="module")
 async def bare_sandbox():
-    async with start_sandbox(print, controllers=False, also_find=[KUBE_SCHEDULER]) as sandbox:
+    """Whatever version the others run, Berth's decisions are to match this kube-scheduler's."""
+    peer = {"also_find": [KUBE_SCHEDULER], "version": KUBERNETES_VERSION}
+    async with start_sandbox(print, controllers=False, **peer) as sandbox:
         yield sandbox
 
 

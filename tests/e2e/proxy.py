@@ -3,14 +3,48 @@
 import asyncio
 import json
 import ssl
-from contextlib import asynccontextmanager
+import time
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
 
 import aiohttp
 from aiohttp import web
 
 from berth.sandbox.processes import LOOPBACK
 
+POD_WATCH = "/api/v1/pods true"
+DROPPED = "the connection ends with no answer"
 _EXPIRED = {"type": "ERROR", "object": {"kind": "Status", "code": 410, "message": "too old"}}
+
+
+@dataclass(eq=False)
+class _Watch:
+    request: web.BaseRequest
+    response: web.StreamResponse
+    relay: asyncio.Task
+    is_silent: bool = False
+
+
+@dataclass
+class Sticking:
+    method: str
+    ending: str
+    to_pass: int
+    waiting: int = 0
+    released: asyncio.Event = field(default_factory=asyncio.Event)
+
+    async def delay(self, request):
+        if request.method == self.method and request.path.endswith(self.ending):
+            self.to_pass -= 1
+            if self.to_pass < 0:
+                self.waiting += 1
+                await self.released.wait()
+
+
+def _drop(request):
+    if request.transport:
+        request.transport.abort()
+    return web.Response()
 
 
 class Proxy:
@@ -22,6 +56,9 @@ class Proxy:
         """The method and path of each write that reached the server."""
         self.misbehaves = None
         """If set, a Random by which any request may be delayed or failed."""
+        self.retry_after = 0
+        self._arrived = []
+        self._stuck = []
         self._faults = []
         self._held = []
         self._watches = set()
@@ -36,13 +73,35 @@ class Proxy:
         self._held.append((part, released))
         return released
 
+    def stick(self, method, ending, *, after=0):
+        """Lets so many of these requests pass. The others wait, undelivered, for `released`."""
+        self._stuck.append(Sticking(method, ending, after))
+        return self._stuck[-1]
+
+    def arrivals(self, method, ending):
+        return [at for at, verb, path in self._arrived if verb == method and path.endswith(ending)]
+
     async def expire_watches(self):
         """Ends every watch with a 410. What was being held back is lost."""
-        for response, relay in list(self._watches):
-            await response.write(json.dumps(_EXPIRED).encode() + b"\n")
-            relay.cancel()
+        for watch in list(self._watches):
+            with suppress(ConnectionError):
+                await watch.response.write(json.dumps(_EXPIRED).encode() + b"\n")
+            watch.relay.cancel()
+
+    def cut_watches(self):
+        for watch in list(self._watches):
+            watch.relay.cancel()
+            _drop(watch.request)
+
+    def silence_watches(self):
+        """Those that are open stay so, and never say another word."""
+        for watch in self._watches:
+            watch.is_silent = True
 
     async def handle(self, request):
+        self._arrived.append((time.monotonic(), request.method, request.path))
+        for sticking in self._stuck:
+            await sticking.delay(request)
         fault = next(
             (f for f in self._faults if f[0] == request.method and request.path.endswith(f[1])),
             None,
@@ -53,30 +112,32 @@ class Proxy:
             await asyncio.sleep(random.choice([0, 0, 0, 0.1, 0.5]))
             if random.random() < 0.15:
                 is_delivered = request.method != "GET" and random.random() < 0.5
-                fault = (
-                    None,
-                    None,
-                    504 if is_delivered else random.choice([429, 500]),
-                    is_delivered,
-                )
+                answers = [504, DROPPED] if is_delivered else [429, 500, DROPPED]
+                fault = None, None, random.choice(answers), is_delivered
         if fault is None:
             return await self._forward(request)
         _, _, status, delivered = fault
         if delivered:
             await self._forward(request)
+        if status == DROPPED:
+            return _drop(request)
         body = {"kind": "Status", "code": status, "message": "injected fault"}
-        return web.json_response(body, status=status, headers={"Retry-After": "0"})
+        headers = {"Retry-After": str(self.retry_after)}
+        return web.json_response(body, status=status, headers=headers)
 
     async def _forward(self, request):
+        body = await request.read() or None
         if request.method != "GET" and "selfsubjectaccessreviews" not in request.path:
             self.writes.append((request.method, request.path))
         headers = {k: v for k, v in request.headers.items() if k != "Host"}
-        url, body = self._upstream + request.path_qs, await request.read() or None
+        url = self._upstream + request.path_qs
         async with self._session.request(request.method, url, headers=headers, data=body) as reply:
             if request.query.get("watch") == "true" and reply.ok:
                 return await self._stream(request, reply)
             content = await reply.read()
             await self._wait_if_held(request)
+            if self.misbehaves:
+                await asyncio.sleep(self.misbehaves.choice([0] * 9 + [0.5]))
             return web.Response(body=content, status=reply.status, content_type=reply.content_type)
 
     async def _stream(self, request, reply):
@@ -85,13 +146,19 @@ class Proxy:
 
         async def relay():
             async for line in reply.content:
-                await self._wait_if_held(request)
+                await pause()
                 await response.write(line)
+            await pause()
 
-        watch = (response, asyncio.create_task(relay()))
+        async def pause():
+            await self._wait_if_held(request)
+            if watch.is_silent:
+                await asyncio.Event().wait()
+
+        watch = _Watch(request, response, asyncio.create_task(relay()))
         self._watches.add(watch)
         try:
-            await asyncio.gather(watch[1], return_exceptions=True)
+            await asyncio.gather(watch.relay, return_exceptions=True)
         finally:
             self._watches.remove(watch)
         return response

@@ -122,8 +122,9 @@ class Stage:
         self._operators = []
         self._markers = 0
 
-    def launch(self, *options):
-        kubeconfig = self.sandbox.write_kubeconfig("operator", self.token, self.server)
+    def launch(self, *options, server=None):
+        name = f"operator-{len(self._operators)}"
+        kubeconfig = self.sandbox.write_kubeconfig(name, self.token, server or self.server)
         return self.adopt(self.sandbox.start_berth(*options, kubeconfig=kubeconfig))
 
     def adopt(self, process):
@@ -135,6 +136,20 @@ class Stage:
         operator = self.launch("--no-leader-elect", *options)
         await operator.says("scheduling as")
         return operator
+
+    async def start_replica(self, saying, *, server=None):
+        operator = self.launch("--lease-namespace=berth-system", server=server)
+        await operator.says(saying)
+        return operator
+
+    async def token_bound_to(self, secret):
+        """A token of the shipped ServiceAccount, which works until it is revoked."""
+        await self.kubectl("create", "secret", "generic", secret, "--namespace=berth-system")
+        bound = ["--bound-object-kind=Secret", f"--bound-object-name={secret}"]
+        return await self.kubectl("create", "token", "berth", "--namespace=berth-system", *bound)
+
+    async def revoke(self, secret):
+        await self.kubectl("delete", "secret", secret, "--namespace=berth-system")
 
     async def create(self, *manifests):
         return await create(self.api, *manifests)
@@ -198,6 +213,7 @@ class Stage:
         outputs = "".join(operator.process.output for operator in self._operators)
         print(outputs)
         await eventually(self._sweep, 0)
+        await self.api.send("DELETE", resources.LEASES.path("berth-system"))
         assert "Traceback" not in outputs
 
     async def _sweep(self):

@@ -1,15 +1,16 @@
+import pytest
+
 from berth.sandbox.objects import policy
 from tests.builders import matching, node, pod
+from tests.e2e.proxy import DROPPED, POD_WATCH
 from tests.e2e.stage import eventually
-
-PLACED_PODS = "spec.nodeName!="
 
 
 async def test_room_stays_assumed_while_the_watch_lags(stage, proxy):
     await stage.create(node("n", memory="70Gi"))
-    operator = await stage.start()
-    lag = proxy.hold(PLACED_PODS)
     await stage.create(*(pod(f"p{index:02}", memory="32Gi") for index in range(30)))
+    lag = proxy.hold(POD_WATCH)
+    operator = await stage.start()
     await stage.waits("p29", "1 Insufficient memory")
     assert await operator.metric("scheduler_cache_size", type="assumed_pods") == 2
     lag.set()
@@ -38,15 +39,40 @@ async def test_a_failed_binding_frees_its_room_and_is_tried_again(stage, proxy):
     await eventually(stage.bound, {"p": "n"})
 
 
-async def test_a_binding_whose_reply_is_lost_keeps_its_room(stage, proxy):
-    await stage.create(node("n", cpu=1))
+@pytest.mark.parametrize("answer", [504, DROPPED])
+async def test_a_binding_whose_reply_is_lost_keeps_its_room(stage, proxy, answer):
+    await stage.create(node("n", cpu=1), pod("first", cpu=1), pod("second", cpu=1))
+    lag = proxy.hold(POD_WATCH)
+    proxy.fail("POST", "/binding", answer, delivered=True)
     await stage.start()
-    proxy.hold(PLACED_PODS)
-    proxy.fail("POST", "/binding", 504, delivered=True)
-    await stage.create(pod("first", cpu=1), pod("second", cpu=1))
     await eventually(lambda: stage.notes("Scheduled"), lambda notes: len(notes) == 1)
+    await stage.waits("second", "Insufficient cpu")
+    lag.set()
     await stage.catch_up()
     assert await stage.bound() == {"first": "n"}
+
+
+@pytest.mark.parametrize(("method", "ending"), [("POST", "/binding"), ("GET", "/nodes")])
+async def test_a_throttled_request_waits_as_long_as_it_is_told(stage, proxy, method, ending):
+    proxy.retry_after = 2
+    proxy.fail(method, ending, 429)
+    await stage.create(node("n"), pod("p"))
+    await stage.start()
+    await eventually(stage.bound, {"p": "n"})
+    refused, repeated, *_ = proxy.arrivals(method, ending)
+    assert repeated - refused > 1.9
+
+
+async def test_watches_that_are_cut_go_on_where_they_were(stage, proxy):
+    await stage.create(node("n", cpu=1), pod("holder", cpu=1, nodeName="n"), pod("p", cpu=1))
+    await stage.start()
+    await stage.waits("p", "Insufficient cpu")
+    lost = proxy.hold(POD_WATCH)
+    await stage.delete("Pod", "holder")
+    await eventually(stage.bound, {})
+    proxy.cut_watches()
+    lost.set()
+    await eventually(stage.bound, {"p": "n"})
 
 
 async def test_throttling_and_server_errors_lose_no_write(stage, proxy):
@@ -63,7 +89,7 @@ async def test_a_binding_never_reaches_a_namesake(stage, proxy):
     await stage.create(node("n", cpu=1, unschedulable=True), pod("p", cpu=1))
     await stage.start()
     await stage.waits("p", "unschedulable")
-    lag = proxy.hold("spec.schedulerName")
+    lag = proxy.hold(POD_WATCH)
     await stage.delete("Pod", "p")
     await stage.create(pod("p", cpu=2))
     await stage.patch("Node", "n", {"spec": {"unschedulable": False}})

@@ -2,6 +2,7 @@ import pytest
 
 from berth.sandbox.objects import deployment, policy
 from tests.builders import budget, gang, node, nodes, pod, pods
+from tests.e2e.proxy import POD_WATCH
 from tests.e2e.stage import condition, eventually
 
 HIGH = {"priorityClassName": "high"}
@@ -94,7 +95,7 @@ async def test_nobody_is_evicted_for_a_pod_that_is_gone(stage, proxy):
     await stage.start()
     await stage.waits("urgent", "no nodes")
     await stage.catch_up()
-    lag = proxy.hold("spec.schedulerName=berth")
+    lag = proxy.hold(POD_WATCH)
     await stage.delete("Pod", "urgent")
     before = len(proxy.writes)
     await stage.create(node("n"))
@@ -108,14 +109,16 @@ async def test_nobody_is_evicted_for_a_pod_that_is_gone(stage, proxy):
 
 @pytest.mark.parametrize("settings", [[], [STRICT]])
 async def test_a_victim_s_namesake_is_safe(stage, proxy, settings):
-    await stage.create(node("n"), node("tiny", cpu=1), pod("low", cpu=4, nodeName="n"), *settings)
+    await stage.create(node("n", unschedulable=True), node("tiny", cpu=1), *settings)
+    await stage.create(pod("low", cpu=4, nodeName="n"), URGENT)
     await stage.start()
-    lag = proxy.hold("spec.nodeName!=")
+    await stage.waits("urgent", "unschedulable")
+    lag = proxy.hold(POD_WATCH)
     await stage.delete("Pod", "low")
     await eventually(stage.bound, {})
-    await stage.create(pod("low", nodeName="tiny"), URGENT)
-    await eventually(nomination(stage), "n")
-    await stage.catch_up()
+    await stage.create(pod("low", nodeName="tiny"))
+    await stage.patch("Node", "n", {"spec": {"unschedulable": False}})
+    await eventually(lambda: any("/pods/low/" in path for _, path in proxy.writes))
     lag.set()
     await eventually(stage.bound, {"low": "tiny", "urgent": "n"})
     assert condition(await stage.get("Pod", "low"), "DisruptionTarget") == {}

@@ -1,11 +1,7 @@
+import json
 import socket
 
-from berth.kube.resources import LEASES
 from berth.sandbox.processes import LOOPBACK
-from tests.builders import node, pod
-from tests.e2e.stage import eventually
-
-IN_ITS_NAMESPACE = "--lease-namespace=berth-system"
 
 
 async def last_words(operator):
@@ -40,24 +36,13 @@ async def test_a_port_in_use(stage):
         assert "pass another --listen" in await last_words(operator)
 
 
-async def test_a_standby_takes_over_from_a_leader_that_stops(stage):
-    await stage.create(node("n"))
-    leader = stage.launch(IN_ITS_NAMESPACE)
-    await leader.says("scheduling as")
-    standby = stage.launch(IN_ITS_NAMESPACE)
-    await standby.says("standing by")
-    await stage.create(pod("first"))
-    await eventually(stage.bound, {"first": "n"})
-    assert await standby.metric("scheduler_schedule_attempts_total") == 0
-
-    leader.process.child.terminate()
-    assert await leader.exit_code() == 0
-    await stage.create(pod("second"))
-    await eventually(stage.bound, {"first": "n", "second": "n"})
-    assert await standby.metric("leader_election_master_status") == 1
-
-    path = LEASES.path("berth-system", "berth")
-    usurper = {"spec": {"holderIdentity": "another"}}
-    await stage.api.send("PATCH", path, usurper, content_type="application/merge-patch+json")
-    assert "lost the Lease" in await last_words(standby)
-    await stage.api.send("DELETE", path)
+async def test_a_json_log_has_nothing_but_json_even_at_the_end(stage):
+    operator = await stage.start("--log-format=json")
+    stage.token = "expired"
+    refused = stage.launch("--log-format=json")
+    assert await refused.exit_code() == 1
+    lines = [json.loads(line) for line in operator.process.output.splitlines()]
+    assert {tuple(line) for line in lines} == {("time", "level", "logger", "message")}
+    last = json.loads(refused.process.output)
+    assert last["level"] == "error"
+    assert "does not accept the credentials" in last["message"]

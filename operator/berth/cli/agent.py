@@ -4,7 +4,8 @@ from pathlib import Path
 
 import click
 
-from berth.cli.common import kubeconfig_option, set_up_logging
+from berth.cli.common import kubeconfig_option
+from berth.cli.logs import log_format_option, logging_as
 
 
 def _bytes_per_second(_: click.Context, __: click.Parameter, bits: str | None) -> int:
@@ -21,6 +22,7 @@ def _bytes_per_second(_: click.Context, __: click.Parameter, bits: str | None) -
 
 @click.command(epilog="Example: berth agent --node-name node-1 --link-speed 10G")
 @kubeconfig_option
+@log_format_option
 @click.option(
     "--node-name",
     envvar="NODE_NAME",
@@ -51,6 +53,7 @@ def _bytes_per_second(_: click.Context, __: click.Parameter, bits: str | None) -
 def agent(
     *,
     kubeconfig: str | None,
+    log_format: str,
     node_name: str,
     interfaces: tuple[str, ...],
     link_speed: int,
@@ -62,5 +65,5 @@ def agent(
     from berth.agent import main
     from berth.agent.sampler import Sampler
 
-    set_up_logging()
-    asyncio.run(main.run(kubeconfig, node_name, Sampler(interfaces, ovsdb, link_speed)))
+    with logging_as(log_format):
+        asyncio.run(main.run(kubeconfig, node_name, Sampler(interfaces, ovsdb, link_speed)))

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
-from berth.cli.common import kubeconfig_option, set_up_logging
+from berth.cli.common import kubeconfig_option
+from berth.cli.logs import set_up_logging
 from berth.cli.progress import Progress
 from berth.errors import UserError
 

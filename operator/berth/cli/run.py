@@ -6,7 +6,8 @@ from pathlib import Path
 
 import click
 
-from berth.cli.common import kubeconfig_option, set_up_logging
+from berth.cli.common import kubeconfig_option
+from berth.cli.logs import log_format_option, logging_as
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?")
 _HIGHEST_PORT = 65535
@@ -33,6 +34,7 @@ def _address(_: click.Context, __: click.Parameter, text: str) -> tuple[str, int
 
 @click.command(epilog="Example: berth run --dry-run --scheduler-name default-scheduler")
 @kubeconfig_option
+@log_format_option
 @click.option(
     "--scheduler-name",
     "scheduler_names",
@@ -66,6 +68,7 @@ def _address(_: click.Context, __: click.Parameter, text: str) -> tuple[str, int
 def run(
     *,
     kubeconfig: str | None,
+    log_format: str,
     scheduler_names: tuple[str, ...],
     no_leader_elect: bool,
     lease_namespace: str | None,
@@ -74,7 +77,7 @@ def run(
     seed: int | None,
     config: Path | None,
 ) -> None:
-    """Run the scheduler."""
+    """Run the scheduler, until SIGTERM or Ctrl-C."""
     gc.set_threshold(_ALLOCATIONS_PER_COLLECTION)
     import uvloop
 
@@ -82,16 +85,16 @@ def run(
     from berth.runtime import main
     from berth.runtime.settings import Settings
 
-    set_up_logging()
-    settings = Settings(
-        kubeconfig=kubeconfig,
-        scheduler_names=scheduler_names,
-        leader_elect=not no_leader_elect,
-        lease_namespace=lease_namespace,
-        host=listen[0],
-        port=listen[1],
-        dry_run=dry_run,
-        seed=seed,
-        extenders=read_configuration(config).extenders if config else (),
-    )
-    uvloop.run(main.run(settings))
+    with logging_as(log_format):
+        settings = Settings(
+            kubeconfig=kubeconfig,
+            scheduler_names=scheduler_names,
+            leader_elect=not no_leader_elect,
+            lease_namespace=lease_namespace,
+            host=listen[0],
+            port=listen[1],
+            dry_run=dry_run,
+            seed=seed,
+            extenders=read_configuration(config).extenders if config else (),
+        )
+        uvloop.run(main.run(settings))

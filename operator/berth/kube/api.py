@@ -12,6 +12,7 @@ import msgspec
 
 from berth.errors import one_line
 from berth.kube.connection import Connection, connect
+from berth.kube.fence import NOT_LEADING, Fence, FencedBody
 
 Json = dict[str, Any]
 
@@ -20,13 +21,17 @@ STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 NO_REPLY = 0
 
 _TIMEOUT_SECONDS = 30.0
+# The server gives up before we do, so that a write cannot land after we have taken it for lost.
+_LONGEST_WRITE_SECONDS = 25.0
+_CONNECT_SECONDS = 10.0
 _THROTTLED_ATTEMPTS = 5
 _LONGEST_RETRY_AFTER_SECONDS = 30
 
 
 class ApiError(Exception):
-    def __init__(self, status: int, message: str) -> None:
+    def __init__(self, status: int, message: str, retry_after: float = 0) -> None:
         super().__init__(message)
+        self.retry_after = retry_after
         self.status = status
         """The HTTP status, or NO_REPLY, in which case a write may still have happened."""
 
@@ -42,6 +47,7 @@ class Api:
         self._session = connection.new_session()
         self.requests: Counter[tuple[str, int]] = Counter()
         """By method and status."""
+        self.fence: Fence = lambda: _LONGEST_WRITE_SECONDS
 
     async def close(self) -> None:
         await self._session.close()
@@ -56,15 +62,23 @@ class Api:
         content_type: str = "application/json",
         timeout: float = _TIMEOUT_SECONDS,
         attempts: int = _THROTTLED_ATTEMPTS,
+        fenced: bool = True,
     ) -> bytes:
         """Repeats a request only if the server turned it away unread."""
+        content = None if body is None else msgspec.json.encode(body)
         while True:
+            data: bytes | FencedBody | None = content
+            if fenced and method != "GET":
+                if not (seconds := min(self.fence(), _LONGEST_WRITE_SECONDS)):
+                    raise ApiError(NO_REPLY, NOT_LEADING)
+                query = {**(query or {}), "timeout": f"{int(seconds)}s"}
+                data = content and FencedBody(content, self.fence)
             with self._translated_errors(method):
                 async with self._session.request(
                     method,
                     self.connection.server + path,
                     params=query,
-                    data=None if body is None else msgspec.json.encode(body),
+                    data=data,
                     headers={"Content-Type": content_type},
                     timeout=aiohttp.ClientTimeout(total=timeout),
                 ) as response:
@@ -72,13 +86,10 @@ class Api:
             self.requests[method, response.status] += 1
             if response.ok:
                 return reply
-            attempts -= 1
+            refusal, attempts = _refusal(response, reply), attempts - 1
             if response.status != HTTPStatus.TOO_MANY_REQUESTS or not attempts:
-                raise _refusal(response.status, reply)
-            delay = response.headers.get("Retry-After", "")
-            await asyncio.sleep(
-                min(int(delay), _LONGEST_RETRY_AFTER_SECONDS) if delay.isdigit() else 1
-            )
+                raise refusal
+            await asyncio.sleep(refusal.retry_after)
 
     async def get(self, path: str, **query: str) -> Json:
         found: Json = msgspec.json.decode(await self.send("GET", path, query=query))
@@ -88,17 +99,23 @@ class Api:
         self, path: str, query: Mapping[str, str], *, silence: float
     ) -> AsyncIterator[list[bytes]]:
         """Yields the lines of a watch, as many at a time as have arrived."""
-        timeout = aiohttp.ClientTimeout(connect=_TIMEOUT_SECONDS, sock_read=silence)
+        unfinished = b""
+        async for chunk in self.chunks(path, query, silence=silence):
+            *lines, unfinished = (unfinished + chunk).split(b"\n")
+            yield lines
+
+    async def chunks(
+        self, path: str, query: Mapping[str, str], *, silence: float
+    ) -> AsyncIterator[bytes]:
+        timeout = aiohttp.ClientTimeout(connect=_CONNECT_SECONDS, sock_read=silence)
         url = self.connection.server + path
         with self._translated_errors("GET"):
             async with self._session.get(url, params=query, timeout=timeout) as response:
                 self.requests["GET", response.status] += 1
                 if not response.ok:
-                    raise _refusal(response.status, await response.read())
-                unfinished = b""
+                    raise _refusal(response, await response.read())
                 async for chunk in response.content.iter_any():
-                    *lines, unfinished = (unfinished + chunk).split(b"\n")
-                    yield lines
+                    yield chunk
 
     @contextmanager
     def _translated_errors(self, method: str) -> Iterator[None]:
@@ -126,9 +143,13 @@ class _Status(msgspec.Struct):
     message: str
 
 
-def _refusal(status: int, reply: bytes) -> ApiError:
+def _refusal(response: aiohttp.ClientResponse, reply: bytes) -> ApiError:
     try:
-        return ApiError(status, msgspec.json.decode(reply, type=_Status).message)
+        message = msgspec.json.decode(reply, type=_Status).message
     except msgspec.DecodeError:
         text = " ".join(reply[:200].decode(errors="replace").split())
-        return ApiError(status, f"HTTP {status} {text}")
+        message = f"HTTP {response.status} {text}"
+    asked = response.headers.get("Retry-After", "")
+    is_throttled = response.status == HTTPStatus.TOO_MANY_REQUESTS
+    delay = int(asked) if asked.isdecimal() else int(is_throttled)
+    return ApiError(response.status, message, min(delay, _LONGEST_RETRY_AFTER_SECONDS))

@@ -40,12 +40,12 @@ class Connection:
         context = (self._loader.current_context or {})["context"] if self._loader else None
         return str(context.get("namespace") or "default") if context else own_namespace()
 
-    def new_session(self) -> aiohttp.ClientSession:
+    def new_session(self, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
         return aiohttp.ClientSession(
             connector=self._client.pool_manager.connector,
             connector_owner=False,
             proxy=self._settings.proxy,
-            middlewares=[self._authenticate],
+            middlewares=[self._authenticate, *middlewares],
             cookie_jar=aiohttp.DummyCookieJar(),
             # Compressing a list costs the server more time than sending it.
             headers={
@@ -71,13 +71,17 @@ class Connection:
         return response
 
     async def _reload_if_older_than(self, seconds: float) -> None:
-        """Covers token files and exec plugins. In-cluster tokens reload themselves."""
-        if self._loader and time.monotonic() - self._loaded_at > seconds:
-            self._loaded_at = time.monotonic()
-            try:
+        """Covers the pod's own token, token files and exec plugins."""
+        if time.monotonic() - self._loaded_at <= seconds:
+            return
+        self._loaded_at = time.monotonic()
+        try:
+            if self._loader:
                 await self._loader.load_and_set(self._settings)
-            except Exception as error:
-                log.warning("cannot refresh the credentials: %s", one_line(error))
+            else:
+                _load_service_account(self._settings)
+        except Exception as error:
+            log.warning("cannot refresh the credentials: %s", one_line(error))
 
 
 @asynccontextmanager
@@ -98,10 +102,14 @@ def own_namespace() -> str:
     return _OWN_NAMESPACE.read_text().strip() if _OWN_NAMESPACE.exists() else "default"
 
 
+def _load_service_account(settings: Configuration) -> None:
+    config.load_incluster_config(settings, try_refresh_token=False)
+
+
 def _from_service_account() -> Connection:
     settings = Configuration()
     try:
-        config.load_incluster_config(settings)
+        _load_service_account(settings)
     except config.ConfigException as error:
         raise UserError(
             f"no kubeconfig, and no usable ServiceAccount ({one_line(error)}); "

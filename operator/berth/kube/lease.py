@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 import socket
 import time
 import uuid
@@ -18,7 +19,14 @@ log = logging.getLogger(__name__)
 
 _DURATION_SECONDS = 15
 _RENEW_DEADLINE_SECONDS = 10.0
-_RETRY_SECONDS = 2.0
+_RENEW_SECONDS = 2.0
+# Also a standby's period, which bounds how long a released Lease lies idle.
+_RETRY_SECONDS = 0.5
+_WARNING_SECONDS = 10.0
+# The server must be done with a write a second before the Lease can expire.
+_WRITE_GRACE_SECONDS = _DURATION_SECONDS - _RENEW_DEADLINE_SECONDS - 1
+# Unlike the monotonic clock, Linux's boot time goes on while the machine is suspended.
+_CLOCK: int = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 
 
 class Lease:
@@ -28,25 +36,41 @@ class Lease:
         self.name = name
         self._identity = f"{socket.gethostname()}_{uuid.uuid4()}"
         self._seen: Json = {}
+        self._last_claim: Json = {}
         self._seen_at = 0.0
         self._held_until = 0.0
+        self._has_led = self._is_lost = False
+        self._warned_at = -math.inf
 
     @property
     def held(self) -> bool:
-        return time.monotonic() < self._held_until
+        return _now() < self._held_until
+
+    def seconds_to_write(self) -> float:
+        """The fence for all other writes."""
+        left = self._held_until - _now()
+        return left + _WRITE_GRACE_SECONDS if left > 0 else 0
 
     async def acquire(self) -> None:
         if not await self._try_to_hold():
             log.info("standing by for the Lease %s/%s", self._namespace, self.name)
             while not await self._try_to_hold():
                 await asyncio.sleep(_RETRY_SECONDS)
+        self._has_led = True
 
     async def keep(self) -> None:
-        """Renews until that fails for too long, and then raises."""
-        while self.held:
-            await asyncio.sleep(min(_RETRY_SECONDS, self._held_until - time.monotonic()))
-            if self.held:
-                await self._try_to_hold()
+        """Renews until another replica has taken the Lease, and then raises.
+
+        If nobody else has led during an outage, there is nothing to start afresh for.
+        """
+        is_renewed, has_lapsed = True, False
+        while not self._is_lost:
+            await asyncio.sleep(_RENEW_SECONDS if is_renewed else _RETRY_SECONDS)
+            is_renewed = await self._try_to_hold()
+            if has_lapsed == self.held and not self._is_lost:
+                has_lapsed = not has_lapsed
+                state = "not renewed in time: writing nothing" if has_lapsed else "renewed again"
+                log.warning("the Lease was %s", state)
         raise UserError(
             f"lost the Lease {self._namespace}/{self.name}, so another replica may lead; "
             "start again to stand by"
@@ -58,12 +82,20 @@ class Lease:
             return
         self._held_until = 0.0
         try:
-            async with asyncio.timeout(_RETRY_SECONDS):
+            async with asyncio.timeout(_RENEW_SECONDS):
                 await self._read()
-                if self._holder == self._identity:
-                    await self._write({"holderIdentity": ""})
+                while self._holder == self._identity:
+                    await self._vacate()
         except (ApiError, TimeoutError) as error:
             log.warning("cannot release the Lease, so it must expire: %r", error)
+
+    async def _vacate(self) -> None:
+        try:
+            await self._write({"holderIdentity": ""})
+        except ApiError as error:
+            if error.status != HTTPStatus.CONFLICT:
+                raise
+            await self._read()  # our last renewal may have landed late
 
     @property
     def _spec(self) -> Json:
@@ -74,13 +106,13 @@ class Lease:
         return str(self._spec.get("holderIdentity", ""))
 
     async def _try_to_hold(self) -> bool:
-        started = time.monotonic()
-        patience = self._held_until - started if self.held else _RENEW_DEADLINE_SECONDS
+        started = _now()
         try:
-            async with asyncio.timeout(patience):
+            # Short enough for a second try, should the connection be dead.
+            async with asyncio.timeout(_RENEW_DEADLINE_SECONDS / 2):
                 await self._read()
                 if self._is_anothers():
-                    self._held_until = 0.0
+                    self._held_until, self._is_lost = 0.0, self._has_led
                     return False
                 await self._write(self._claim())
         except ApiError as error:
@@ -90,19 +122,26 @@ class Lease:
                     "create that namespace, or pass another as --lease-namespace"
                 ) from error
             if error.status != HTTPStatus.CONFLICT:
-                log.warning("cannot write the Lease, will retry: %s", error)
+                self._warn(str(error))
             return False
         except TimeoutError:
-            log.warning("cannot write the Lease, will retry: no reply in time")
+            self._warn("no reply in time")
             return False
         self._held_until = started + _RENEW_DEADLINE_SECONDS
         return True
 
+    def _warn(self, cause: str) -> None:
+        if _now() - self._warned_at > _WARNING_SECONDS:
+            self._warned_at = _now()
+            log.warning("cannot write the Lease, will retry: %s", cause)
+
     def _is_anothers(self) -> bool:
+        if self._has_led:  # a Lease that is gone may have had other holders, unless ours is fresh
+            return self._holder != self._identity if self._seen else not self.held
         # Timed from when we saw it change: the holder's clock may be wrong.
-        age = time.monotonic() - self._seen_at
-        duration = self._spec.get("leaseDurationSeconds", _DURATION_SECONDS)
-        return self._holder not in ("", self._identity) and bool(age < duration)
+        age, claim = _now() - self._seen_at, self._last_claim
+        duration = claim.get("leaseDurationSeconds", _DURATION_SECONDS)
+        return claim.get("holderIdentity", "") not in ("", self._identity) and bool(age < duration)
 
     def _claim(self) -> Json:
         now = timestamps.now_in_microseconds()
@@ -122,11 +161,17 @@ class Lease:
                 raise
             found = {}
         if found.get("spec") != self._seen.get("spec"):
-            self._seen_at = time.monotonic()
+            self._seen_at = _now()
         self._seen = found
+        if found:  # deleting the Lease does not stop its holder
+            self._last_claim = self._spec
 
     async def _write(self, change: Json) -> None:
         lease = {"metadata": {"name": self.name}, **self._seen, "spec": self._spec | change}
         method, name = ("PUT", self.name) if self._seen else ("POST", "")
-        reply = await self._api.send(method, LEASES.path(self._namespace, name), lease)
-        self._seen = msgspec.json.decode(reply)
+        path = LEASES.path(self._namespace, name)
+        self._seen = msgspec.json.decode(await self._api.send(method, path, lease, fenced=False))
+
+
+def _now() -> float:
+    return time.clock_gettime(_CLOCK)

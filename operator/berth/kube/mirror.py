@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import random
 from collections.abc import Callable
 from http import HTTPStatus
 from sys import intern
@@ -10,7 +9,9 @@ from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
 
-from berth.kube.api import Api, ApiError
+from berth.kube import lists
+from berth.kube.api import NO_REPLY, Api, ApiError
+from berth.kube.pulse import SILENCE_SECONDS, WATCH_SECONDS, Pulse
 from berth.kube.resources import Resource
 from berth.model import wire
 
@@ -18,12 +19,7 @@ log = logging.getLogger(__name__)
 
 T = TypeVar("T", bound=wire.Object)
 
-_PAGE_SIZE = 2000
-_LIST_TIMEOUT_SECONDS = 120.0
-_WATCH_SECONDS = 300
-# The server sends a bookmark every minute, so a longer silence means a dead connection.
-_SILENCE_SECONDS = 90.0
-_FIRST_RETRY_SECONDS = 0.2
+_FIRST_RETRY_SECONDS = 0.1
 _LONGEST_RETRY_SECONDS = 5.0
 
 
@@ -31,16 +27,6 @@ class Key(NamedTuple):
     namespace: str
     name: str
     uid: str
-
-
-class _ListMetadata(wire.Wire, frozen=True):
-    resource_version: str = ""
-    token: str = msgspec.field(default="", name="continue")
-
-
-class _Page(msgspec.Struct):
-    metadata: _ListMetadata
-    items: list[msgspec.Raw]
 
 
 class _Event(msgspec.Struct):
@@ -53,7 +39,6 @@ class _Failure(msgspec.Struct):
     message: str = ""
 
 
-_decode_page = msgspec.json.Decoder(_Page).decode
 _decode_event = msgspec.json.Decoder(_Event).decode
 _decode_object = msgspec.json.Decoder(wire.Object).decode
 
@@ -72,7 +57,7 @@ class Mirror(Generic[T]):
         optional: bool = False,
         manifests: dict[str, bytes] | None = None,
     ) -> None:
-        """An optional resource counts as empty for as long as its CRD is not installed.
+        """A resource is empty while its CRD is not installed. If `optional`, that is no news.
 
         If `manifests` is given, it is kept filled with each object's whole JSON, by name.
         """
@@ -84,70 +69,88 @@ class Mirror(Generic[T]):
         self._observe = observe
         self._query = {"fieldSelector": field_selector} if field_selector else {}
         self._known: dict[tuple[str, str], str] = {}
-        self._version = ""
+        self._has_listed = self._is_missing = False
+        self.version = ""
+        """Up to which all changes have been observed. Empty while a list is due."""
         self.synced = asyncio.Event()
+        self.pulse = Pulse()
 
     async def run(self) -> None:
         delay = _FIRST_RETRY_SECONDS
         while True:
             try:
-                if not self._version:
+                if not self.version:
                     await self._list()
-                    self.synced.set()
                 await self._watch()
                 delay = _FIRST_RETRY_SECONDS
             except ApiError as error:
-                # Both say that the server no longer has, or never had, our version.
-                if error.status in (HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT):
-                    self._version = ""
-                elif error.status == HTTPStatus.NOT_FOUND and self._optional:
-                    self._be_empty()
-                else:
-                    log.warning("cannot watch %s, will retry: %s", self.resource, error)
-                delay = min(2 * delay, _LONGEST_RETRY_SECONDS)
-            await asyncio.sleep(delay)
+                self._recover_from(error)
+                delay = max(min(2 * delay, _LONGEST_RETRY_SECONDS), error.retry_after)
+                await asyncio.sleep(delay)
 
-    def _be_empty(self) -> None:
-        for name in list(self._known):
-            self._remove(name)
-        self._version = ""
-        self.synced.set()
+    def _recover_from(self, error: ApiError) -> None:
+        # Both say that the server no longer has, or never had, our version.
+        if error.status in (HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT):
+            self.version = ""
+        elif error.status == HTTPStatus.NOT_FOUND:
+            if not (self._optional or self._is_missing):
+                log.warning("the server has no %s; waiting for it", self.resource)
+            self._is_missing = True
+            self._settle(set(self._known), "")
+        else:
+            log.warning("cannot watch %s, will retry: %s", self.resource, error)
 
     async def _list(self) -> None:
+        # Only the first may lag: a later one must not go back behind what has been observed.
+        read, self._has_listed = lists.current if self._has_listed else lists.cached, True
         unseen = set(self._known)
-        query = self._query | {"limit": str(_PAGE_SIZE)}
-        while True:
-            path, timeout = self.resource.path(), _LIST_TIMEOUT_SECONDS
-            page = _decode_page(await self._api.send("GET", path, query=query, timeout=timeout))
-            for item in page.items:
+        async for batch in read(self._api, self.resource.path(), self._query):
+            self.pulse.beat()
+            for item in batch.items:
                 metadata = self._update(item)
                 unseen.discard((metadata.namespace, metadata.name))
-            if not page.metadata.token:
-                break
-            query["continue"] = page.metadata.token
-        for name in unseen:
+        self._is_missing = False
+        self._settle(unseen, batch.version)
+
+    def _settle(self, gone: set[tuple[str, str]], version: str) -> None:
+        for name in gone:
             self._remove(name)
-        self._version = page.metadata.resource_version
+        self.version = version
+        self.pulse.beat()
+        self.synced.set()
 
     async def _watch(self) -> None:
         query = self._query | {
             "watch": "true",
             "allowWatchBookmarks": "true",
-            "resourceVersion": self._version,
-            "timeoutSeconds": str(random.randint(_WATCH_SECONDS, 2 * _WATCH_SECONDS)),
+            "resourceVersion": self.version,
+            "timeoutSeconds": str(WATCH_SECONDS),
         }
-        async for lines in self._api.stream(self.resource.path(), query, silence=_SILENCE_SECONDS):
-            for event in map(_decode_event, lines):
-                if event.type == "ERROR":
-                    failure = msgspec.json.decode(event.object, type=_Failure)
-                    raise ApiError(failure.code, failure.message)
-                if event.type in ("ADDED", "MODIFIED"):
-                    metadata = self._update(event.object)
-                else:
-                    metadata = _decode_object(event.object).metadata
-                    if event.type == "DELETED":
-                        self._remove((metadata.namespace, metadata.name))
-                self._version = metadata.resource_version
+        began = asyncio.get_running_loop().time()
+        async for lines in self._api.stream(self.resource.path(), query, silence=SILENCE_SECONDS):
+            for line in lines:
+                self._take(line)
+            self.pulse.beat()
+        if asyncio.get_running_loop().time() - began > WATCH_SECONDS / 2:
+            self.pulse.beat()
+        else:  # something between us and the server may be ending every watch at once
+            await asyncio.sleep(_FIRST_RETRY_SECONDS)
+
+    def _take(self, line: bytes) -> None:
+        try:
+            event = _decode_event(line)
+        except msgspec.DecodeError as error:
+            raise ApiError(NO_REPLY, f"the reply is not a watch: {error}") from error
+        if event.type == "ERROR":
+            failure = msgspec.json.decode(event.object, type=_Failure)
+            raise ApiError(failure.code, failure.message)
+        if event.type in ("ADDED", "MODIFIED"):
+            metadata = self._update(event.object)
+        else:
+            metadata = _decode_object(event.object).metadata
+            if event.type == "DELETED":
+                self._remove((metadata.namespace, metadata.name))
+        self.version = metadata.resource_version
 
     def _update(self, raw: msgspec.Raw) -> wire.Metadata:
         try:

@@ -80,7 +80,7 @@ class Outbox:
             self._add(key, entry)  # an outage is not this write's fault
             await asyncio.sleep(_TRICKLE_SECONDS)
         elif error.transient and entry.failures < _MOST_FAILURES:
-            delay = min(2**entry.failures, _LONGEST_RETRY_SECONDS)
+            delay = max(min(2**entry.failures, _LONGEST_RETRY_SECONDS), error.retry_after)
             again = _Entry(entry.write, entry.failures + 1)
             asyncio.get_running_loop().call_later(delay, self._add, key, again)
         elif error.status not in _OVERTAKEN:

@@ -11,9 +11,6 @@ from berth.kube.resources import PODS
 from berth.model import wire
 from berth.model.pod import Pod, read_pod
 
-# The server gives up before we do, so that a Binding cannot land after its room was released.
-_SERVER_GIVES_UP_FIRST = {"timeout": "25s"}
-
 
 class Mark(NamedTuple):
     """What a scheduler says in the status of a pod that waits."""
@@ -36,7 +33,7 @@ async def bind(api: Api, pod: Pod, node: str) -> None:
         "target": {"kind": "Node", "name": node},
     }
     path = PODS.path(pod.namespace, pod.name, "binding")
-    await api.send("POST", path, binding, query=_SERVER_GIVES_UP_FIRST)
+    await api.send("POST", path, binding)
 
 
 async def read_again(api: Api, pod: Pod) -> Pod | None:

@@ -1,14 +1,13 @@
 """Follows each pod from pending to gone.
 
-                 assume()                  placed stream
+                 assume()                observe_placed()
     queued  --------------->  assumed  ------------------->  placed ---> doomed ---> gone
      ^  |                        |                              ^           |
      |  +--> parked  (no fit)    | bind_failed()                +-----------+
      |         | a change        v                               spared()
      +---------+----------  backing off
 
-Pending and placed pods come on two streams with no order between them. So a pod that leaves the
-pending stream keeps its assumed room: only the placed stream, or its Binding's fate, ends that.
+A pod keeps its assumed room until the watch shows it placed or gone, or its Binding has failed.
 """
 
 from collections.abc import Collection, Iterable
@@ -38,15 +37,17 @@ class Roster:
         self._flights = flights
         self._names = names
         self.pending: dict[str, Pod] = {}
-        """Our pods that the pending stream shows, by UID."""
+        """Our pods that the watch shows without a node, by UID."""
         self.assumed: set[str] = set()
         self._finished_members: dict[str, Pod] = {}
 
     def observe_pending(self, uid: str, pod: Pod | None) -> None:
-        """Takes a pod without a node, or None once it has left the pending stream."""
+        """Takes a pod of any scheduler that has no node, or None once that is no longer so."""
         is_placed = uid in self._cluster.pods and uid not in self.assumed
-        if pod is None or is_placed or uid in self._finished_members or not self._is_ours(pod):
+        if pod is None or is_placed or uid in self._finished_members or _is_over(pod):
             self._drop_pending(uid)
+        elif pod.scheduler_name not in self._names:
+            self._respect_nomination(pod)
         else:
             holds = self._waiting.holds
             # On first sight, the nomination is what an earlier run of ours left.
@@ -88,7 +89,7 @@ class Roster:
             self._enqueue(self.pending[uid])
 
     def correct_assumption(self, uid: str, actual: Pod | None) -> None:
-        """A direct read found the pod on some node, or gone. The placed stream overrules this."""
+        """A direct read found the pod on some node, or gone. The watch overrules this."""
         if uid not in self.assumed:
             return
         if actual is None or actual.finished:
@@ -120,8 +121,12 @@ class Roster:
             self._waiting.doubt_nominations(self._cluster.pods[uid].node_name)
             self._waiting.lifted(Obstacle.PROTECTION)
 
-    def _is_ours(self, pod: Pod) -> bool:
-        return pod.scheduler_name in self._names and not (pod.terminating or pod.finished)
+    def _respect_nomination(self, foreign: Pod) -> None:
+        """Its scheduler has evicted pods for that room."""
+        if node := foreign.nominated_node:
+            self._waiting.holds.add(Purpose.NOMINATION, foreign.on(node), foreign.priority)
+        else:
+            self._waiting.holds.drop(Purpose.NOMINATION, foreign.uid)
 
     def _enqueue(self, pod: Pod) -> None:
         """Members are lined up by the gang keeper."""
@@ -140,7 +145,7 @@ class Roster:
         if self.pending.pop(uid, None):
             self._waiting.remove(uid)
             self._waiting.backoff.forget(uid)
-            self._waiting.holds.drop(Purpose.NOMINATION, uid)
+        self._waiting.holds.drop(Purpose.NOMINATION, uid)
 
     def _set_pod(self, uid: str, pod: Pod | None) -> Pod | None:
         old = self._cluster.set_pod(uid, pod)
@@ -176,3 +181,7 @@ class Roster:
         if pod.uid in self.assumed:
             return Stage.ASSUMED
         return Stage.RUNNING if pod.phase == "Running" else Stage.BOUND
+
+
+def _is_over(pod: Pod) -> bool:
+    return pod.terminating or pod.finished

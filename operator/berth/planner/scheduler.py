@@ -138,6 +138,11 @@ class Scheduler:
         self._last_step = now
         return self.rebalancer.step(now)
 
+    def tidy(self, now: float) -> None:
+        """Lets go of what is over. Stands in for `decide` while no pod or policy is taken up."""
+        self.gangs.review(now)
+        self._waiting.wake_due(now)
+
     def next_due(self) -> float:
         """When `decide` may have work even though nothing was observed."""
         parts = self._waiting, self.gangs, self.rebalancer

@@ -19,11 +19,9 @@ from berth.runtime.volume_binder import VolumeBinder, VolumeError
 log = logging.getLogger(__name__)
 
 _WORKERS = 32
-# Decisions run only this far ahead of their Bindings, so that an urgent pod never waits long.
-_WINDOW = 128
 _REREAD_SECONDS = 1.0
-_AUDIT_SECONDS = 15.0
 _POLL_SECONDS = 0.02
+_FINISH_PATIENCE_SECONDS = 5.0
 
 
 class Outcomes(Protocol):
@@ -55,18 +53,10 @@ class Binder:
         self._volumes = VolumeBinder(api, scheduler)
         self._awaiting_volumes: set[str] = set()
         self._tasks = asyncio.TaskGroup()
+        self._is_closed = False
 
     def __len__(self) -> int:
         return len(self._under_way)
-
-    @property
-    def is_full(self) -> bool:
-        return len(self) >= _WINDOW
-
-    @property
-    def wants_more(self) -> bool:
-        """Deciding in batches keeps the arrays in the processor's cache."""
-        return len(self) <= _WINDOW // 2
 
     def submit(self, binds: list[Bind], group: Group | None) -> None:
         assumed = [self._scheduler.cluster.pods[bind.pod.uid] for bind in binds]
@@ -84,7 +74,17 @@ class Binder:
     async def run(self) -> None:
         workers = (work() for work in (self._work, self._check) for _ in range(_WORKERS))
         async with self._tasks:
-            await asyncio.gather(self._audit(), *workers)
+            await asyncio.gather(*workers)
+
+    async def finish(self) -> bool:
+        """Sends the rest, so that no gang is left half bound. False if some got no answer."""
+        self._is_closed = True
+        left, since = len(self), clock.now()
+        while self and clock.now() - since < _FINISH_PATIENCE_SECONDS:
+            await asyncio.sleep(_POLL_SECONDS)
+            if len(self) != left:
+                left, since = len(self), clock.now()
+        return not self
 
     async def _after_volumes(self, binds: list[Bind], group: Group | None, pods: list[Pod]) -> None:
         """Outside the window, so that a slow volume stalls no other pod."""
@@ -95,7 +95,8 @@ class Binder:
                 self._fail(pod, f"cannot bind the volumes for {node}: {error}")
             self._wake()
         else:
-            self._start(binds, group)
+            if not self._is_closed:
+                self._start(binds, group)
         self._awaiting_volumes.difference_update(pod.uid for pod in pods)
 
     def _start(self, binds: list[Bind], group: Group | None) -> None:
@@ -157,17 +158,6 @@ class Binder:
             self._outcomes.bound(bind)
         else:
             self._outcomes.withdrawn(pod)
-
-    async def _audit(self) -> None:
-        """A pod that is bound and deleted within a gap in the watch is never confirmed."""
-        while True:
-            unconfirmed = self._scheduler.pods.assumed - self._under_way - self._awaiting_volumes
-            await asyncio.sleep(_AUDIT_SECONDS)
-            for uid in unconfirmed:
-                if uid in self._scheduler.pods.assumed:
-                    actual = await self._read(self._scheduler.cluster.pods[uid])
-                    self._scheduler.pods.correct_assumption(uid, actual)
-                    self._wake()
 
     async def _read(self, pod: Pod) -> Pod | None:
         while True:

@@ -18,8 +18,7 @@ log = logging.getLogger(__name__)
 class DryRun:
     """A decision stands while its pod is pending, so that the log reads as one plan."""
 
-    is_full = False
-    wants_more = True
+    bindings_under_way = 0
 
     def __init__(self, scheduler: Scheduler, metrics: Metrics) -> None:
         self._pods = scheduler.pods
@@ -73,5 +72,5 @@ class DryRun:
     async def run(self) -> None:
         await asyncio.Event().wait()
 
-    async def drain(self) -> None:
-        """Nothing is ever under way."""
+    async def drain(self) -> bool:
+        return True

@@ -1,7 +1,7 @@
 """/healthz, /readyz and /metrics."""
 
 import logging
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from http import HTTPStatus
 
@@ -10,25 +10,20 @@ from prometheus_client import CollectorRegistry
 from prometheus_client.aiohttp import make_aiohttp_handler
 
 from berth.errors import UserError
+from berth.runtime.health import Health
 
 log = logging.getLogger(__name__)
 
 
 @asynccontextmanager
 async def serving(
-    host: str, port: int, registry: CollectorRegistry, unread: Callable[[], list[str]]
+    host: str, port: int, registry: CollectorRegistry, health: Health
 ) -> AsyncIterator[None]:
-    """`unread` names the caches that are still filling."""
-
-    # A task that dies ends the process, so an answer from the event loop is proof of life.
     async def healthz(_: web.Request) -> web.Response:
-        return web.Response(text="ok\n")
+        return _verdict("stalled:", health.stalled())
 
     async def readyz(_: web.Request) -> web.Response:
-        if names := unread():
-            text = f"still reading {', '.join(names)}\n"
-            return web.Response(status=HTTPStatus.SERVICE_UNAVAILABLE, text=text)
-        return web.Response(text="ok\n")
+        return _verdict("still reading", health.unread())
 
     app = web.Application()
     app.router.add_get("/healthz", healthz)
@@ -48,3 +43,10 @@ async def serving(
         yield
     finally:
         await runner.cleanup()
+
+
+def _verdict(complaint: str, parts: list[str]) -> web.Response:
+    if not parts:
+        return web.Response(text="ok\n")
+    text = f"{complaint} {', '.join(parts)}\n"
+    return web.Response(status=HTTPStatus.SERVICE_UNAVAILABLE, text=text)

@@ -94,7 +94,7 @@ class EvictionGate:
                     break
                 if not evictions.is_worth_repeating(error) or not (delay := next(delays, 0)):
                     raise
-                await asyncio.sleep(delay)
+                await asyncio.sleep(max(delay, error.retry_after))
             else:
                 return True
         return False

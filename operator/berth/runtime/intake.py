@@ -1,16 +1,12 @@
-"""Tells the planner and the executor what kopf sees."""
+"""Tells the planner and the executor what kopf sees of Berth's own resources."""
 
 from collections.abc import Callable
-
-import msgspec
 
 from berth.extensions.plugins import find_plugin
 from berth.kube import resources
 from berth.kube.api import Json
-from berth.model import wire
 from berth.model.group import read_group, read_history
 from berth.model.membership import GroupRef
-from berth.model.pod import read_pod
 from berth.model.policy import read_policy
 from berth.model.resource import GROUP
 from berth.planner.scheduler import Scheduler
@@ -28,21 +24,10 @@ class Intake:
         self._policy_uids: dict[str, str] = {}
 
     def watched(self) -> list[Watched]:
-        # A field selector has no "or", so several names are told apart on our side.
-        first, *others = self._scheduler.names
-        pending = "spec.nodeName=" + ("" if others else f",spec.schedulerName={first}")
         return [
-            Watched(resources.PODS, self._on_pending_pod, pending),
             Watched(resources.POLICIES, self._on_policy),
             Watched(resources.POD_GROUPS, self._on_group),
         ]
-
-    def _on_pending_pod(self, body: Json, exists: bool) -> None:
-        uid = body["metadata"]["uid"]
-        pod = read_pod(msgspec.convert(body, wire.Pod)) if exists else None
-        self._scheduler.pods.observe_pending(uid, pod)
-        self._executor.pending_changed(uid)
-        self._changed()
 
     def _on_policy(self, body: Json, exists: bool) -> None:
         name, uid = body["metadata"]["name"], body["metadata"]["uid"]

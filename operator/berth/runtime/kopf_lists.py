@@ -14,6 +14,7 @@ from kopf._cogs.clients import watching
 
 from berth.errors import one_line
 from berth.kube.api import Json
+from berth.kube.pulse import Pulse
 from berth.kube.resources import Resource
 
 log = logging.getLogger(__name__)
@@ -24,12 +25,11 @@ _RETRY_SECONDS = 1.0
 class Watched:
     """A resource that kopf watches. `observe` gets each object, and whether it still exists."""
 
-    def __init__(
-        self, resource: Resource, observe: Callable[[Json, bool], None], field_selector: str = ""
-    ) -> None:
+    def __init__(self, resource: Resource, observe: Callable[[Json, bool], None]) -> None:
         self.resource = resource
-        self.field_selector = field_selector
         self.synced = asyncio.Event()
+        self.pulse = Pulse()
+        self.problem = ""
         self._observe = observe
         self._known: dict[str, Json] = {}
 
@@ -42,6 +42,7 @@ class Watched:
     async def mended(self, events: AsyncIterator[Any]) -> AsyncIterator[Any]:
         unseen = set(self._known)
         async for event in events:
+            self.pulse.beat()
             if event is watching.Bookmark.LISTED:
                 changes = [{"type": "DELETED", "object": self._known.pop(uid)} for uid in unseen]
             elif event["type"] == "BOOKMARK":
@@ -56,6 +57,7 @@ class Watched:
                     self.handle(change)
             if event is watching.Bookmark.LISTED:
                 self.synced.set()
+                self.problem = ""
                 yield event
 
     def _remember(self, event: Json) -> str:
@@ -81,7 +83,9 @@ def mended_lists(watched: list[Watched]) -> Iterator[None]:
                 yield event
         except Exception as error:
             # Returning makes kopf list again.
-            log.warning("cannot watch %s, will retry: %s", target.resource, one_line(error))
+            problem, target.problem = target.problem, one_line(error)
+            if problem != target.problem:
+                log.warning("cannot watch %s, will retry: %s", target.resource, target.problem)
             await asyncio.sleep(_RETRY_SECONDS)
 
     watching.continuous_watch = continuous_watch

@@ -15,6 +15,7 @@ from berth.model.pod import Pod
 from berth.model.policy import Policy
 from berth.planner.decisions import Bind, Evict, Rebalance, Wait
 from berth.planner.scheduler import Scheduler
+from berth.runtime import clock
 from berth.runtime.binder import Binder
 from berth.runtime.calm import Calm
 from berth.runtime.displacer import Displacer
@@ -27,6 +28,8 @@ from berth.runtime.policy_status import PolicyStatuses
 
 log = logging.getLogger(__name__)
 
+# What is left after this, apart from events, the next leader finds and does.
+_DRAIN_SECONDS = 1.0
 _DRAIN_POLL_SECONDS = 0.02
 # A gang's counts change with each member, and its status is written at most this often.
 _REPORT_SECONDS = 0.2
@@ -54,12 +57,8 @@ class Live:
         metrics.outboxes.update(self._outboxes)
 
     @property
-    def is_full(self) -> bool:
-        return self._binder.is_full
-
-    @property
-    def wants_more(self) -> bool:
-        return self._binder.wants_more
+    def bindings_under_way(self) -> int:
+        return len(self._binder)
 
     def bind(self, binds: list[Bind], group: Group | None) -> None:
         for bind in binds:
@@ -105,9 +104,13 @@ class Live:
         parts = self._binder.run(), self._displacer.run(), self._keep_reporting()
         await asyncio.gather(*parts, *(box.run() for box in self._outboxes.values()))
 
-    async def drain(self) -> None:
-        while self._binder or self._displacer or any(self._outboxes.values()):
+    async def drain(self) -> bool:
+        """Returns whether every Binding has had its answer."""
+        deadline = clock.now() + _DRAIN_SECONDS
+        is_settled = await self._binder.finish()
+        while clock.now() < deadline and (self._displacer or any(self._outboxes.values())):
             await asyncio.sleep(_DRAIN_POLL_SECONDS)
+        return is_settled
 
     async def _keep_reporting(self) -> None:
         while True:

@@ -2,10 +2,12 @@
 
 import asyncio
 import logging
+import math
 from contextlib import suppress
 
 from berth.errors import one_line
 from berth.kube.api import Api
+from berth.kube.pulse import Pulse
 from berth.model.pod import Pod
 from berth.planner.decisions import (
     Bind,
@@ -29,6 +31,9 @@ log = logging.getLogger(__name__)
 
 # The longest that deciding keeps watches, replies and probes waiting.
 _SLICE_SECONDS = 0.02
+# Decisions run only this far ahead of their Bindings, so that an urgent pod never waits long.
+_WINDOW = 128
+_LONGEST_SLEEP_SECONDS = 1.0
 
 
 class Loop:
@@ -40,6 +45,8 @@ class Loop:
         metrics: Metrics,
         changed: asyncio.Event,
     ) -> None:
+        self._api = api
+        self.pulse = Pulse()
         self._scheduler = scheduler
         self._executor = executor
         self._metrics = metrics
@@ -47,21 +54,30 @@ class Loop:
         self.consultant = Consultant(api, scheduler, self._fail, changed.set)
 
     async def run(self) -> None:
+        under_way = 0
         while True:
             self._changed.clear()
-            if not self._executor.wants_more:
-                await self._changed.wait()
+            before, under_way = under_way, self._executor.bindings_under_way
+            # Deciding in batches keeps the arrays in the processor's cache.
+            has_room = under_way <= _WINDOW // 2
+            if has_room or under_way != before:
+                self.pulse.beat()
+            if not has_room or not self._api.fence():
+                await self._sleep(math.inf)
             elif self._decide_for_a_slice():
                 await asyncio.sleep(0)
             else:
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(self._scheduler.next_due() - clock.now()):
-                        await self._changed.wait()
+                await self._sleep(self._scheduler.next_due() - clock.now())
+
+    async def _sleep(self, seconds: float) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(min(seconds, _LONGEST_SLEEP_SECONDS)):
+                await self._changed.wait()
 
     def _decide_for_a_slice(self) -> bool:
         """Returns whether there may be more to decide."""
         deadline = clock.now() + _SLICE_SECONDS
-        while not self._executor.is_full and (now := clock.now()) < deadline:
+        while self._executor.bindings_under_way < _WINDOW and (now := clock.now()) < deadline:
             decision = self._scheduler.decide(now)
             if decision is None:
                 return False

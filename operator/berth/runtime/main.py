@@ -4,32 +4,35 @@ import asyncio
 import gc
 import logging
 import signal
-from contextlib import suppress
 from random import Random
 
 from berth.kube import preflight
-from berth.kube.api import Api, open_api
+from berth.kube.api import Api, ApiError, open_api
+from berth.kube.catch_up import catch_up
 from berth.kube.connection import own_namespace
 from berth.kube.lease import Lease
-from berth.kube.resources import NODE_LOADS, POD_GROUPS, POLICIES
+from berth.kube.resources import NODE_LOADS, POD_GROUPS, POLICIES, Resource
 from berth.planner.scheduler import Scheduler
-from berth.runtime import rights
+from berth.runtime import clock, rights
 from berth.runtime.dry_run import DryRun
 from berth.runtime.endpoints import serving
 from berth.runtime.executor import Executor
+from berth.runtime.health import Health
 from berth.runtime.intake import Intake
 from berth.runtime.kopf_operator import run_kopf
 from berth.runtime.live import Live
 from berth.runtime.loop import Loop
 from berth.runtime.metrics import Metrics
 from berth.runtime.mirrors import mirrors
+from berth.runtime.pod_stream import PodStream
 from berth.runtime.settings import Settings
 from berth.runtime.supervisor import Supervisor
 from berth.runtime.usage_poller import UsagePoller
 
 log = logging.getLogger(__name__)
 
-_DRAIN_SECONDS = 2.0
+_TIDY_SECONDS = 1.0
+_CRD_POLL_SECONDS = 1.0
 
 
 async def run(settings: Settings) -> None:
@@ -52,12 +55,13 @@ class _Operator:
         self._lease = lease
         self._stop = asyncio.Event()
         self._tasks = Supervisor(self._stop)
-        self._standing_by = False
+        self._health = Health()
+        self._may_release = True
         changed = asyncio.Event()
         self._scheduler = scheduler = Scheduler(
             settings.scheduler_names, Random(settings.seed), settings.extenders
         )
-        self._metrics = Metrics(scheduler, api, lease)
+        self._metrics = Metrics(scheduler, api, lease, self._health)
         self._executor: Executor = (
             DryRun(scheduler, self._metrics)
             if settings.dry_run
@@ -65,40 +69,50 @@ class _Operator:
         )
         self._loop = Loop(api, scheduler, self._executor, self._metrics, changed)
         manifests = self._loop.consultant.node_manifests
-        self._mirrors = mirrors(api, scheduler, self._executor, manifests, changed.set)
+        self._pods = PodStream(api, scheduler, self._executor, changed.set)
+        self._mirrors = [self._pods.mirror, *mirrors(api, scheduler, manifests, changed.set)]
         self._usage = UsagePoller(api, scheduler, changed.set)
         self._watched = Intake(scheduler, self._executor, changed.set).watched()
-        self._caches = [(str(each.resource), each.synced) for each in self._mirrors]
-        self._caches += [(str(each.resource), each.synced) for each in self._watched]
 
     async def run(self) -> None:
         self._catch_signals()
-        settings = self._settings
-        async with serving(settings.host, settings.port, self._metrics.registry, self._unread):
+        settings, tasks = self._settings, self._tasks
+        self._health.expect(self._mirrors)
+        async with serving(settings.host, settings.port, self._metrics.registry, self._health):
             try:
-                if await self._become_leader():
+                for mirror in self._mirrors:
+                    tasks.start(f"the mirror of {mirror.resource}", mirror.run())
+                if not self._lease or await tasks.until(self._stand_by(self._lease)):
                     await self._lead()
             finally:
-                await self._tasks.cancel()
-                if self._lease:
-                    await self._lease.release()
+                await self._hand_over()
 
-    async def _become_leader(self) -> bool:
-        """Comes before any list, so that the caches hold the last leader's last Bindings."""
-        if self._lease:
-            self._standing_by = True
-            if not await self._tasks.until(self._lease.acquire()):
-                return False
-            self._standing_by = False
-            self._tasks.start("the Lease", self._lease.keep())
-        return True
+    async def _stand_by(self, lease: Lease) -> None:
+        """Fills the caches first, so that a cold replica never takes the Lease from a warm one."""
+        self._api.fence = lease.seconds_to_write
+        await self._health.filled()
+        gc.freeze()
+        tidying = asyncio.create_task(self._keep_tidy())
+        try:
+            await lease.acquire()
+        finally:
+            tidying.cancel()
+
+    async def _keep_tidy(self) -> None:
+        while True:
+            self._scheduler.tidy(clock.now())
+            await asyncio.sleep(_TIDY_SECONDS)
 
     async def _lead(self) -> None:
+        """Only a leader reads Berth's own resources, so it finds the last one's last status."""
         tasks = self._tasks
+        if self._lease:
+            tasks.start("the Lease", self._lease.keep())
+        if not await tasks.until(self._crds_are_served()):
+            return
+        self._health.expect(self._watched)
         tasks.start("writing", self._executor.run())
         tasks.start("the extenders", self._loop.consultant.run())
-        for mirror in self._mirrors:
-            tasks.start(f"the mirror of {mirror.resource}", mirror.run())
         started, stop_kopf = asyncio.Event(), asyncio.Event()
         watching = run_kopf(self._api.connection, self._watched, started=started, stop=stop_kopf)
         kopf = tasks.start("kopf", watching)
@@ -108,13 +122,27 @@ class _Operator:
                 await self._schedule()
         finally:
             # Ours go first: on its way out, kopf waits 5 s for tasks that it does not know.
-            await tasks.cancel(sparing=kopf)
+            await self._hand_over(sparing=kopf)
             stop_kopf.set()
             await asyncio.wait([kopf])
 
+    async def _crds_are_served(self) -> None:
+        """kopf looks only once, and they may have been removed while we stood by."""
+        for watched in self._watched:
+            while problem := await self._why_unserved(watched.resource):
+                log.warning("waiting for the CRD %s: %s", watched.resource, problem)
+                await asyncio.sleep(_CRD_POLL_SECONDS)
+
+    async def _why_unserved(self, crd: Resource) -> str:
+        try:
+            return "" if await preflight.is_served(self._api, crd) else "it is not installed"
+        except ApiError as error:
+            return str(error)
+
     async def _schedule(self) -> None:
-        if not await self._tasks.until(self._fill_caches()):
+        if not await self._tasks.until(self._get_ready()):
             return
+        self._pods.lead()
         gc.freeze()  # a full collection over the caches would stall the loop
         scheduler = self._scheduler
         log.info(
@@ -125,21 +153,22 @@ class _Operator:
             len(scheduler.pods.pending),
         )
         self._tasks.start("polling usage", self._usage.run())
+        # A Binding that has had no answer may yet land, until the Lease expires.
+        self._health.loop, self._may_release = self._loop.pulse, False
         await self._tasks.until(self._loop.run())
         log.info("stopping")
-        with suppress(TimeoutError):
-            await asyncio.wait_for(self._executor.drain(), _DRAIN_SECONDS)
+        self._may_release = await self._executor.drain()
 
-    async def _fill_caches(self) -> None:
-        for _, synced in self._caches:
-            await synced.wait()
+    async def _get_ready(self) -> None:
+        if self._lease:
+            await catch_up(self._api, self._pods.mirror)  # with the last leader's last Bindings
+        await self._health.filled()
         await self._usage.poll_if_due()
 
-    def _unread(self) -> list[str]:
-        # A standby is ready, or a rolling update would wait for it for ever.
-        if self._standing_by:
-            return []
-        return sorted({name for name, synced in self._caches if not synced.is_set()})
+    async def _hand_over(self, *, sparing: asyncio.Task[None] | None = None) -> None:
+        await self._tasks.cancel(sparing=sparing)
+        if self._lease and self._may_release:
+            await self._lease.release()
 
     def _catch_signals(self) -> None:
         for number in (signal.SIGINT, signal.SIGTERM):

@@ -1,6 +1,6 @@
 """Prometheus metrics. Those named `scheduler_*` mean what they mean in kube-scheduler."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
@@ -11,12 +11,14 @@ from berth.kube.outbox import Outbox
 from berth.model.pod import Pod
 from berth.planner.scheduler import Scheduler
 from berth.runtime import clock
+from berth.runtime.health import Health
 
 _BUCKETS = [0.001 * 2**power for power in range(-3, 15)]
 
 
 class Metrics:
-    def __init__(self, scheduler: Scheduler, api: Api, lease: Lease | None) -> None:
+    def __init__(self, scheduler: Scheduler, api: Api, lease: Lease | None, health: Health) -> None:
+        self._health = health
         self._scheduler = scheduler
         self._api = api
         self._lease = lease
@@ -84,6 +86,10 @@ class Metrics:
         yield _gauge("scheduler_pending_pods", "Pending pods.", "queue", scheduler.queue_lengths())
         yield _gauge("scheduler_cache_size", "Objects in the cache.", "type", cached)
         yield _gauge("berth_waiting_writes", "Writes not yet sent.", "kind", waiting)
+        silences = {str(each.resource): each.pulse.silence for each in self._health.watches}
+        yield _gauge(
+            "berth_watch_silence_seconds", "Since a watch last proved alive.", "resource", silences
+        )
         if lease := self._lease:
             leads = {lease.name: int(lease.held)}
             yield _gauge("leader_election_master_status", "1 on the leader.", "name", leads)
@@ -105,7 +111,7 @@ class Metrics:
         yield requests
 
 
-def _gauge(name: str, description: str, label: str, values: dict[str, int]) -> Metric:
+def _gauge(name: str, description: str, label: str, values: Mapping[str, float]) -> Metric:
     gauge = GaugeMetricFamily(name, description, labels=[label])
     for key, value in values.items():
         gauge.add_metric([key], value)

@@ -1,4 +1,4 @@
-"""Connects the mirrored resources to the scheduler."""
+"""Connects the mirrored resources, apart from pods, to the scheduler."""
 
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -15,32 +15,20 @@ from berth.model.budget import read_budget
 from berth.model.group import History, read_group
 from berth.model.membership import GroupRef
 from berth.model.node import read_node
-from berth.model.pod import Controller, read_pod
+from berth.model.pod import Controller
 from berth.model.selectors import Selector
 from berth.model.usage import read_report
 from berth.planner.scheduler import Scheduler
-from berth.runtime.executor import Executor
 
 T = TypeVar("T", wire.SelectsByLabelMap, wire.SelectsByLabelSelector)
-
-# Finished pods too: a member that has succeeded counts toward its gang's minimum.
-_PLACED = "spec.nodeName!="
 
 
 def mirrors(
     api: Api,
     scheduler: Scheduler,
-    executor: Executor,
     node_manifests: dict[str, bytes] | None,
     changed: Callable[[], None],
 ) -> list[Mirror[Any]]:
-    def on_pod(key: Key, pod: wire.Pod | None) -> None:
-        placed = read_pod(pod) if pod else None
-        scheduler.pods.observe_placed(key.uid, placed)
-        if placed and placed.nominated_node:
-            executor.placed_changed(placed)
-        changed()
-
     def on_node(key: Key, node: wire.Node | None) -> None:
         scheduler.observe_node(key.name, read_node(node) if node else None)
         changed()
@@ -58,7 +46,6 @@ def mirrors(
         changed()
 
     return [
-        Mirror(api, resources.PODS, wire.Pod, on_pod, field_selector=_PLACED),
         Mirror(api, resources.NODES, wire.Node, on_node, manifests=node_manifests),
         Mirror(api, resources.NODE_LOADS, wire.NodeLoad, on_load),
         Mirror(api, resources.NAMESPACES, wire.Object, on_namespace),

@@ -35,6 +35,7 @@ _POLL_SECONDS = 0.1
 class Sandbox:
     api: Api
     """An administrator's client."""
+    api_server: Process
 
     def __init__(self, folder: Path, binaries: dict[str, Path]) -> None:
         self.folder = folder
@@ -97,8 +98,9 @@ class Sandbox:
             listen_peer_urls=peer,
             initial_advertise_peer_urls=peer,
             initial_cluster=f"default={peer}",
+            quota_backend_bytes=8 * 2**30,
         )
-        self._start(
+        self.api_server = self._start(
             "kube-apiserver",
             etcd_servers=etcd,
             bind_address=LOOPBACK,
@@ -131,9 +133,9 @@ class Sandbox:
             kube_api_burst=500,
         )
 
-    def _start(self, program: str, **flags: object) -> None:
+    def _start(self, program: str, **flags: object) -> Process:
         spelt = [f"--{name.replace('_', '-')}={value}" for name, value in flags.items()]
-        self.processes.start(program, [self.binaries[program], *spelt])
+        return self.processes.start(program, [self.binaries[program], *spelt])
 
     async def _is_listening(self) -> None:
         """It writes its certificate first, and a client needs that."""
@@ -156,10 +158,14 @@ class Sandbox:
 
 @asynccontextmanager
 async def start_sandbox(
-    say: Callable[[str], None], *, controllers: bool = True, also_find: Sequence[str] = ()
+    say: Callable[[str], None],
+    *,
+    controllers: bool = True,
+    also_find: Sequence[str] = (),
+    version: str = "",
 ) -> AsyncIterator[Sandbox]:
     """Without `controllers` there is only the API server: nothing makes, runs or removes pods."""
-    binaries = await find_binaries([*_PROGRAMS, *also_find], say)
+    binaries = await find_binaries([*_PROGRAMS, *also_find], say, version)
     async with AsyncExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="berth-sandbox-"))
         sandbox = Sandbox(Path(folder), binaries)

@@ -1,0 +1,92 @@
+"""Writes the pages that come from the code. A test fails if they are out of date."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import click
+
+from berth.cli.main import main
+from berth.model import crd
+from berth.model.crd import Json
+
+_NOTE = "<!-- Written by `make reference`. -->"
+# Kubernetes' own shapes, which a reader knows and which would fill half of the page.
+_WELL_KNOWN = {"matchLabels": "label selector", "lastTransitionTime": "condition"}
+
+
+def pages() -> dict[Path, str]:
+    made = {"resources.md": _resources(), "commands.md": _commands()}
+    return {Path(__file__).with_name(k): "\n\n".join(parts) + "\n" for k, parts in made.items()}
+
+
+def _table(heads: Iterable[str], rows: Iterable[Iterable[str]]) -> str:
+    heads = list(heads)
+    lines = [heads, ["---"] * len(heads), *rows]
+    return "\n".join(f"| {' | '.join(c.replace('|', '&#124;') for c in line)} |" for line in lines)
+
+
+def _resources() -> Iterator[str]:
+    yield from (
+        _NOTE,
+        "# Resources",
+        "`kubectl explain` shows the same. A `*` marks what is required.",
+    )
+    for definition in crd.definitions():
+        spec = definition["spec"]
+        names, (version,) = spec["names"], spec["versions"]
+        schema = version["schema"]["openAPIV3Schema"]
+        yield f"## {names['kind']}"
+        yield (
+            f"`{spec['group']}/{version['name']}`, scope {spec['scope']}, "
+            f"short name `{names['shortNames'][0]}`. {schema['description']}"
+        )
+        yield _table(["Field", "Type", "Meaning"], (row for row in _fields(schema, "") if row[2]))
+
+
+def _fields(schema: Json, path: str) -> Iterator[tuple[str, str, str]]:
+    for name, field in schema.get("properties", {}).items():
+        mark = " *" if name in schema.get("required", ()) else ""
+        yield f"`{path}{name}`{mark}", _type(field), field.get("description", "")
+        inner = field.get("items", field)
+        if not _well_known(inner):
+            yield from _fields(inner, f"{path}{name}{'[]' if 'items' in field else ''}.")
+
+
+def _well_known(schema: Json) -> str:
+    return "".join(kind for key, kind in _WELL_KNOWN.items() if key in schema.get("properties", ()))
+
+
+def _type(schema: Json) -> str:
+    if "enum" in schema:
+        return ", ".join(f"`{each}`" for each in schema["enum"])
+    if "items" in schema:
+        return f"list of {_type(schema['items'])}"
+    if "additionalProperties" in schema:
+        return f"map of {_type(schema['additionalProperties'])}"
+    if schema.get("x-kubernetes-int-or-string"):
+        return "quantity"
+    least, most = schema.get("minimum"), schema.get("maximum", 2**63)
+    if least is not None and least >= 0:
+        return f"{schema['type']}, " + (f"{least} to {most}" if most < 10**6 else f"from {least}")
+    return _well_known(schema) or str(schema.get("format", schema["type"]))
+
+
+def _commands() -> Iterator[str]:
+    yield from (_NOTE, "# Command line", "Each command also works as `kubectl berth ...`.")
+    root = click.Context(main, info_name="berth", show_default=True)
+    for name, command in main.commands.items():
+        context = click.Context(command, root, name)
+        usage = " ".join(p for p in command.collect_usage_pieces(context) if p != "[OPTIONS]")
+        yield f"## `{f'berth {name} {usage}'.strip()}`"
+        yield " ".join((command.help or "").split())
+        options = [each for each in command.params if isinstance(each, click.Option)]
+        if records := [record for each in options if (record := each.get_help_record(context))]:
+            rows = (
+                (f"`{flag.replace('|', ', ')}`", " ".join(text.split())) for flag, text in records
+            )
+            yield _table(["Flag", "Does"], rows)
+
+
+if __name__ == "__main__":
+    for page, text in pages().items():
+        page.write_text(text)

@@ -1,0 +1,34 @@
+# kube-scheduler has metrics of the same names, so every rule names the job.
+groups:
+- name: berth
+  rules:
+  - alert: BerthHasNoLeader
+    expr: absent(leader_election_master_status{job="berth"} == 1)
+    for: 2m
+    labels: {severity: critical}
+    annotations:
+      summary: No replica of Berth leads, so its pods are not being placed.
+  - alert: BerthWatchStalled
+    expr: max by (resource) (berth_watch_silence_seconds{job="berth"}) > 60
+    labels: {severity: warning}
+    annotations:
+      summary: Berth's view of {{ $labels.resource }} is over a minute old.
+  - alert: BerthAttemptsFail
+    expr: >-
+      sum(rate(scheduler_schedule_attempts_total{job="berth",result="error"}[5m]))
+      / sum(rate(scheduler_schedule_attempts_total{job="berth"}[5m])) > 0.1
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: Over a tenth of Berth's attempts end in an error. The pods' events say which.
+  - alert: BerthFallsBehind
+    expr: sum(scheduler_pending_pods{job="berth",queue="active"}) > 100
+    for: 10m
+    labels: {severity: warning}
+    annotations:
+      summary: Pods arrive faster than Berth tries them.
+  - alert: BerthDropsWrites
+    expr: sum by (kind) (increase(berth_dropped_writes_total{job="berth"}[10m])) > 0
+    labels: {severity: warning}
+    annotations:
+      summary: Berth has given up {{ $labels.kind }} writes. Its log says why.

@@ -1,0 +1,89 @@
+{{- if has .Values.scheduledBy .Values.schedulerNames }}
+{{- fail (printf "scheduledBy is %s, which Berth would serve itself, so nothing would place its first pod; name another scheduler" .Values.scheduledBy) }}
+{{- end }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  {{- include "berth.metadata" . | nindent 2 }}
+spec:
+  replicas: {{ .Values.replicas | int }}
+  selector:
+    matchLabels:
+      {{- include "berth.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "berth.selector" . | nindent 8 }}
+      {{- $annotations := deepCopy .Values.podAnnotations }}
+      {{- with .Values.config }}
+      {{- $_ := set $annotations "checksum/config" (toJson . | sha256sum) }}
+      {{- end }}
+      {{- with $annotations }}
+      annotations: {{ toJson . }}
+      {{- end }}
+    spec:
+      serviceAccountName: {{ include "berth.name" . }}
+      schedulerName: {{ .Values.scheduledBy | quote }}
+      priorityClassName: {{ include "berth.priorityClass" . }}
+      {{- with .Values.nodeSelector }}
+      nodeSelector: {{ toJson . }}
+      {{- end }}
+      {{- with .Values.tolerations }}
+      tolerations: {{ toJson . }}
+      {{- end }}
+      topologySpreadConstraints:
+      - maxSkew: 1
+        topologyKey: kubernetes.io/hostname
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            {{- include "berth.selector" . | nindent 12 }}
+      {{- include "berth.pod" . | nindent 6 }}
+      containers:
+      - name: berth
+        {{- include "berth.container" . | nindent 8 }}
+        args:
+        - run
+        - --listen=:8080
+        - --log-format={{ .Values.logFormat }}
+        {{- range .Values.schedulerNames }}
+        - --scheduler-name={{ . }}
+        {{- end }}
+        {{- if .Values.config }}
+        - --config=/etc/berth/config.yaml
+        {{- end }}
+        {{- range .Values.extraArgs }}
+        - {{ . | quote }}
+        {{- end }}
+        ports:
+        - {name: http, containerPort: 8080}
+        livenessProbe:
+          httpGet: {path: /healthz, port: http}
+          initialDelaySeconds: 10
+          timeoutSeconds: 5
+          failureThreshold: 6  # a restart does not help in a short outage of the API server
+        readinessProbe:
+          httpGet: {path: /readyz, port: http}
+          timeoutSeconds: 5
+        resources: {{ toJson .Values.resources }}
+      {{- $volumes := .Values.extraVolumes }}
+      {{- $mounts := .Values.extraVolumeMounts }}
+      {{- if .Values.config }}
+      {{- $volumes = append $volumes (dict "name" "config" "configMap" (dict "name" (print (include "berth.name" .) "-config"))) }}
+      {{- $mounts = append $mounts (dict "name" "config" "mountPath" "/etc/berth") }}
+      {{- end }}
+      {{- if $volumes }}
+        volumeMounts: {{ toJson $mounts }}
+      volumes: {{ toJson $volumes }}
+      {{- end }}
+{{- with .Values.config }}
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: {{ include "berth.name" $ }}-config
+  namespace: {{ $.Release.Namespace | quote }}
+data:
+  config.yaml: |
+    {{- toYaml . | nindent 4 }}
+{{- end }}

@@ -1,0 +1,80 @@
+"""The ways to read all of a resource. Neither keeps more than a few megabytes of it at once."""
+
+from collections.abc import AsyncIterator, Mapping
+from typing import NamedTuple
+
+import msgspec
+
+from berth.kube.api import NO_REPLY, Api, ApiError
+from berth.model import wire
+
+_PAGE_SIZE = 2000
+# The server's own limit on a request.
+_TIMEOUT_SECONDS = 60.0
+_FIRST_ITEM = b'"items":['
+# Quotes are escaped inside strings, so this stands between items or, rarely, inside one.
+_BETWEEN_ITEMS = b',{"metadata":'
+
+
+class Batch(NamedTuple):
+    items: list[msgspec.Raw]
+    version: str
+    """From which to watch. Only that of the last batch counts."""
+
+
+class _ListMetadata(wire.Wire, frozen=True):
+    resource_version: str = ""
+    token: str = msgspec.field(default="", name="continue")
+
+
+class _Page(msgspec.Struct):
+    items: list[msgspec.Raw] | None
+    metadata: _ListMetadata = _ListMetadata()
+
+
+_decode_page = msgspec.json.Decoder(_Page).decode
+
+
+async def current(api: Api, path: str, query: Mapping[str, str]) -> AsyncIterator[Batch]:
+    """Has every write that came before. The server may have to read all of it from etcd."""
+    query = {**query, "limit": str(_PAGE_SIZE)}
+    while True:
+        page = _decoded(await api.send("GET", path, query=query, timeout=_TIMEOUT_SECONDS))
+        yield Batch(page.items or [], page.metadata.resource_version)
+        if not page.metadata.token:
+            return
+        query = {**query, "continue": page.metadata.token}
+
+
+async def current_version(api: Api, path: str) -> str:
+    return _decoded(await api.send("GET", path, query={"limit": "1"})).metadata.resource_version
+
+
+async def cached(api: Api, path: str, query: Mapping[str, str]) -> AsyncIterator[Batch]:
+    """Quicker, but may lag. The server does not page its cache, so the reply is cut up here."""
+    unread, query = b"", {**query, "resourceVersion": "0"}
+    async for chunk in api.chunks(path, query, silence=_TIMEOUT_SECONDS):
+        items, unread = whole_items(unread + chunk)
+        yield Batch(items, "")
+    page = _decoded(unread)
+    yield Batch(page.items or [], page.metadata.resource_version)
+
+
+def whole_items(beginning: bytes) -> tuple[list[msgspec.Raw], bytes]:
+    """Takes items out of the beginning of a list. What is left is still such a beginning."""
+    cut = beginning.rfind(_BETWEEN_ITEMS)
+    if cut < 0:
+        return [], beginning
+    try:
+        page = _decode_page(beginning[:cut] + b"]}")
+    except msgspec.DecodeError:  # the cut was inside an item
+        return [], beginning
+    head = beginning.index(_FIRST_ITEM) + len(_FIRST_ITEM)
+    return page.items or [], beginning[:head] + beginning[cut + 1 :]
+
+
+def _decoded(reply: bytes) -> _Page:
+    try:
+        return _decode_page(reply)
+    except msgspec.DecodeError as error:
+        raise ApiError(NO_REPLY, f"the reply is not a whole list: {error}") from error
