@@ -27,7 +27,7 @@ reference: $(VENV)/.dev
 	$(BIN)/python -m docs.generate
 
 benchmark: $(VENV)/.dev
-	for each in gang_search planning rebalancing simulation throughput; do \
+	for each in decisions failover gang_search latency planning rebalancing simulation throughput; do \
 		$(BIN)/python -m benchmarks.$$each || exit; done
 
 $(BIN)/python:

@@ -13,7 +13,11 @@ _REQUESTS_PER_SECOND = 5000
 
 
 def start_kube_scheduler(
-    sandbox: Sandbox, *flags: str, profile: Json | None = None, extenders: Sequence[Json] = ()
+    sandbox: Sandbox,
+    *flags: str,
+    profile: Json | None = None,
+    extenders: Sequence[Json] = (),
+    leader_elect: bool = False,
 ) -> Process:
     configuration = {
         "apiVersion": "kubescheduler.config.k8s.io/v1",
@@ -23,7 +27,7 @@ def start_kube_scheduler(
             "qps": _REQUESTS_PER_SECOND,
             "burst": _REQUESTS_PER_SECOND,
         },
-        "leaderElection": {"leaderElect": False},
+        "leaderElection": {"leaderElect": leader_elect},
         "profiles": [{"schedulerName": "berth", **(profile or {})}],
         "extenders": list(extenders),
     }

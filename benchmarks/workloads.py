@@ -1,11 +1,12 @@
-"""The clusters and backlogs that the throughput benchmark runs."""
+"""The clusters and backlogs that the benchmarks run."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from berth.kube.api import Json
+from berth.model.membership import GROUP_LABEL
 from berth.model.node import HOSTNAME, ZONE
-from berth.sandbox.objects import node, pod, priority_class
+from berth.sandbox.objects import node, pod, pod_group, priority_class
 
 _SMALL = {"cpu": "100m", "memory": "256Mi"}
 _APPS = 25
@@ -37,6 +38,14 @@ def _replicas(rules: Callable[[Json], dict[str, Any]]) -> Callable[[int, int], W
     return build
 
 
+def _distinct(node_count: int, pod_count: int) -> Workload:
+    backlog = [
+        pod(f"timed-{i}", {"cpu": f"{100 + i}m", "memory": f"{200 + i}Mi"})
+        for i in range(pod_count)
+    ]
+    return Workload(nodes(node_count), backlog)
+
+
 def spread(siblings: Json) -> Json:
     rule = {"topologyKey": ZONE, "maxSkew": 1, "whenUnsatisfiable": "DoNotSchedule"}
     return {"topologySpreadConstraints": [siblings | rule]}
@@ -47,6 +56,11 @@ def apart(siblings: Json) -> Json:
     return {
         "affinity": {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}}
     }
+
+
+def together(siblings: Json) -> Json:
+    terms = [{"weight": 50, "podAffinityTerm": siblings | {"topologyKey": ZONE}}]
+    return {"affinity": {"podAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": terms}}}
 
 
 def _preemption(node_count: int, pod_count: int) -> Workload:
@@ -61,6 +75,33 @@ def _preemption(node_count: int, pod_count: int) -> Workload:
     return Workload([priority_class("high", 1000), *nodes(node_count), *fillers], urgent)
 
 
+def running(node_count: int, pod_count: int) -> list[Json]:
+    placed = (pod(f"old-{i}", _SMALL, nodeName=f"node-{i % node_count}") for i in range(pod_count))
+    return [*nodes(node_count), *placed]
+
+
+def novelties(start: int, count: int) -> Workload:
+    """No two share labels or requests. One in ten never fits, and one in fifty is a gang."""
+    others: list[Json] = []
+    fitting: list[Json] = []
+    for index in range(start, start + count):
+        name, kind = f"new-{index}", index % 10
+        labels = {"app": name, f"key-{index}": "value"}
+        siblings = {"labelSelector": {"matchLabels": {"app": name}}}
+        rules = [spread(siblings), apart(siblings), together(siblings)][kind] if kind < 3 else {}
+        if kind == 3:
+            rules = {"tolerations": [{"key": name, "operator": "Exists"}]}
+        if kind == 4:
+            rules = {"nodeSelector": {name: "on-no-node"}}
+        if index % 50 == 5:
+            labels[GROUP_LABEL] = name
+            others.append(pod_group(name, 1))
+        made = pod(name, {"cpu": "10m", "memory": f"{1000 + index}Ki"}, labels, **rules)
+        made["metadata"]["namespace"] = "default"
+        (others if kind == 4 else fitting).append(made)
+    return Workload(others, fitting)
+
+
 def with_unschedulable(workload: Workload, count: int) -> Workload:
     """No two ask for the same, so each takes an attempt of its own."""
     giants = [pod(f"giant-{index}", {"cpu": f"{17_000 + index}m"}) for index in range(count)]
@@ -69,7 +110,9 @@ def with_unschedulable(workload: Workload, count: int) -> Workload:
 
 WORKLOADS: dict[str, Callable[[int, int], Workload]] = {
     "plain": _replicas(lambda _: {}),
+    "distinct": _distinct,
     "spread": _replicas(spread),
     "anti-affinity": _replicas(apart),
+    "soft-affinity": _replicas(together),
     "preemption": _preemption,
 }

@@ -14,6 +14,7 @@ from berth.cluster.ledger import Ledger
 from berth.cluster.newcomers import Newcomers
 from berth.cluster.nodes import Nodes
 from berth.cluster.opinions import Opinions
+from berth.cluster.per_node import PerNode
 from berth.cluster.placed_terms import PlacedTerms
 from berth.cluster.pod_table import PodTable
 from berth.cluster.policies import Policies
@@ -51,6 +52,7 @@ class Cluster:
         self.uids_by_node: dict[str, set[str]] = {}
         self.requested: Ledger[str] = Ledger(self.rows)
         self.padded: Ledger[str] = Ledger(self.rows)
+        self.per_node = PerNode(self.rows)
         self.ports = Ports(self.rows)
         self.census = Census(self.rows, self.namespaces)
         self.bars = PlacedTerms(self.rows)
@@ -72,6 +74,7 @@ class Cluster:
 
     def set_node(self, name: str, node: Node | None) -> None:
         self.nodes.replace(name, node)
+        self.per_node.changed(self.rows.by_name[name])
         self._release_if_unused(name)
 
     def set_namespace(self, name: str, labels: Labels | None) -> None:
@@ -173,6 +176,7 @@ class Cluster:
 
     def _count(self, pod: Pod, sign: int) -> None:
         row = self.rows.claim(pod.node_name)
+        self.per_node.changed(row)
         for resource, amount in pod.demand.requests:
             self.requested.add(resource, row, sign * amount)
         for resource, amount in pod.demand.padded:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from contextlib import aclosing
 from typing import Any
 
 import msgspec
@@ -35,11 +36,12 @@ async def _catch_up(api: Api, mirror: Mirror[Any]) -> None:
     """
     path = mirror.resource.path()
     latest, newest = _order(await lists.current_version(api, path)), _order("0")
-    async for batch in lists.current(api, path, {}):
-        if _order(mirror.version) >= latest:
-            return
-        versions = (_decode(item).metadata.resource_version for item in batch.items)
-        newest = max([newest, *map(_order, versions)])
+    async with aclosing(lists.read(api, path, {}, may_lag=False)) as batches:
+        async for batch in batches:
+            if _order(mirror.version) >= latest:
+                return
+            versions = (_decode(item).metadata.resource_version for item in batch.items)
+            newest = max([newest, *map(_order, versions)])
     while _order(mirror.version) < min(latest, newest):
         await asyncio.sleep(_POLL_SECONDS)
 

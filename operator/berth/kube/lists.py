@@ -1,6 +1,6 @@
-"""The ways to read all of a resource. Neither keeps more than a few megabytes of it at once."""
+"""Reads all of a resource, keeping only a few megabytes of it at once."""
 
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncGenerator, Mapping
 from typing import NamedTuple
 
 import msgspec
@@ -35,29 +35,28 @@ class _Page(msgspec.Struct):
 _decode_page = msgspec.json.Decoder(_Page).decode
 
 
-async def current(api: Api, path: str, query: Mapping[str, str]) -> AsyncIterator[Batch]:
-    """Has every write that came before. The server may have to read all of it from etcd."""
-    query = {**query, "limit": str(_PAGE_SIZE)}
+async def read(
+    api: Api, path: str, query: Mapping[str, str], *, may_lag: bool
+) -> AsyncGenerator[Batch, None]:
+    """A list that may lag comes from the server's cache. Any other may need all of etcd read.
+
+    The server does not page its cache, so a reply is cut up here as it arrives.
+    """
+    start = {"resourceVersion": "0"} if may_lag else {}
     while True:
-        page = _decoded(await api.send("GET", path, query=query, timeout=_TIMEOUT_SECONDS))
+        unread, asked = b"", {**query, **start, "limit": str(_PAGE_SIZE)}
+        async for chunk in api.chunks(path, asked, silence=_TIMEOUT_SECONDS):
+            items, unread = whole_items(unread + chunk)
+            yield Batch(items, "")
+        page = _decoded(unread)
         yield Batch(page.items or [], page.metadata.resource_version)
         if not page.metadata.token:
             return
-        query = {**query, "continue": page.metadata.token}
+        start = {"continue": page.metadata.token}
 
 
 async def current_version(api: Api, path: str) -> str:
     return _decoded(await api.send("GET", path, query={"limit": "1"})).metadata.resource_version
-
-
-async def cached(api: Api, path: str, query: Mapping[str, str]) -> AsyncIterator[Batch]:
-    """Quicker, but may lag. The server does not page its cache, so the reply is cut up here."""
-    unread, query = b"", {**query, "resourceVersion": "0"}
-    async for chunk in api.chunks(path, query, silence=_TIMEOUT_SECONDS):
-        items, unread = whole_items(unread + chunk)
-        yield Batch(items, "")
-    page = _decoded(unread)
-    yield Batch(page.items or [], page.metadata.resource_version)
 
 
 def whole_items(beginning: bytes) -> tuple[list[msgspec.Raw], bytes]:

@@ -97,14 +97,16 @@ class Mirror(Generic[T]):
                 log.warning("the server has no %s; waiting for it", self.resource)
             self._is_missing = True
             self._settle(set(self._known), "")
-        else:
+        elif "storage is (re)initializing" not in str(error):  # as it is after any new CRD
             log.warning("cannot watch %s, will retry: %s", self.resource, error)
 
     async def _list(self) -> None:
         # Only the first may lag: a later one must not go back behind what has been observed.
-        read, self._has_listed = lists.current if self._has_listed else lists.cached, True
+        may_lag, self._has_listed = not self._has_listed, True
         unseen = set(self._known)
-        async for batch in read(self._api, self.resource.path(), self._query):
+        async for batch in lists.read(
+            self._api, self.resource.path(), self._query, may_lag=may_lag
+        ):
             self.pulse.beat()
             for item in batch.items:
                 metadata = self._update(item)

@@ -1,7 +1,7 @@
 """Replicas share one copy of each parsed part, which saves both the parsing and the memory."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import lru_cache, wraps
 from typing import ParamSpec, TypeVar
 from weakref import WeakValueDictionary
 
@@ -30,3 +30,9 @@ def interned(parse: Callable[P, T]) -> Callable[P, T]:
         return found
 
     return shared
+
+
+@lru_cache(maxsize=4096)
+def shared_text(text: str) -> str:
+    """For text that is ever new. Python 3.12 never frees what `sys.intern` was given."""
+    return text

@@ -7,7 +7,7 @@ from msgspec import Struct, structs
 from berth.model import wire
 from berth.model.bandwidth import read_bandwidth
 from berth.model.demand import Amounts, Demand, read_demand
-from berth.model.interning import Value, interned
+from berth.model.interning import Value, interned, shared_text
 from berth.model.membership import TASK_ANNOTATION, GroupRef, read_membership
 from berth.model.neighbour_rules import NeighbourRules, read_neighbour_rules
 from berth.model.node_rules import NodeRules, read_node_rules
@@ -128,9 +128,9 @@ def read_pod(pod: wire.Pod) -> Pod:
         priority=spec.priority,
         created=meta.creation_timestamp or "",
         controller=_controller(owner) if owner else None,
-        owner_uid=intern(owner.uid) if owner else "",
+        owner_uid=shared_text(owner.uid) if owner else "",
         group=read_membership(meta),
-        task=intern(meta.annotations.get(TASK_ANNOTATION, "")),
+        task=shared_text(meta.annotations.get(TASK_ANNOTATION, "")),
         gated=bool(spec.scheduling_gates),
         phase=intern(status.phase),
         ready=(ready := status.condition("Ready")) is not None and ready.status == "True",
@@ -171,4 +171,4 @@ def _claims(pod: wire.Pod) -> tuple[tuple[str, bool], ...]:
 def _arrived(pod: wire.Pod) -> str:
     bound = pod.status.condition("PodScheduled")
     since = (bound and bound.last_transition_time) or pod.metadata.creation_timestamp or "0"
-    return intern(max(since, pod.status.start_time or ""))
+    return shared_text(max(since, pod.status.start_time or ""))

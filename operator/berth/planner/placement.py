@@ -29,10 +29,11 @@ class Placer:
             feasible = self._pressure.calmer(pod, feasible)
         rows = self._sampler.contenders(cluster.nodes, feasible, scoring.percentage)
         if len(rows) > 1:
-            points = np.zeros(len(rows))
-            for _, part in weighted_points(Contest(pod, cluster, rows, scoring)):
-                points += part
-            rows = rows[points == points.max()]
+            parts = weighted_points(Contest(pod, cluster, rows, scoring))
+            # What is the same for all changes no rank.
+            if telling := [part for _, part in parts if isinstance(part, np.ndarray) and part.ndim]:
+                points = sum(telling[1:], telling[0])
+                rows = rows[points == points.max()]
         return cluster.rows.names[int(rows[self._random.randrange(len(rows))])]
 
 
@@ -46,7 +47,8 @@ def tightest(pod: Pod, feasible: Mask, cluster: Cluster) -> str:
 def weighted_points(contest: Contest) -> Iterator[tuple[str, Points]]:
     """By rule."""
     for name, weight in contest.scoring.weights:
-        yield name, weight * SCORES[name](contest)
+        points = SCORES[name](contest)
+        yield name, points if weight == 1 else weight * points
     for plugin in contest.scoring.plugins:
         points = plugin.score(contest) if plugin.score else 0.0
         yield plugin.name, plugin.weight * np.nan_to_num(np.clip(points, 0, MAX_POINTS))

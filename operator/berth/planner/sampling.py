@@ -23,7 +23,8 @@ class Sampler:
         percentage = percentage or max(_LEAST_ADAPTIVE_PERCENTAGE, 50 - len(nodes) // 125)
         wanted = max(_FEWEST_NODES, len(nodes) * percentage // 100)
         if wanted >= len(nodes):
-            return nodes.in_name_order[feasible[nodes.in_name_order]]
+            order = nodes.in_name_order
+            return order if np.count_nonzero(feasible) == len(order) else order[feasible[order]]
         order = np.roll(nodes.remembered("zone order", lambda: _zone_order(nodes)), -self._start)
         positions = np.flatnonzero(feasible[order])
         if len(positions) > wanted:

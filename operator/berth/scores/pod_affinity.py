@@ -13,12 +13,14 @@ def preferred_neighbours(contest: Contest) -> Points:
         return 0.0
     by_key: dict[str, Vector] = {}
     for term, pods in terms:
-        by_key[term.topology_key] = by_key.get(term.topology_key, 0.0) + term.weight * pods
-    pull = np.zeros(len(rows))
-    for key, weights in by_key.items():
-        pull += cluster.nodes.label(key).in_own_domain(weights)[rows]
+        weights, key = float(term.weight) * pods, term.topology_key
+        by_key[key] = by_key[key] + weights if key in by_key else weights
+    first, *others = (cluster.nodes.label(k).in_own_domain(v)[rows] for k, v in by_key.items())
+    pull = sum(others, first)
     lowest, highest = pull.min(), pull.max()
     if lowest == highest:
         return 0.0
-    points: Vector = np.floor(MAX_POINTS * ((pull - lowest) / (highest - lowest)))
-    return points
+    pull -= lowest
+    pull /= highest - lowest
+    pull *= MAX_POINTS
+    return np.floor(pull, out=pull)

@@ -1,0 +1,38 @@
+import gc
+import tracemalloc
+
+from benchmarks.workloads import nodes, novelties
+from berth.cluster import census, ledger, policies
+from berth.cluster import nodes as node_columns
+from berth.model.quantity import thousandths
+from tests.world import World
+
+WAVE = 100
+
+
+def test_pods_with_ever_new_labels_and_shapes_leave_nothing_behind(monkeypatch):
+    monkeypatch.setattr(census, "_MOST_QUERIES", 8)
+    monkeypatch.setattr(ledger, "_MOST_VIEWS", 8)
+    monkeypatch.setattr(node_columns, "_MOST_RESULTS", 8)
+    monkeypatch.setattr(policies, "_MOST_IDENTITIES", 8)
+    world = World(*nodes(20))
+
+    def kept_after(waves):
+        for wave in waves:
+            others, fitting = novelties(wave * WAVE, WAVE)
+            world.apply(*others, *fitting)
+            assert len(world.run()) == len(fitting)
+            world.remove(*world.pods).delete(*(m for m in others if m["kind"] == "PodGroup"))
+            world.after(60).settle()
+            for own_record in (world.pods, world.verdicts, world.reports):
+                own_record.clear()
+        thousandths.cache_clear()
+        gc.collect()
+        return tracemalloc.get_traced_memory()[0]
+
+    tracemalloc.start()
+    try:
+        settled = kept_after(range(10))
+        assert kept_after(range(10, 30)) - settled < 20 * WAVE * 16  # less than any one object
+    finally:
+        tracemalloc.stop()
