@@ -1,4 +1,4 @@
-"""The pending and the placed stream, and the replies to Bindings, may come in any order."""
+"""What the watch shows of a pod, and the reply to its Binding, may come in any order."""
 
 from itertools import permutations
 

@@ -62,7 +62,9 @@ class Loop:
             has_room = under_way <= _WINDOW // 2
             if has_room or under_way != before:
                 self.pulse.beat()
-            if not has_room or not self._api.fence():
+            if not has_room:
+                await self._changed.wait()
+            elif not self._api.fence():
                 await self._sleep(math.inf)
             elif self._decide_for_a_slice():
                 await asyncio.sleep(0)
