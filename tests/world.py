@@ -150,7 +150,8 @@ class World:
         match manifest["kind"]:
             case "Pod":
                 pod, roster, self.pods[name] = parsed(manifest), scheduler.pods, manifest
-                observe = roster.observe_placed if pod.node_name else roster.observe_pending
+                is_pending = exists and not pod.node_name
+                observe = roster.observe_pending if is_pending else roster.observe_placed
                 observe(pod.uid, unless_gone(pod))
             case "NodeLoad":
                 self.cluster.readings.now = self.now

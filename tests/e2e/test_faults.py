@@ -122,3 +122,12 @@ async def test_failing_lists_and_watches_are_retried(stage, proxy):
     await stage.create(node("n"), pod("p"))
     await stage.start()
     await eventually(stage.bound, {"p": "n"})
+
+
+async def test_a_proxy_s_404_does_not_empty_the_cache(stage, proxy):
+    await stage.create(node("n"), pod("placed", nodeName="n"))
+    operator = await stage.start()
+    proxy.fail("GET", "/api/v1/pods", 404, times=1000)
+    proxy.cut_watches()
+    await operator.says("cannot watch pods, will retry: injected fault")
+    assert await operator.metric("scheduler_cache_size", type="pods") == 1

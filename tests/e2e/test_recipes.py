@@ -45,6 +45,7 @@ async def test_a_whole_kustomization_opts_in(stage, tools, tmp_path):
     nightly = job(1, template("nightly")) | {"kind": "CronJob"}
     nightly["spec"] = {"schedule": "@yearly", "jobTemplate": {"spec": nightly["spec"]}}
     stateful = deployment(1, template("db")) | {"kind": "StatefulSet"}
+    stateful["spec"]["serviceName"] = "db"
     workloads = [deployment(1, template("web")), stateful, job(1, template("once")), nightly]
     listed = {"apiVersion": "v1", "kind": "List", "items": [*workloads, template("bare")]}
     (tmp_path / "apps.json").write_text(json.dumps(listed))

@@ -18,11 +18,15 @@ def world():
     return world
 
 
-@pytest.mark.parametrize("order", list(permutations(["stale", "left", "placed"])))
+@pytest.mark.parametrize("order", list(permutations(["stale", "read", "placed"])))
 def test_the_room_is_taken_exactly_once_in_any_order(world, order):
+    def read_directly():
+        world.scheduler.pods.correct_assumption("first", parsed(placed(FIRST, "n")))
+        return world
+
     steps = {
         "stale": lambda: world.apply(FIRST),
-        "left": lambda: world.delete(FIRST),
+        "read": read_directly,
         "placed": lambda: world.apply(placed(FIRST, "n")),
     }
     for step in order:

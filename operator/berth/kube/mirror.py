@@ -57,7 +57,7 @@ class Mirror(Generic[T]):
         optional: bool = False,
         manifests: dict[str, bytes] | None = None,
     ) -> None:
-        """A resource is empty while its CRD is not installed. If `optional`, that is no news.
+        """A custom resource is empty while its CRD is missing. If `optional`, that is no news.
 
         If `manifests` is given, it is kept filled with each object's whole JSON, by name.
         """
@@ -92,7 +92,8 @@ class Mirror(Generic[T]):
         # Both say that the server no longer has, or never had, our version.
         if error.status in (HTTPStatus.GONE, HTTPStatus.GATEWAY_TIMEOUT):
             self.version = ""
-        elif error.status == HTTPStatus.NOT_FOUND:
+        # For a built-in resource, a 404 is a proxy's, and must not empty the cluster.
+        elif error.status == HTTPStatus.NOT_FOUND and self.resource.is_custom:
             if not (self._optional or self._is_missing):
                 log.warning("the server has no %s; waiting for it", self.resource)
             self._is_missing = True

@@ -1,6 +1,7 @@
 """Finds what would stop the operator before it starts, and says what to do about it."""
 
 import asyncio
+import logging
 from collections.abc import Sequence
 from http import HTTPStatus
 from typing import NamedTuple
@@ -11,7 +12,10 @@ from berth.errors import UserError
 from berth.kube.api import Api, ApiError
 from berth.kube.resources import Resource
 
+log = logging.getLogger(__name__)
+
 _REACH_SECONDS = 10.0
+_POLL_SECONDS = 1.0
 _REVIEWS = Resource(
     "authorization.k8s.io", "v1", "selfsubjectaccessreviews", "SelfSubjectAccessReview"
 )
@@ -68,6 +72,22 @@ async def is_served(api: Api, resource: Resource) -> bool:
             return False
         raise
     return any(each["name"] == resource.plural for each in discovery.get("resources", []))
+
+
+async def until_served(api: Api, crds: Sequence[Resource]) -> None:
+    for crd in crds:
+        told = ""
+        while problem := await _why_unserved(api, crd):
+            if problem != told:
+                log.warning("waiting for the CRD %s: %s", crd, told := problem)
+            await asyncio.sleep(_POLL_SECONDS)
+
+
+async def _why_unserved(api: Api, crd: Resource) -> str:
+    try:
+        return "" if await is_served(api, crd) else "it is not installed"
+    except ApiError as error:
+        return str(error)
 
 
 async def _is_allowed(api: Api, right: Right) -> bool:

@@ -20,6 +20,10 @@ class Resource(NamedTuple):
     def group_path(self) -> str:
         return f"/{'apis' if self.group else 'api'}/{self.api_version}"
 
+    @property
+    def is_custom(self) -> bool:
+        return self.group in (GROUP, COSCHEDULING, VOLCANO)
+
     def path(self, namespace: str = "", name: str = "", subresource: str = "") -> str:
         scope = f"namespaces/{namespace}" if namespace else ""
         return "/".join(filter(None, [self.group_path, scope, self.plural, name, subresource]))

@@ -41,10 +41,10 @@ class Roster:
         self.assumed: set[str] = set()
         self._finished_members: dict[str, Pod] = {}
 
-    def observe_pending(self, uid: str, pod: Pod | None) -> None:
-        """Takes a pod of any scheduler that has no node, or None once that is no longer so."""
+    def observe_pending(self, uid: str, pod: Pod) -> None:
+        """Takes a pod of any scheduler that has no node."""
         is_placed = uid in self._cluster.pods and uid not in self.assumed
-        if pod is None or is_placed or uid in self._finished_members or _is_over(pod):
+        if is_placed or uid in self._finished_members or _is_over(pod):
             self._drop_pending(uid)
         elif pod.scheduler_name not in self._names:
             self._respect_nomination(pod)
@@ -59,7 +59,7 @@ class Roster:
         self._reindex(uid)
 
     def observe_placed(self, uid: str, pod: Pod | None) -> None:
-        """Takes a pod of any scheduler that has a node, or None once it is gone."""
+        """Takes a pod of any scheduler that has a node, or None once any pod is gone."""
         self.assumed.discard(uid)
         self._drop_pending(uid)
         if pod and pod.finished and pod.group:

@@ -7,11 +7,11 @@ import signal
 from random import Random
 
 from berth.kube import preflight
-from berth.kube.api import Api, ApiError, open_api
+from berth.kube.api import Api, open_api
 from berth.kube.catch_up import catch_up
 from berth.kube.connection import own_namespace
 from berth.kube.lease import Lease
-from berth.kube.resources import NODE_LOADS, POD_GROUPS, POLICIES, Resource
+from berth.kube.resources import NODE_LOADS, POD_GROUPS, POLICIES
 from berth.planner.scheduler import Scheduler
 from berth.runtime import clock, rights
 from berth.runtime.dry_run import DryRun
@@ -32,7 +32,6 @@ from berth.runtime.usage_poller import UsagePoller
 log = logging.getLogger(__name__)
 
 _TIDY_SECONDS = 1.0
-_CRD_POLL_SECONDS = 1.0
 
 
 async def run(settings: Settings) -> None:
@@ -108,7 +107,9 @@ class _Operator:
         tasks = self._tasks
         if self._lease:
             tasks.start("the Lease", self._lease.keep())
-        if not await tasks.until(self._crds_are_served()):
+        # kopf looks for them only once, and they may have been removed while we stood by.
+        crds = [each.resource for each in self._watched]
+        if not await tasks.until(preflight.until_served(self._api, crds)):
             return
         self._health.expect(self._watched)
         tasks.start("writing", self._executor.run())
@@ -125,19 +126,6 @@ class _Operator:
             await self._hand_over(sparing=kopf)
             stop_kopf.set()
             await asyncio.wait([kopf])
-
-    async def _crds_are_served(self) -> None:
-        """kopf looks only once, and they may have been removed while we stood by."""
-        for watched in self._watched:
-            while problem := await self._why_unserved(watched.resource):
-                log.warning("waiting for the CRD %s: %s", watched.resource, problem)
-                await asyncio.sleep(_CRD_POLL_SECONDS)
-
-    async def _why_unserved(self, crd: Resource) -> str:
-        try:
-            return "" if await preflight.is_served(self._api, crd) else "it is not installed"
-        except ApiError as error:
-            return str(error)
 
     async def _schedule(self) -> None:
         if not await self._tasks.until(self._get_ready()):
