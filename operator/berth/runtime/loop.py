@@ -29,8 +29,9 @@ from berth.runtime.metrics import Metrics
 
 log = logging.getLogger(__name__)
 
-# The longest that deciding keeps watches, replies and probes waiting.
-_SLICE_SECONDS = 0.02
+# The longest that deciding keeps watches, replies and probes waiting. With 20 ms, the API server
+# ran out of Bindings in between.
+_SLICE_SECONDS = 0.004
 # Decisions run only this far ahead of their Bindings, so that an urgent pod never waits long.
 _WINDOW = 128
 _LONGEST_SLEEP_SECONDS = 1.0
