@@ -1,12 +1,9 @@
 import re
-from pathlib import Path
 
 import pytest
 
 from docs.generate import pages
-
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+from tests.checkout import PAGES
 
 
 def test_the_generated_pages_are_current():

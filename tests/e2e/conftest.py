@@ -7,12 +7,13 @@ from benchmarks.peer import KUBE_SCHEDULER
 from berth.sandbox.binaries import KUBERNETES_VERSION, installed
 from berth.sandbox.control_plane import start_sandbox
 from berth.sandbox.objects import priority_class
+from tests.checkout import MANIFESTS
 from tests.e2e.checker import start_checker
 from tests.e2e.extender import start_extender
 from tests.e2e.oracle import Oracle
 from tests.e2e.proxy import start_proxy
 from tests.e2e.stage import Stage
-from tests.e2e.tools import MANIFESTS, Tools
+from tests.e2e.tools import Tools
 
 _TOOLS = ["kubernetes-helm==4.2.0", "kustomize==5.8.1"]
 

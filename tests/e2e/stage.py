@@ -98,6 +98,11 @@ class Operator:
     async def exit_code(self):
         return await eventually(self.process.child.poll, lambda code: code is not None)
 
+    async def last_words(self):
+        assert await self.exit_code() == 1
+        (line,) = (each for each in self.process.output.splitlines() if " INFO " not in each)
+        return line
+
     async def fetch(self, route):
         await self.says("serving")
         url = re.search(r"serving .* on (http://\S+)", self.process.output)[1]

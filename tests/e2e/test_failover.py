@@ -25,6 +25,7 @@ async def test_a_standby_is_warm_and_writes_nothing_until_it_takes_over(stage, p
     await stage.create(pod("first"), pod("giant", cpu=9), stale)
     await stage.waits("giant", "Insufficient cpu")
     await eventually(lambda: standby.metric("scheduler_cache_size", type="pods"), 2)
+    assert await standby.metric("scheduler_schedule_attempts_total") == 0
     assert await standby.fetch("/readyz") == (200, "ok\n")
     assert proxy.writes == []
 
@@ -36,8 +37,7 @@ async def test_a_standby_is_warm_and_writes_nothing_until_it_takes_over(stage, p
 
     usurper = {"spec": {"holderIdentity": "another"}}
     await stage.api.send("PATCH", LEASE, usurper, content_type=MERGE_PATCH)
-    assert await standby.exit_code() == 1
-    assert "lost the Lease" in standby.process.output.splitlines()[-1]
+    assert "lost the Lease" in await standby.last_words()
 
 
 async def test_a_leader_that_is_told_to_stop_first_finishes_the_gang(stage, proxy):

@@ -13,9 +13,9 @@ import pytest
 from berth.sandbox.binaries import installed
 from berth.sandbox.processes import LOOPBACK
 from tests.builders import gang, node
+from tests.checkout import ROOT
 from tests.e2e.stage import eventually
 
-ROOT = Path(__file__).parents[2]
 STEPS = [line.split(maxsplit=1) for line in (ROOT / "Dockerfile").read_text().splitlines()]
 LAST = dict(STEPS)
 CAN_UNSHARE = subprocess.run("unshare --map-root-user --mount true", shell=True).returncode == 0

@@ -6,12 +6,11 @@ import subprocess
 import sys
 import sysconfig
 import venv
-from pathlib import Path
 
 import psutil
 import pytest
 
-ROOT = Path(__file__).parents[2]
+from tests.checkout import ROOT
 
 
 @pytest.fixture(scope="module")

@@ -8,10 +8,10 @@ import yaml
 from berth.extensions.configuration import read_configuration
 from berth.runtime import rights
 from berth.sandbox.objects import policy
+from tests.checkout import MANIFESTS, PAGES
 from tests.e2e.stage import eventually
-from tests.e2e.tools import MANIFESTS, of_kind
+from tests.e2e.tools import of_kind
 
-PAGES = [MANIFESTS.parent / "README.md", *sorted((MANIFESTS.parent / "docs").glob("*.md"))]
 SNIPPETS = [
     pytest.param(text, id=f"{page.stem}-{index}")
     for page in PAGES

@@ -8,10 +8,11 @@ import pytest
 
 from berth.sandbox.objects import GPU, deployment, job, pod_group
 from tests.builders import members, namespace, node, node_load, nodes, pod, taint
+from tests.checkout import MANIFESTS
 from tests.e2e.conftest import sandbox_with_berth_installed
 from tests.e2e.restarts import api_server_down
 from tests.e2e.stage import eventually
-from tests.e2e.tools import MANIFESTS, documents, of_kind
+from tests.e2e.tools import documents, of_kind
 
 RECIPES = MANIFESTS / "recipes"
 UNSUSPECTING = {"schedulerName": "default-scheduler"}

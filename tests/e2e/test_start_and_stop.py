@@ -4,28 +4,22 @@ import socket
 from berth.sandbox.processes import LOOPBACK
 
 
-async def last_words(operator):
-    assert await operator.exit_code() == 1
-    (line,) = (each for each in operator.process.output.splitlines() if " INFO " not in each)
-    return line
-
-
 async def test_missing_crds(stage, proxy):
     proxy.fail("GET", "/apis/scheduling.berth.dev/v1alpha1", 404)
-    assert "berth crds | kubectl apply" in await last_words(stage.launch())
+    assert "berth crds | kubectl apply" in await stage.launch().last_words()
 
 
 async def test_missing_rights(stage):
     await stage.kubectl("create", "serviceaccount", "powerless")
     stage.token = (await stage.kubectl("create", "token", "powerless")).strip()
-    line = await last_words(stage.launch())
+    line = await stage.launch().last_words()
     assert "missing rights: " in line
     assert "create pods/binding" in line
 
 
 async def test_a_token_that_the_server_does_not_know(stage):
     stage.token = "expired"
-    assert "does not accept the credentials" in await last_words(stage.launch())
+    assert "does not accept the credentials" in await stage.launch().last_words()
 
 
 async def test_a_port_in_use(stage):
@@ -33,7 +27,7 @@ async def test_a_port_in_use(stage):
         operator = stage.launch(
             "--no-leader-elect", f"--listen={LOOPBACK}:{taken.getsockname()[1]}"
         )
-        assert "pass another --listen" in await last_words(operator)
+        assert "pass another --listen" in await operator.last_words()
 
 
 async def test_a_json_log_has_nothing_but_json_even_at_the_end(stage):

@@ -3,11 +3,11 @@
 import json
 import os
 import subprocess
-from pathlib import Path
 
 import yaml
 
-MANIFESTS = Path(__file__).parents[2] / "manifests"
+from tests.checkout import MANIFESTS
+
 CHART = MANIFESTS / "chart"
 
 

@@ -5,19 +5,14 @@ import logging
 from contextlib import aclosing
 from typing import Any
 
-import msgspec
-
 from berth.kube import lists
 from berth.kube.api import Api, ApiError
-from berth.kube.mirror import Mirror
-from berth.model import wire
+from berth.kube.mirror import Mirror, decode_object
 
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.01
 _RETRY_SECONDS = 0.5
-
-_decode = msgspec.json.Decoder(wire.Object).decode
 
 
 async def catch_up(api: Api, mirror: Mirror[Any]) -> None:
@@ -40,7 +35,7 @@ async def _catch_up(api: Api, mirror: Mirror[Any]) -> None:
         async for batch in batches:
             if _order(mirror.version) >= latest:
                 return
-            versions = (_decode(item).metadata.resource_version for item in batch.items)
+            versions = (decode_object(item).metadata.resource_version for item in batch.items)
             newest = max([newest, *map(_order, versions)])
     while _order(mirror.version) < min(latest, newest):
         await asyncio.sleep(_POLL_SECONDS)

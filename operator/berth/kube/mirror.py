@@ -40,7 +40,7 @@ class _Failure(msgspec.Struct):
 
 
 _decode_event = msgspec.json.Decoder(_Event).decode
-_decode_object = msgspec.json.Decoder(wire.Object).decode
+decode_object = msgspec.json.Decoder(wire.Object).decode
 
 
 class Mirror(Generic[T]):
@@ -150,7 +150,7 @@ class Mirror(Generic[T]):
         if event.type in ("ADDED", "MODIFIED"):
             metadata = self._update(event.object)
         else:
-            metadata = _decode_object(event.object).metadata
+            metadata = decode_object(event.object).metadata
             if event.type == "DELETED":
                 self._remove((metadata.namespace, metadata.name))
         self.version = metadata.resource_version
@@ -167,7 +167,7 @@ class Mirror(Generic[T]):
                 self._manifests[metadata.name] = bytes(raw)
             self._observe(Key(*name, metadata.uid), found)
         except Exception:
-            metadata = _decode_object(raw).metadata
+            metadata = decode_object(raw).metadata
             log.exception("cannot read %s %s/%s", self.resource, metadata.namespace, metadata.name)
         return metadata
 
