@@ -8,8 +8,8 @@ import click
 
 from benchmarks.offline import new_scheduler, observe
 from berth.kube.client import Json
+from berth.model.gangs.membership import GROUP_LABEL
 from berth.model.node import HOSTNAME
-from berth.model.pod import GROUP_LABEL
 from berth.planner.decisions import BindMembers
 from berth.sandbox.objects import node, pod, pod_group
 

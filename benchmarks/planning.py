@@ -11,7 +11,7 @@ import click
 from benchmarks.offline import new_scheduler, observe
 from benchmarks.workloads import apart, nodes
 from berth.kube.client import Json
-from berth.model.pod import GROUP_LABEL
+from berth.model.gangs.membership import GROUP_LABEL
 from berth.planner.decisions import Bind, BindMembers, Preempt
 from berth.planner.results import PlanAbandoned
 from berth.planner.scheduler import Scheduler

@@ -10,9 +10,10 @@ import click
 
 from benchmarks.offline import new_scheduler, observe
 from benchmarks.workloads import apart, gang, nodes
+from berth.cluster.pacing import Pause
 from berth.kube.client import Json
 from berth.model.node import HOSTNAME
-from berth.planner.decisions import Bind, BindMembers, Decision, Pause, Preempt
+from berth.planner.decisions import Bind, BindMembers, Decision, Preempt
 from berth.planner.scheduler import Scheduler
 from berth.sandbox.objects import pod, policy
 

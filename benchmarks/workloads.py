@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from berth.kube.client import Json
+from berth.model.gangs.membership import GROUP_LABEL
 from berth.model.node import HOSTNAME, ZONE
-from berth.model.pod import GROUP_LABEL
 from berth.sandbox.objects import node, pod, pod_group, priority_class
 
 _SMALL = {"cpu": "100m", "memory": "256Mi"}

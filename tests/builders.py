@@ -1,8 +1,8 @@
 """Manifests in few words. Planner tests and end-to-end tests use the same ones."""
 
+from berth.model.gangs.membership import GROUP_LABEL
 from berth.model.kinds import NODE_LOADS
 from berth.model.node import HOSTNAME
-from berth.model.pod import GROUP_LABEL
 from berth.model.quantity import timestamp_of
 from berth.sandbox import objects
 from berth.sandbox.objects import GPU

@@ -3,17 +3,18 @@
 from itertools import count
 from random import Random
 
+from berth.cluster.pacing import Pause
 from berth.extensions.plugins import find_plugin
 from berth.model import kinds
 from berth.model.kinds import Key
 from berth.model.policy import with_plugins
-from berth.planner.decisions import Bind, BindMembers, Pause, Preempt, Rebalance, Release, Wait
+from berth.planner.decisions import Bind, BindMembers, Preempt, Rebalance, Release, Wait
 from berth.planner.feasibility import NoFit, feasible_nodes
 from berth.planner.queue.entry import PodState
 from berth.planner.scheduler import Scheduler
 from berth.planner.unit import unit_of_pod
 from berth.scores import SCORES
-from berth.scores.context import ScoreContext
+from berth.scores.contest import Contest
 from tests.builders import namespace, status
 from tests.pod_states import check_pod_states
 
@@ -162,7 +163,7 @@ class World:
         rows = self.cluster.nodes.rows_of(names)
         scoring = self.cluster.policies.effective(pod.identity).scoring
         with self._seen_by(pod):
-            points = SCORES[score](ScoreContext(pod, self.cluster, rows, scoring)) + 0 * rows
+            points = SCORES[score](Contest(pod, self.cluster, rows, scoring)) + 0 * rows
         return dict(zip(names, points.tolist(), strict=True))
 
     def _stopwatch(self):

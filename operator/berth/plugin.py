@@ -6,10 +6,6 @@ docs/extending.md lists the attributes that stay the same from release to releas
 from berth.cluster.state import Cluster
 from berth.filters.rejection import Rejection
 from berth.model.pod import Pod
-from berth.scores.context import ScoreContext, Scores
-
-# The public names of these two are older than the internal ones, and stay.
-Contest = ScoreContext
-Points = Scores
+from berth.scores.contest import Contest, Points
 
 __all__ = ["Cluster", "Contest", "Pod", "Points", "Rejection"]

@@ -5,8 +5,7 @@ import asyncio
 import pytest
 
 from berth.model import kinds
-from berth.model.gangs.membership import REQUIRED_TOPOLOGY
-from berth.model.pod import GROUP_LABEL
+from berth.model.gangs.membership import GROUP_LABEL, REQUIRED_TOPOLOGY
 from berth.sandbox.objects import deployment, pod_group, policy
 from tests.builders import gang, node, nodes, pod, pods, schemaless_crd
 from tests.e2e.stage import condition, eventually

@@ -7,8 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from benchmarks import gang_search
-from berth.model.pod import GROUP_LABEL
-from berth.planner.decisions import Bind, BindMembers, Fault, Pause, Preempt
+from berth.cluster.pacing import Pause
+from berth.model.gangs.membership import GROUP_LABEL
+from berth.planner.decisions import Bind, BindMembers, Fault, Preempt
 from berth.planner.queue.entry import PodState
 from berth.planner.queue.scheduling_queue import REFRESH_SECONDS
 from berth.sandbox.objects import pod_group, policy

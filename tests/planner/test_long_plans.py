@@ -5,8 +5,9 @@ from collections import Counter
 
 import pytest
 
+from berth.cluster.pacing import Pause
 from berth.cluster.state import Cluster
-from berth.planner.decisions import Bind, BindMembers, Pause, Preempt
+from berth.planner.decisions import Bind, BindMembers, Preempt
 from berth.planner.schedule_one import MAX_OUTDATED_PLANS
 from berth.sandbox.objects import pod_group, policy
 from tests.builders import budget, gang, matching, member, node, nodes, pod, pods

@@ -6,9 +6,10 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from berth.cluster.policies import Pool
+from berth.model.gangs.membership import GroupRef
 from berth.model.gangs.pod_group import Group, Role, Run
 from berth.model.gangs.workload import Workload, group_of_controller
-from berth.model.pod import GroupRef, Pod
+from berth.model.pod import Pod
 from berth.model.requests import Amounts
 
 

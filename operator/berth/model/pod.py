@@ -12,14 +12,13 @@ from berth.model.devices.claims import Allocated
 from berth.model.devices.pod_claims import EXTENDED, Need, PodClaim, read_pod_claims
 from berth.model.eviction_blockers import MIRROR_ANNOTATION, EvictionBlocker, read_eviction_blockers
 from berth.model.features import required_features
-from berth.model.gangs.membership import GROUP_LABEL as GROUP_LABEL
 from berth.model.gangs.membership import (
     TASK_KEY,
+    GroupRef,
     asks_for_gang,
     named_group,
     why_it_cannot_join,
 )
-from berth.model.gangs.membership import GroupRef as GroupRef
 from berth.model.interning import Value, bounded, interned, shared_name, shared_text
 from berth.model.limits import MAX_CLAIMS, MAX_LABELS, past_limit
 from berth.model.requests import Amounts, Requests, read_bandwidth, read_requests

@@ -6,7 +6,8 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from berth.model import kinds
-from berth.model.pod import GroupRef, Pod
+from berth.model.gangs.membership import GroupRef
+from berth.model.pod import Pod
 from berth.model.quantity import seconds_of
 from berth.model.schemas.pod_group import ReservationStatus
 from berth.offline.load import LoadedCluster

@@ -6,7 +6,8 @@ from functools import cache
 from itertools import groupby
 
 from berth.cluster.gangs import STAYING
-from berth.model.pod import GroupRef, Pod
+from berth.model.gangs.membership import GroupRef
+from berth.model.pod import Pod
 from berth.model.quantity import seconds_of
 from berth.model.requests import Amounts
 from berth.offline.load import LoadedCluster

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from berth.allocators.protocol import ClaimRelease
-from berth.cluster.pacing import Pause as Pause
+from berth.cluster.pacing import Pause
 from berth.model.gangs.pod_group import Group
 from berth.model.pod import Pod
 from berth.planner.feasibility import NoFit

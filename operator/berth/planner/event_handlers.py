@@ -12,13 +12,13 @@ from berth.cluster.gangs import Stage
 from berth.cluster.state import Cluster
 from berth.filters.rejection import RequeueOn
 from berth.model import kinds
-from berth.model.gangs.membership import group_of_workload
+from berth.model.gangs.membership import GroupRef, group_of_workload
 from berth.model.gangs.pod_group import StoredGroup
 from berth.model.gangs.workload import Workload
 from berth.model.kinds import Key, Kind
 from berth.model.node import Node
 from berth.model.pdb import Budget
-from berth.model.pod import Controller, GroupRef, Pod
+from berth.model.pod import Controller, Pod
 from berth.model.policy import Policy
 from berth.model.queue import Queue
 from berth.model.selectors import ControllerSpec, Labels

@@ -10,7 +10,8 @@ from typing import NamedTuple
 from berth.cluster.indexes.query_index import discard_from
 from berth.cluster.quota.shared_claims import Entry
 from berth.cluster.state import Cluster
-from berth.model.pod import GroupRef, Pod
+from berth.model.gangs.membership import GroupRef
+from berth.model.pod import Pod
 
 STUCK_SECONDS = 300
 """A pod that is still there so long after its grace period is stuck. No nominee waits for it."""

@@ -9,7 +9,8 @@ from msgspec import structs
 from berth.cluster.gangs import STAYING, Gang, Stage
 from berth.cluster.indexes.rows import Indices, Mask
 from berth.cluster.state import Cluster
-from berth.model.pod import GroupRef, Lifetime, Pod
+from berth.model.gangs.membership import GroupRef
+from berth.model.pod import Lifetime, Pod
 from berth.model.quantity import PODS, seconds_of
 from berth.model.selectors import EVERYTHING
 from berth.planner.feasibility import eligible_nodes

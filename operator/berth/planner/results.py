@@ -4,8 +4,9 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from berth.cluster.extender_results import ExtenderResult
+from berth.model.gangs.membership import GroupRef
 from berth.model.gangs.pod_group import Group
-from berth.model.pod import GroupRef, Pod
+from berth.model.pod import Pod
 from berth.model.usage import UsageSample
 from berth.planner.decisions import Evict, Rebalance
 

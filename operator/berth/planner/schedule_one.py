@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from berth.cluster.gangs import Gang
+from berth.cluster.pacing import Pause
 from berth.cluster.state import Cluster
 from berth.model.pod import Pod
 from berth.planner.algorithm import FailedAttempt, SchedulingAlgorithm
@@ -14,7 +15,6 @@ from berth.planner.decisions import (
     Decision,
     Evict,
     Fault,
-    Pause,
     Preempt,
     Wait,
 )

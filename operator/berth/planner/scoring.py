@@ -16,7 +16,7 @@ from berth.model.pod import Pod
 from berth.model.policy import Scoring
 from berth.model.quantity import PODS
 from berth.scores import SCORES
-from berth.scores.context import MAX_SCORE, ScoreContext, Scores
+from berth.scores.contest import MAX_SCORE, Contest, Points
 
 # kube-scheduler's floors: a smaller sample saves little and chooses badly.
 _MIN_NODES = 100
@@ -76,7 +76,7 @@ class NodeScorer:
             feasible = self._utilization.without_overloaded(pod, feasible)
         rows = self._sampler.candidates(cluster.nodes, feasible, scoring.percentage)
         if len(rows) > 1:
-            parts = weighted_scores(ScoreContext(pod, cluster, rows, scoring))
+            parts = weighted_scores(Contest(pod, cluster, rows, scoring))
             # A score that is the same for all nodes cannot change their order.
             if telling := [part for _, part in parts if isinstance(part, np.ndarray) and part.ndim]:
                 scores = sum(telling[1:], telling[0])
@@ -91,14 +91,14 @@ def tightest(pod: Pod, feasible: Mask, cluster: Cluster) -> str:
     return cluster.rows.names[int(rows[np.where(feasible, unused, np.inf)[rows].argmin()])]
 
 
-def weighted_scores(context: ScoreContext) -> Iterator[tuple[str, Scores]]:
+def weighted_scores(contest: Contest) -> Iterator[tuple[str, Points]]:
     """Yields the name and the weighted scores of each rule, each plugin and the extenders."""
-    for name, weight in context.scoring.weights:
-        scores = SCORES[name](context)
+    for name, weight in contest.scoring.weights:
+        scores = SCORES[name](contest)
         yield name, scores if weight == 1 else weight * scores
-    for plugin in context.scoring.plugins:
-        scores = plugin.score(context) if plugin.score else 0.0
+    for plugin in contest.scoring.plugins:
+        scores = plugin.score(contest) if plugin.score else 0.0
         yield plugin.name, plugin.weight * np.nan_to_num(np.clip(scores, 0, MAX_SCORE))
-    if result := context.cluster.extender_results.by_pod.get(context.pod.uid):
-        names = context.cluster.rows.names
-        yield "extenders", np.array([result.points.get(names[row], 0.0) for row in context.rows])
+    if result := contest.cluster.extender_results.by_pod.get(contest.pod.uid):
+        names = contest.cluster.rows.names
+        yield "extenders", np.array([result.points.get(names[row], 0.0) for row in contest.rows])

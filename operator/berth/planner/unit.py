@@ -7,7 +7,8 @@ from typing import NamedTuple
 from berth.cluster.gangs import STAYING, Gang, Need
 from berth.cluster.quota.guarantees import NodeClass, Use
 from berth.cluster.state import Cluster
-from berth.model.pod import GroupRef, Pod
+from berth.model.gangs.membership import GroupRef
+from berth.model.pod import Pod
 from berth.model.queue import Queue
 from berth.model.requests import Amounts
 from berth.planner.holds import Holds, Requester

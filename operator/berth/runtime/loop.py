@@ -5,6 +5,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 
+from berth.cluster.pacing import Pause
 from berth.errors import one_line
 from berth.kube.client import Fence
 from berth.kube.faults import Faults, Step
@@ -16,7 +17,6 @@ from berth.planner.decisions import (
     CallExtenders,
     Decision,
     Fault,
-    Pause,
     Preempt,
     Rebalance,
     Release,

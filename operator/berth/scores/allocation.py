@@ -8,15 +8,15 @@ from berth.cluster.state import Cluster
 from berth.model.policy import Scoring
 from berth.model.quantity import CPU, EPHEMERAL_STORAGE, MEMORY
 from berth.model.requests import Amounts
-from berth.scores.context import MAX_SCORE, ScoreContext, Scores
+from berth.scores.contest import MAX_SCORE, Contest, Points
 from berth.scores.fragmentation import least_fragmented
 
 
-def allocation(context: ScoreContext) -> Scores:
+def allocation(contest: Contest) -> Points:
     """Prefers the emptiest, fullest or least fragmented nodes, by the policy's strategy."""
-    pod, cluster, rows, scoring = context
+    pod, cluster, rows, scoring = contest
     if scoring.strategy == "LeastFragmented":
-        return least_fragmented(context)
+        return least_fragmented(contest)
     asked = pod.demand.scored + pod.demand.devices
     key = scoring.strategy, scoring.resources, asked
     return cluster.score_cache.get(key, partial(_mean_share, asked, scoring, cluster)).take(rows)
@@ -25,7 +25,7 @@ def allocation(context: ScoreContext) -> Scores:
 def _mean_share(requests: Amounts, scoring: Scoring, cluster: Cluster, at: Selection) -> Vector:
     asked = dict(requests)
     scores = cluster.nodes.present[at] * 0.0
-    weights: Scores = 0.0
+    weights: Points = 0.0
     for resource, weight in scoring.resources:
         # Spare GPUs should not draw a pod that needs none.
         if resource not in asked and resource not in (CPU, MEMORY, EPHEMERAL_STORAGE):

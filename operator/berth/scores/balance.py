@@ -3,12 +3,12 @@ import numpy as np
 from berth.cluster.indexes.caches import Selection
 from berth.cluster.indexes.rows import Vector
 from berth.model.quantity import CPU, MEMORY
-from berth.scores.context import MAX_SCORE, ScoreContext, Scores
+from berth.scores.contest import MAX_SCORE, Contest, Points
 
 
-def balance(context: ScoreContext) -> Scores:
+def balance(contest: Contest) -> Points:
     """Prefers nodes whose CPU and memory would be equally full."""
-    pod, cluster, rows, _ = context
+    pod, cluster, rows, _ = contest
     cpu, memory = pod.demand.of(CPU), pod.demand.of(MEMORY)
     if not cpu and not memory:
         return 0.0

@@ -11,17 +11,17 @@ import numpy as np
 from berth.cluster.indexes.rows import Vector
 from berth.model.quantity import PODS, is_extended
 from berth.model.requests import Amounts
-from berth.scores.context import MAX_SCORE, ScoreContext, Scores
+from berth.scores.contest import MAX_SCORE, Contest, Points
 
 _MAX_SHAPES = 24
 
 
-def least_fragmented(context: ScoreContext) -> Scores:
+def least_fragmented(contest: Contest) -> Points:
     """Prefers the node where the pod least reduces the devices that typical pods could use."""
-    loss = np.zeros(len(context.rows))
-    for device, weight in context.scoring.resources:
+    loss = np.zeros(len(contest.rows))
+    for device, weight in contest.scoring.resources:
         if is_extended(device):
-            loss += weight * _loss(context, device)
+            loss += weight * _loss(contest, device)
     lowest, highest = loss.min(), loss.max()
     if lowest == highest:
         return 0.0
@@ -29,10 +29,10 @@ def least_fragmented(context: ScoreContext) -> Scores:
     return scores
 
 
-def _loss(context: ScoreContext, device: str) -> Vector:
+def _loss(contest: Contest, device: str) -> Vector:
     """Returns how much the pod would reduce each node's usable devices, weighted by shape."""
-    pod, cluster, rows, _ = context
-    typical = _typical_shapes(context, device)
+    pod, cluster, rows, _ = contest
+    typical = _typical_shapes(contest, device)
     has_any = np.flatnonzero(cluster.free(device)[rows] > 0)
     loss = np.zeros(len(rows))
     if not typical or not len(has_any):
@@ -53,12 +53,12 @@ def _copies(free: Vector, asks: Vector) -> Vector:
     return copies
 
 
-def _typical_shapes(context: ScoreContext, device: str) -> list[tuple[Amounts, int]]:
+def _typical_shapes(contest: Contest, device: str) -> list[tuple[Amounts, int]]:
     """Returns the shapes that ask for the most of the device, each with its pods' total."""
-    totals = context.cluster.request_counts.totals.get(device)
+    totals = contest.cluster.request_counts.totals.get(device)
     largest = (
         heapq.nlargest(_MAX_SHAPES, zip(totals.values(), totals, strict=True)) if totals else []
     )
     # A shape fits nowhere if no node has one of its resources, and each resource costs an array.
-    offered = context.cluster.nodes.allocatable
+    offered = contest.cluster.nodes.allocatable
     return [(shape, total) for total, shape in largest if all(k in offered for k, _ in shape)]

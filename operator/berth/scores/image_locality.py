@@ -1,7 +1,7 @@
 import numpy as np
 
 from berth.cluster.indexes.rows import Vector
-from berth.scores.context import MAX_SCORE, ScoreContext, Scores
+from berth.scores.contest import MAX_SCORE, Contest, Points
 
 _MIB = 2**20
 # kube-scheduler's bounds: a smaller pull is not worth steering for, a larger one counts no more.
@@ -9,9 +9,9 @@ _MIN_BYTES = 23 * _MIB
 _MAX_BYTES_PER_CONTAINER = 1000 * _MIB
 
 
-def image_locality(context: ScoreContext) -> Scores:
+def image_locality(contest: Contest) -> Points:
     """Prefers nodes that have the pod's images. Rare images count less, or pods would pile up."""
-    nodes, images = context.cluster.nodes, context.pod.demand.images
+    nodes, images = contest.cluster.nodes, contest.pod.demand.images
     pulled = [image for image in images if image in nodes.images]
     if not pulled:
         return 0.0
@@ -20,6 +20,6 @@ def image_locality(context: ScoreContext) -> Scores:
         share = len(nodes.images.amounts[image]) / len(nodes)
         saved += nodes.images[image] * float(int(nodes.image_sizes[image] * share))
     max_bytes = _MAX_BYTES_PER_CONTAINER * len(images)
-    clamped = np.clip(saved[context.rows], _MIN_BYTES, max_bytes)
+    clamped = np.clip(saved[contest.rows], _MIN_BYTES, max_bytes)
     scores: Vector = np.floor(MAX_SCORE * (clamped - _MIN_BYTES) / (max_bytes - _MIN_BYTES))
     return scores

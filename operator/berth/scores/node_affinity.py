@@ -4,15 +4,15 @@ from berth.cluster.indexes.rows import Vector
 from berth.cluster.node_matching import matching_term
 from berth.cluster.nodes import Nodes
 from berth.model.affinity import NodePreference
-from berth.scores.context import ScoreContext, Scores, relative_to_highest
+from berth.scores.contest import Contest, Points, relative_to_highest
 
 
-def preferred_nodes(context: ScoreContext) -> Scores:
+def preferred_nodes(contest: Contest) -> Points:
     """Prefers nodes that match the pod's preferred terms and its policy's preferredNodes."""
-    preferences = context.pod.node_rules.preferred + context.scoring.preferred_nodes
+    preferences = contest.pod.node_rules.preferred + contest.scoring.preferred_nodes
     if not preferences:
         return 0.0
-    return relative_to_highest(matched_weights(context.cluster.nodes, preferences)[context.rows])
+    return relative_to_highest(matched_weights(contest.cluster.nodes, preferences)[contest.rows])
 
 
 def matched_weights(nodes: Nodes, preferences: tuple[NodePreference, ...]) -> Vector:

@@ -1,12 +1,12 @@
 import numpy as np
 
 from berth.cluster.indexes.rows import Vector
-from berth.scores.context import MAX_SCORE, ScoreContext, Scores
+from berth.scores.contest import MAX_SCORE, Contest, Points
 
 
-def preferred_neighbours(context: ScoreContext) -> Scores:
+def preferred_neighbours(contest: Contest) -> Points:
     """Prefers domains by the pod's preferred (anti-)affinity, and by placed pods' terms on it."""
-    pod, cluster, rows, _ = context
+    pod, cluster, rows, _ = contest
     terms = [(term, cluster.selector_counts[term.query]) for term in pod.neighbour_rules.preferred]
     terms += cluster.existing_preferences.about(pod.identity, cluster.namespace_labels(pod))
     if not terms:

@@ -9,12 +9,12 @@ from berth.cluster.topology_spread import having_keys, included
 from berth.model.affinity import Spread, spread_query
 from berth.model.node import HOSTNAME, ZONE
 from berth.model.pod import Pod
-from berth.scores.context import MAX_SCORE, ScoreContext, Scores
+from berth.scores.contest import MAX_SCORE, Contest, Points
 
 
-def spreading(context: ScoreContext) -> Scores:
+def spreading(contest: Contest) -> Points:
     """Prefers domains with fewer matching pods. Nodes that lack a topology key get nothing."""
-    pod, cluster, rows, _ = context
+    pod, cluster, rows, _ = contest
     rules = pod.neighbour_rules
     if rules.hard_spread or rules.soft_spread:
         spreads, keyed = rules.soft_spread, having_keys(cluster.nodes, rules.soft_spread)

@@ -6,7 +6,7 @@ from random import Random
 
 import pytest
 
-from berth.model.pod import GROUP_LABEL
+from berth.model.gangs.membership import GROUP_LABEL
 from berth.sandbox.device_objects import (
     claim_template,
     claiming,

@@ -2,8 +2,7 @@
 
 import pytest
 
-from berth.model.gangs.membership import VOLCANO
-from berth.model.pod import GROUP_LABEL
+from berth.model.gangs.membership import GROUP_LABEL, VOLCANO
 from berth.model.quantity import timestamp_of
 from berth.sandbox.objects import pod_group
 from tests.builders import gang, matching, member, members, node, nodes, pod, pods, status

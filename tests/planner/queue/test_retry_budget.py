@@ -4,9 +4,10 @@ from collections import Counter
 
 import pytest
 
+from berth.cluster.pacing import Pause
 from berth.model.node import ZONE
 from berth.planner import feasibility
-from berth.planner.decisions import Bind, Pause, Wait
+from berth.planner.decisions import Bind, Wait
 from berth.planner.queue.entry import PodState
 from berth.planner.queue.retry_budget import SHARE
 from tests.builders import away_from, gang, namespace, node, nodes, pod, term

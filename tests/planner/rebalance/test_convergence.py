@@ -5,8 +5,8 @@ from random import Random
 
 from hypothesis import example, given, settings
 
+from berth.model.gangs.membership import GROUP_LABEL
 from berth.model.node import HOSTNAME, ZONE
-from berth.model.pod import GROUP_LABEL
 from berth.sandbox.objects import pod_group, queue
 from tests.builders import (
     TERMINATING,

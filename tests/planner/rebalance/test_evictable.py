@@ -2,7 +2,7 @@
 
 import pytest
 
-from berth.model.pod import GROUP_LABEL
+from berth.model.gangs.membership import GROUP_LABEL
 from berth.sandbox.objects import pod_group
 from tests.builders import (
     TERMINATING,

@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from berth.model import wire
+from berth.model.gangs.membership import GroupRef
 from berth.model.interning import Value, bounded
-from berth.model.pod import GroupRef, Pod
+from berth.model.pod import Pod
 from berth.model.quantity import in_units, seconds_of, thousandths
 from berth.model.requests import Amounts
 from berth.model.schemas.base import GROUP, problems_in

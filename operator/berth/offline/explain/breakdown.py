@@ -10,7 +10,7 @@ from berth.model.pod import Pod
 from berth.offline.input.document import Json
 from berth.planner.feasibility import Misses, NoFit, feasible_nodes, filters_for
 from berth.planner.scoring import weighted_scores
-from berth.scores.context import ScoreContext
+from berth.scores.contest import Contest
 
 _NODES_SHOWN = 5
 
@@ -71,8 +71,8 @@ def score_breakdown(pod: Pod, cluster: Cluster) -> Json:
 def _scores(pod: Pod, cluster: Cluster, names: list[str]) -> list[Json]:
     gang = cluster.gangs.by_member.get(pod.uid)
     scoring = cluster.policies.effective((gang.eldest if gang else pod).identity).scoring
-    context = ScoreContext(pod, cluster, cluster.nodes.rows_of(names), scoring)
-    by_rule = {rule: scores + np.zeros(len(names)) for rule, scores in weighted_scores(context)}
+    contest = Contest(pod, cluster, cluster.nodes.rows_of(names), scoring)
+    by_rule = {rule: scores + np.zeros(len(names)) for rule, scores in weighted_scores(contest)}
     totals = sum(by_rule.values(), np.zeros(len(names)))
     order = sorted(range(len(names)), key=lambda at: (-totals[at], names[at] != pod.node_name))
     shown = order[:_NODES_SHOWN] + [at for at in order[_NODES_SHOWN:] if names[at] == pod.node_name]

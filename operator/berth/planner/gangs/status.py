@@ -5,8 +5,9 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from berth.cluster.gangs import CONFIRMED, STAYING, Gang, Gangs, Stage
+from berth.model.gangs.membership import GroupRef
 from berth.model.gangs.pod_group import Group, History, Run, StoredGroup
-from berth.model.pod import GroupRef, Pod
+from berth.model.pod import Pod
 from berth.planner.feasibility import NoFit
 from berth.planner.gangs.messages import not_ready, other_schedulers
 from berth.planner.gangs.vacancies import Vacancies

@@ -8,9 +8,10 @@ from berth.cluster.gangs import CONFIRMED, STAYING, Gang, Obstacle, Stage
 from berth.cluster.indexes.heap import Heap
 from berth.cluster.state import Cluster
 from berth.filters.rejection import RequeueOn
+from berth.model.gangs.membership import GroupRef
 from berth.model.gangs.pod_group import History, StoredGroup
 from berth.model.gangs.workload import Workload
-from berth.model.pod import GroupRef, Pod
+from berth.model.pod import Pod
 from berth.planner.decisions import Fault
 from berth.planner.feasibility import INVALID_SPEC, NoFit
 from berth.planner.gangs import made_groups, runs, waiting

@@ -13,7 +13,7 @@ from berth.cluster.gangs import STAYING
 from berth.cluster.indexes.heap import Heap
 from berth.cluster.pacing import TURN_SECONDS
 from berth.cluster.state import Cluster
-from berth.model.pod import GroupRef
+from berth.model.gangs.membership import GroupRef
 from berth.planner.holds import Holds
 from berth.planner.queue.entry import QueueEntry, Rank
 from berth.planner.queue.lanes import Lanes, Standing

@@ -13,7 +13,8 @@ from typing import NamedTuple
 from berth.cluster.indexes.heap import Heap
 from berth.cluster.quota.guarantees import Pair
 from berth.filters.rejection import RequeueOn
-from berth.model.pod import GroupRef, Pod
+from berth.model.gangs.membership import GroupRef
+from berth.model.pod import Pod
 from berth.planner.feasibility import NoFit
 
 Rank = tuple[int, int, str, str, str]

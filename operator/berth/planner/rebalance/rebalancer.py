@@ -5,9 +5,10 @@ from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from berth.cluster.pacing import Pause
 from berth.model.policy import Rebalancing
 from berth.model.schemas.rebalance import MAX_SETTLING, RebalanceStatus
-from berth.planner.decisions import Evict, Eviction, Fault, Pause, Rebalance
+from berth.planner.decisions import Evict, Eviction, Fault, Rebalance
 from berth.planner.move import Batch, Blocked
 from berth.planner.pod_states import PodStates
 from berth.planner.rebalance import records, windows

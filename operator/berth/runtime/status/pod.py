@@ -12,7 +12,8 @@ from berth.kube.faults import Step
 from berth.kube.pacing import paced
 from berth.kube.pods import ScheduledCondition
 from berth.kube.workqueue.write_queue import WriteQueue
-from berth.model.pod import GroupRef, Pod
+from berth.model.gangs.membership import GroupRef
+from berth.model.pod import Pod
 from berth.planner.view import View
 from berth.runtime import clock
 from berth.text import printable

@@ -12,10 +12,10 @@ from berth.model.policy import Scoring
 MAX_SCORE = 100.0
 
 # Whole numbers from 0 to MAX_SCORE: one for each feasible node, or one for all alike.
-Scores = Vector | float
+Points = Vector | float
 
 
-class ScoreContext(NamedTuple):
+class Contest(NamedTuple):
     """The pod to place, the nodes to score for it, and the scoring of its policy."""
 
     pod: Pod
@@ -25,7 +25,7 @@ class ScoreContext(NamedTuple):
     scoring: Scoring
 
 
-def relative_to_highest(values: Vector) -> Scores:
+def relative_to_highest(values: Vector) -> Points:
     """Scales the values so that the highest gets MAX_SCORE."""
     highest = values.max()
     if not highest:
