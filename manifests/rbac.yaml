@@ -28,10 +28,11 @@ rules:
 - apiGroups: [apps]
   resources: [replicasets, statefulsets]
   verbs: [list, watch]
-# A Job may be a gang, and another project's PodGroup may name a class.
+# A Job may be a gang. One that Berth displaces is suspended, and then resumed.
 - apiGroups: [batch]
   resources: [jobs]
-  verbs: [list, watch]
+  verbs: [get, list, watch, patch]
+# Another project's PodGroup may name a class.
 - apiGroups: [scheduling.k8s.io]
   resources: [priorityclasses]
   verbs: [list, watch]

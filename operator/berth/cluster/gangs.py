@@ -226,6 +226,8 @@ class Gangs:
     def __init__(self) -> None:
         self.by_ref: dict[GroupRef, Gang] = {}
         self.by_member: dict[str, Gang] = {}
+        self.stranded: set[GroupRef] = set()
+        """Jobs' gangs that have lacked their minimum for so long that any plan may take them."""
         self.promises: dict[GroupRef, Promise] = {}
         self.workloads: dict[GroupRef, Workload] = {}
         """Every Job and StatefulSet, by the PodGroup that it would get."""

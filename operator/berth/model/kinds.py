@@ -290,7 +290,10 @@ STATEFUL_SETS = _row(
     read=lambda found: (selectors.read_controller(found), read_stateful_set(found)),
 )
 DAEMON_SETS = _row("apps", "v1", "daemonsets", "DaemonSet", **_OFFLINE, kept=snapshot.WORKLOAD)
-JOBS = _row("batch", "v1", "jobs", "Job", shape=wire.Job, read=read_job, kept=snapshot.WORKLOAD)
+JOBS = _row(
+    "batch", "v1", "jobs", "Job",
+    shape=wire.Job, read=read_job, kept=snapshot.WORKLOAD, act_verbs=("get", "patch"),
+)
 CRON_JOBS = _row("batch", "v1", "cronjobs", "CronJob", **_OFFLINE, kept=snapshot.CRON_JOB)
 PODS = _row(
     "", "v1", "pods", "Pod",

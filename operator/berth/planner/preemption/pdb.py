@@ -26,7 +26,7 @@ class DisruptionsAllowed:
         self._evicting_pods = [cluster.pods[uid] for uid in evicting if uid in cluster.pods]
 
     def is_strict(self, pod: Pod) -> bool:
-        return self._is_strict(pod.identity)
+        return pod.group in self._cluster.gangs.stranded or self._is_strict(pod.identity)
 
     def take(self, victims: Iterable[Pod]) -> None:
         """Charges these victims to their budgets, until `take_back`."""

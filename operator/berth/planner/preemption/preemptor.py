@@ -10,13 +10,14 @@ from berth.cluster.state import Cluster
 from berth.filters.quota import past_queue_limits
 from berth.filters.rejection import RequeueOn
 from berth.model.pod import Pod
-from berth.planner.decisions import Evict, Eviction
+from berth.planner.decisions import Evict
 from berth.planner.feasibility import eligible_nodes, fits_on
 from berth.planner.gangs.placement import GangPlacer
+from berth.planner.preemption.evictions import evictions_of
 from berth.planner.preemption.for_gang import PreemptionPlan, clear_for_gang, clear_for_pod, finish
 from berth.planner.preemption.reclaim import Reclaim, may_reclaim
 from berth.planner.preemption.reprieve import Attempt
-from berth.planner.preemption.victim_policy import FREE, LowerPriority, Victims
+from berth.planner.preemption.victim_policy import FREE, LowerPriority
 from berth.planner.unit import SchedulingUnit
 
 _REFUSAL_SECONDS = 60.0
@@ -59,6 +60,7 @@ class Preemption:
     def plan(self, unit: SchedulingUnit, placer: GangPlacer | None, now: float) -> Evict | NoPlan:
         cluster = self._cluster
         has_lower = min(cluster.table.priorities, default=unit.priority) < unit.priority
+        has_lower |= bool(cluster.gangs.stranded)
         if not has_lower and not may_reclaim(unit):
             return NoPlan(may_displace=True)
         if cause := self._why_it_may_not(unit):
@@ -68,7 +70,7 @@ class Preemption:
         if not has_lower and isinstance(policy, Reclaim) and not policy.has_borrowers:
             return NoPlan(may_displace=True)
         if found := self._clear(unit, placer, policy):
-            return _evictions(unit, policy, found.victims, found.placed)
+            return evictions_of(unit, policy, found.victims, found.placed)
         everything = RequeueOn.ROOM | RequeueOn.OWN_RULES | RequeueOn.OTHERS_RULES
         if isinstance(policy, Reclaim) and policy.next_of_age < math.inf:
             self.next_retry = min(self.next_retry, policy.next_of_age)
@@ -105,7 +107,7 @@ class Preemption:
         attempt = Attempt(plan.nominees, victims.pods, _leaving(policy))
         with cluster.trial(anticipates=True):
             found = finish(placer, policy, node_set, attempt)
-        return found and _evictions(placer.unit, policy, found.victims, found.placed)
+        return found and evictions_of(placer.unit, policy, found.victims, found.placed)
 
     def clock_went_back(self) -> None:
         self._refusals.clear()
@@ -190,20 +192,3 @@ def _why_victims_do_not_help(unit: SchedulingUnit, policy: LowerPriority) -> str
 def _leaving(policy: LowerPriority) -> list[Pod]:
     slots, levels = policy.touchable()
     return policy.cluster.table.pods_in(slots[levels == FREE])
-
-
-def _evictions(
-    unit: SchedulingUnit, policy: LowerPriority, victims: Victims, placed: list[Pod]
-) -> Evict:
-    strict = policy.disruptions_allowed.is_strict
-
-    def eviction(pod: Pod) -> Eviction:
-        is_reclaimed = isinstance(policy, Reclaim) and policy.reclaims(pod)
-        return Eviction(pod, strict(pod), unit.queue.name if unit.queue and is_reclaimed else "")
-
-    victim_sets = [list(map(eviction, each)) for each in victims.victim_sets]
-    # A deletion could use up the budget that an eviction needs.
-    for victim_set in victim_sets:
-        victim_set.sort(key=lambda eviction: not eviction.keeps_budgets)
-    victim_sets.sort(key=lambda victim_set: not victim_set[0].keeps_budgets)
-    return Evict(victim_sets, placed, unit.gang.group if unit.gang else None)

@@ -80,6 +80,9 @@ class Reclaim(LowerPriority):
     def reclaims(self, pod: Pod) -> bool:
         return self._quotas.name_of(pod.namespace) in self._levels
 
+    def reclaimed_by(self, victim: Pod) -> str:
+        return self._queue.name if self.reclaims(victim) else ""
+
     def _usual_level(self, pod: Pod) -> float:
         level = self._levels.get(self._quotas.name_of(pod.namespace))
         if level is None or pod.deletion_due or pod.lifetime is Lifetime.STATIC:

@@ -19,6 +19,8 @@ from berth.planner.unit import SchedulingUnit
 
 FREE = -math.inf
 UNTOUCHABLE = math.inf
+STRANDED = -(2.0**32)
+"""Below every priority, since a gang that lacks its minimum does no work."""
 
 _MAX_WEIGHED = 64
 _NOT_STARTED = "~"  # sorts after every timestamp
@@ -144,6 +146,9 @@ class LowerPriority(VictimPolicy):
         self._weighed: dict[Hashable, Victims | None] = {}
 
     def _usual_level(self, pod: Pod) -> float:
+        is_stranded = pod.group in self.cluster.gangs.stranded and pod.group != self._own_group
+        if is_stranded and not pod.deletion_due:
+            return STRANDED
         # Nobody is evicted for the room that a pod's own predecessor is about to free.
         is_foreign = self._is_of_another_queue(pod)
         is_awaited = pod.leaves_for in self._own_controllers or (is_foreign and pod.deletion_due)
@@ -155,6 +160,13 @@ class LowerPriority(VictimPolicy):
         if pod.lifetime is Lifetime.STATIC or (pod.group and pod.group == self._own_group):
             return UNTOUCHABLE
         return pod.priority
+
+    def keeps_budgets_of(self, victim: Pod) -> bool:
+        return self.disruptions_allowed.is_strict(victim)
+
+    def reclaimed_by(self, victim: Pod) -> str:
+        """Returns the Queue that takes back what the victim borrows, if that is why it goes."""
+        return ""
 
     def _is_of_another_queue(self, pod: Pod) -> bool:
         """Priority preempts nothing between Queues, or any tenant could outrank a guarantee."""
