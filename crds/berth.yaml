@@ -1234,6 +1234,10 @@ spec:
                   resourcesTaken:
                     description: True once the members have taken all of minResources.
                     type: boolean
+                  startTime:
+                    description: When the gang started, which its Queue's minRunSeconds counts from.
+                    type: string
+                    format: date-time
               observedGeneration:
                 description: The generation of the spec that Berth last read.
                 type: integer

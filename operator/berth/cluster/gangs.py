@@ -1,7 +1,7 @@
 """Each PodGroup with its members, and how many more it needs. Trials do not change these."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from enum import Enum, auto
 from typing import NamedTuple
 
@@ -127,6 +127,11 @@ class Gang:
         return max(self.count(Stage.SUCCEEDED) + self.run.cleaned_up, self.reported_successes)
 
     @property
+    def may_be_spared(self) -> bool:
+        """Whether a member is only marked as evicting, so that it stays if its plan fails."""
+        return not all(pod.terminating for pod in self.members[Stage.LEAVING].values())
+
+    @property
     def is_usable(self) -> bool:
         return self.group is not None and not self.group.problem and self.obstacle is None
 
@@ -232,6 +237,8 @@ class Gangs:
         self.workloads: dict[GroupRef, Workload] = {}
         """Every Job and StatefulSet, by the PodGroup that it would get."""
         self.workloads_by_uid: dict[str, Workload] = {}
+        self.pods_by_source: dict[GroupRef, set[str]] = {}
+        """UIDs, by the foreign PodGroup that they name and by the PodGroup of their workload."""
         self.priority_classes: dict[str, tuple[int, bool]] = {}
         """Each one's value, and whether it may preempt."""
 
@@ -248,6 +255,10 @@ class Gangs:
         ref = group_of_controller(pod)
         workload = self.workloads.get(ref) if ref else None
         return workload if workload and workload.uid in (pod.owner_uid, "") else None
+
+    def pods_of(self, job: Workload, among: Mapping[str, Pod]) -> list[Pod]:
+        found = filter(None, map(among.get, sorted(self.pods_by_source.get(job.ref, ()))))
+        return [pod for pod in found if job.uid in (pod.owner_uid, "")]
 
     def priority_of(self, group: Group) -> tuple[int, bool] | str | None:
         """Returns a group's own priority and whether it may preempt, or why that is unusable."""

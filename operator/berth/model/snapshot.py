@@ -62,14 +62,14 @@ _CONDITIONS = keep("type status reason lastTransitionTime")
 _RESIZED = keep("name resources allocatedResources")
 _WORKLOAD_SPEC = keep(
     "replicas parallelism completions suspend selector serviceName activeDeadlineSeconds"
-    " podManagementPolicy ordinals managedBy",
+    " podManagementPolicy ordinals managedBy backoffLimit backoffLimitPerIndex podFailurePolicy",
     template=keep("", metadata=_METADATA, spec=_POD_SPEC),
     volumeClaimTemplates=_CLAIM_TEMPLATE,
 )
 WORKLOAD = keep(
     "",
     spec=_WORKLOAD_SPEC,
-    status=keep("startTime succeeded failedIndexes", conditions=keep("type status")),
+    status=keep("startTime succeeded failed failedIndexes", conditions=keep("type status")),
 )
 CRON_JOB = keep("", spec=keep("schedule suspend", jobTemplate=keep("", spec=_WORKLOAD_SPEC)))
 POD = keep(

@@ -382,15 +382,45 @@ class StatefulSet(Object, frozen=True):
     spec: StatefulSetSpec = field(default_factory=StatefulSetSpec)
 
 
+class ExitCodes(Wire, frozen=True):
+    operator: str = ""
+    values: Sequence[int] = ()
+
+
+class ConditionPattern(Wire, frozen=True):
+    type: str = ""
+    status: str = "True"
+
+
+class PodFailureRule(Wire, frozen=True):
+    action: str = ""
+    on_exit_codes: ExitCodes | None = None
+    on_pod_conditions: Sequence[ConditionPattern] | None = None
+
+
+class PodFailurePolicy(Wire, frozen=True):
+    rules: Sequence[PodFailureRule] = ()
+
+
 class JobSpec(Wire, frozen=True):
     template: PodTemplate = field(default_factory=PodTemplate)
     parallelism: int = 1
     completions: int | None = None
     suspend: bool = False
     active_deadline_seconds: int | None = None
+    backoff_limit: int | None = None
+    backoff_limit_per_index: int | None = None
+    pod_failure_policy: PodFailurePolicy = PodFailurePolicy()
+    managed_by: str = "kubernetes.io/job-controller"
+
+
+class UncountedPods(Wire, frozen=True):
+    failed: Sequence[str] = ()
 
 
 class JobStatus(Wire, frozen=True):
+    failed: int = 0
+    uncounted_terminated_pods: UncountedPods = UncountedPods()
     start_time: str | None = None
     succeeded: int = 0
     failed_indexes: str | None = None

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from berth.allocators.protocol import ClaimRelease
 from berth.cluster.pacing import Pause
 from berth.model.gangs.pod_group import Group
+from berth.model.gangs.workload import Workload
 from berth.model.pod import Pod
 from berth.planner.feasibility import NoFit
 from berth.planner.move import Move
@@ -46,15 +47,28 @@ class Eviction(NamedTuple):
     """The Queue that takes back what the pod's own has borrowed, if that is why it goes."""
 
 
+class Suspension(NamedTuple):
+    """A job to suspend, so that its controller deletes its pods and counts none as failed.
+
+    It is resumed once they have gone, unless someone else has suspended it too.
+    """
+
+    job: Workload
+    pods: list[Pod]
+    """All its pods that have a node and are not leaving. They are in one of the plan's sets."""
+
+
 class Evict(NamedTuple):
     """A plan to remove pods that are already marked as evicting. Any that stay must be reported."""
 
     victim_sets: list[list[Eviction]]
-    """Each set is one pod, or a gang that goes whole."""
+    """Each set is one pod, or a gang or a job that goes whole."""
     nominees: list[Pod]
     """The pods that the room is for, if any, on the nodes held for them."""
     group: Group | None
     """The PodGroup that the plan depends on."""
+    suspensions: Sequence[Suspension] = ()
+    """These jobs' pods are evicted only if suspending the job does not remove them."""
 
     @property
     def purpose(self) -> str:

@@ -30,6 +30,7 @@ from berth.planner.gangs.status import GangReport
 from berth.planner.gangs.tracker import GangTracker
 from berth.planner.holds import Purpose, Requester
 from berth.planner.pod_states import PodStates
+from berth.planner.preemption.evictions import plan_for
 from berth.planner.preemption.preemptor import Preemption
 from berth.planner.queue.scheduling_queue import SchedulingQueue
 from berth.planner.quota.status import QueueReport, queue_reports
@@ -260,9 +261,10 @@ class Scheduler:
 
     def _release(self, gang: Gang) -> Release:
         ours = [pod for pod in gang.at(*CONFIRMED) if pod.scheduler_name in self.view.names]
-        self._pods.mark_evicting(pod.uid for pod in ours)
         victims = [Eviction(pod, keeps_budgets=False) for pod in ours]
-        return Release(Evict([victims], [], gang.group))
+        plan = plan_for([victims], [], gang.group, self._cluster)
+        self._pods.mark_evicting(each.pod.uid for each in plan.evictions)
+        return Release(plan)
 
     def _take_answer(self, uid: str, answer: ExtenderResult | None, now: float) -> None:
         if answer is None:

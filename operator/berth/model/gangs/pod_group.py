@@ -90,6 +90,8 @@ class Run(NamedTuple):
     """`Group.demand` at that time."""
     has_asked: bool = False
     """Whether the members have taken all of minResources."""
+    started: float = 0.0
+    """When it first became whole, or 0. It starts anew only once all its members have left."""
 
 
 class History(NamedTuple):
@@ -132,6 +134,7 @@ def read_stored_group(found: wire.CustomResource) -> StoredGroup:
         whole_with=status.bound if was_whole else run.whole_with,
         whole_demand=run.whole_minimum,
         has_asked=run.resources_taken,
+        started=_seconds(run.start_time) or 0.0,
     )
     return StoredGroup(_group(found), history, remembered, status.succeeded)
 

@@ -1,5 +1,6 @@
 """A Job or StatefulSet, as far as it bears on its pods' gang."""
 
+import math
 from typing import Any
 
 from msgspec import structs
@@ -16,6 +17,7 @@ from berth.model.gangs.membership import (
     why_it_is_unclear,
 )
 from berth.model.gangs.pod_group import MADE_BY_BERTH
+from berth.model.gangs.retries import retries_left
 from berth.model.interning import Value
 from berth.model.pod import Pod
 from berth.model.quantity import seconds_of
@@ -59,6 +61,11 @@ class Workload(Value, frozen=True):
     succeeded: int = 0
     later_completions: int = 0
     """How many successes it needs beyond those of the first pods."""
+    can_be_suspended: bool = False
+    """Whether its controller deletes its pods while spec.suspend is true."""
+    is_suspended: bool = False
+    retries_left: float = math.inf
+    """It fails for good if more of its pods than this are evicted."""
 
     def __str__(self) -> str:
         return f"{self.kind} {self.namespace}/{self.name}"
@@ -105,6 +112,7 @@ def read_job(job: wire.Job) -> Workload:
     completions -= _count_indexes(status.failed_indexes or "")
     at_once = min(spec.parallelism, completions)
     has_ended = any(each.type in _ENDING and each.status == "True" for each in status.conditions)
+    is_live = not has_ended and job.metadata.deletion_timestamp is None
     ends_by = 0.0
     if spec.active_deadline_seconds is not None and status.start_time and not spec.suspend:
         ends_by = seconds_of(status.start_time) + spec.active_deadline_seconds
@@ -116,6 +124,9 @@ def read_job(job: wire.Job) -> Workload:
         ends_by=ends_by,
         succeeded=status.succeeded,
         later_completions=completions - at_once,
+        can_be_suspended=is_live and spec.managed_by == wire.JobSpec().managed_by,
+        is_suspended=spec.suspend,
+        retries_left=retries_left(job),
     )
 
 

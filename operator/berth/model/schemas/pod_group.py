@@ -103,6 +103,8 @@ class RunStatus(Model):
     """The sum of minMember and the roles' minimums at that time."""
     resources_taken: bool = False
     """True once the members have taken all of minResources."""
+    start_time: Timestamp | None = None
+    """When the gang started, which its Queue's minRunSeconds counts from."""
 
 
 class GroupStatus(Model):

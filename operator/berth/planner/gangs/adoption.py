@@ -22,8 +22,7 @@ class Adoption:
         self._gangs = cluster.gangs
         self._names = names
         self._observed: dict[str, Pod] = {}
-        self._by_source: dict[GroupRef, set[str]] = {}
-        """By the foreign PodGroup that they name, and by the PodGroup of their workload."""
+        self._by_source = cluster.gangs.pods_by_source
         self._outdated: dict[str, None] = {}
 
     def observe(self, uid: str, pod: Pod | None) -> Pod | None:

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from berth.cluster.gangs import CONFIRMED, ENDED, LIVE, STAYING, Gang, Stage
 from berth.model.gangs.pod_group import Group, Run, StoredGroup
 from berth.model.pod import Pod
+from berth.model.quantity import seconds_of
 from berth.model.schemas.pod_group import MAX_LISTED_CONTROLLERS, MAX_UID
 
 _NO_CONTROLLER = ""
@@ -64,16 +65,18 @@ def begin_if_due(gang: Gang, group: Group, *, was_over: bool) -> bool:
     return is_due
 
 
-def record(gang: Gang, group: Group) -> None:
+def record(gang: Gang, group: Group, now: float) -> None:
     """Brings the run's record up to date with its members."""
     run, bound = gang.run, gang.count(*CONFIRMED)
     if not gang.placed_owners.keys() <= run.owners:
         owners = [each for each in (*gang.placed_owners, *run.owners) if len(each) <= MAX_UID]
         run = run._replace(owners=frozenset(list(dict.fromkeys(owners))[:MAX_LISTED_CONTROLLERS]))
-    if not gang.count(*STAYING):
-        run = run._replace(whole_with=0, whole_demand=0, has_asked=False)
+    if not gang.count(*STAYING) and not gang.may_be_spared:
+        run = run._replace(whole_with=0, whole_demand=0, has_asked=False, started=0.0)
     elif bound and not group.problem and gang.need(*CONFIRMED).is_met:
         run = run._replace(whole_with=bound, whole_demand=group.demand)
+    if run.whole_with:
+        run = run._replace(started=min(run.started or _first_arrival(gang) or now, now))
     gang.run = run
 
 
@@ -84,6 +87,12 @@ def may_be_released(gang: Gang, group: Group) -> bool:
         return True
     was_raised = 0 < run.whole_demand < group.demand
     return not gang.ref.is_foreign and not was_raised and gang.count(*CONFIRMED) < run.whole_with
+
+
+def _first_arrival(gang: Gang) -> float:
+    """Running pods that are given a new PodGroup are no younger for that."""
+    arrivals = (pod.arrived for pod in gang.at(*CONFIRMED) if pod.arrived > "0")
+    return seconds_of(min(arrivals, default=None))
 
 
 def _retire_bare_pods(

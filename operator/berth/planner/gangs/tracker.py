@@ -269,7 +269,7 @@ class GangTracker:
         elif runs.begin_if_due(gang, group, was_over=progress.was_over):
             progress.history = History()
         progress.was_over, had_started = not gang.live_owners, gang.run.whole_with > 0
-        runs.record(gang, group)
+        runs.record(gang, group, now)
         jobs = map(self._gangs.workloads_by_uid.get, gang.run.owners)
         gang.reported_successes = sum(job.succeeded for job in jobs if job)
         if stored and self._our_name(gang):

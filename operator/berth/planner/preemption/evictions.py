@@ -1,7 +1,12 @@
 """Says how each of a plan's victims is to be removed, and in which order."""
 
+from collections.abc import Iterator
+
+from berth.cluster.state import Cluster
+from berth.model.gangs.pod_group import Group
+from berth.model.gangs.workload import Workload
 from berth.model.pod import Pod
-from berth.planner.decisions import Evict, Eviction
+from berth.planner.decisions import Evict, Eviction, Suspension
 from berth.planner.preemption.victim_policy import LowerPriority, Victims
 from berth.planner.unit import SchedulingUnit
 
@@ -13,8 +18,44 @@ def evictions_of(
         return Eviction(pod, policy.keeps_budgets_of(pod), policy.reclaimed_by(pod))
 
     victim_sets = [list(map(eviction, each)) for each in victims.victim_sets]
+    return plan_for(victim_sets, placed, unit.gang.group if unit.gang else None, policy.cluster)
+
+
+def plan_for(
+    victim_sets: list[list[Eviction]], nominees: list[Pod], group: Group | None, cluster: Cluster
+) -> Evict:
+    """Returns the plan that removes these victims, and suspends the jobs that this would harm."""
+    evictions = {each.pod.uid: each for victim_set in victim_sets for each in victim_set}
+    suspensions = list(_suspensions([each.pod for each in evictions.values()], cluster))
+    set_of = {each.pod.uid: victim_set for victim_set in victim_sets for each in victim_set}
+    for _, (first, *others) in suspensions:
+        # A job's pods go together. Those that the plan does not need would end with the job anyway.
+        joined, along = set_of[first.uid], evictions[first.uid]._replace(keeps_budgets=False)
+        for pod in others:
+            if pod.uid not in set_of:
+                joined.append(along._replace(pod=pod))
+            elif (apart := set_of[pod.uid]) is not joined:
+                set_of.update({each.pod.uid: joined for each in apart})
+                joined += apart
+                apart.clear()
+    victim_sets = list(filter(None, victim_sets))
     # A deletion could use up the budget that an eviction needs.
     for victim_set in victim_sets:
         victim_set.sort(key=lambda eviction: not eviction.keeps_budgets)
     victim_sets.sort(key=lambda victim_set: not victim_set[0].keeps_budgets)
-    return Evict(victim_sets, placed, unit.gang.group if unit.gang else None)
+    return Evict(victim_sets, nominees, group, suspensions)
+
+
+def _suspensions(victims: list[Pod], cluster: Cluster) -> Iterator[Suspension]:
+    by_job: dict[Workload, dict[str, Pod]] = {}
+    for pod in cluster.pacer.paced(victims):
+        if (job := cluster.gangs.workload_of(pod)) and job.can_be_suspended:
+            by_job.setdefault(job, {})[pod.uid] = pod
+    for job, own in by_job.items():
+        rest = [pod for pod in cluster.gangs.pods_of(job, cluster.pods) if pod.uid not in own]
+        staying = [pod for pod in rest if not cluster.is_leaving(pod)]
+        is_taken_whole = not staying and any(pod.group for pod in own.values())
+        # The job's status may have yet to count the pods that are leaving.
+        would_fail = len(own) + len(rest) - len(staying) > job.retries_left
+        if is_taken_whole or would_fail or job.is_suspended:
+            yield Suspension(job, [*own.values(), *staying])

@@ -62,6 +62,7 @@ def _run(run: Run) -> Json:
         "wholeWith": run.whole_with,
         "wholeMinimum": run.whole_demand,
         "resourcesTaken": run.has_asked,
+        "startTime": _timestamp(run.started or None),
     }
 
 
