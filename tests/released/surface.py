@@ -1,18 +1,26 @@
 """Describes the public surface as sets of lines. A release keeps every line of an earlier one."""
 
 import click
+import pytest
 import yaml
 from prometheus_client.parser import text_string_to_metric_families
 
 from berth.cli.main import main
 from tests.checkout import ROOT
 
-RECORDS = ROOT / "tests" / "released" / "0.1.0"
+# Two releases called themselves 0.1.0, so a record's name has the commit too.
+RELEASES = sorted((ROOT / "tests" / "released").glob("[0-9]*"))
+LAST_0_1_0 = ROOT / "tests" / "released" / "0.1.0-f2674a5"
+each_release = pytest.mark.parametrize("release", RELEASES, ids=lambda folder: folder.name)
 _JSON_TYPES = {dict: "object", list: "array", str: "string", bool: "boolean", type(None): "null"}
 
 
-def recorded(name):
-    return set((RECORDS / name).read_text().splitlines())
+def recorded(release, name):
+    return set((release / name).read_text().splitlines())
+
+
+def stored_by(release):
+    return yaml.safe_load((release / "stored.yaml").read_text())["items"]
 
 
 def commands():
