@@ -255,6 +255,32 @@ async def test_a_pod_whose_template_names_its_node_is_not_evicted_in_vain(stage)
     await eventually(listed(stage, "blocked"), lambda told: "template names" in str(told))
 
 
+@pytest.mark.parametrize(
+    "stuck",
+    [{"nodeSelector": {"no-such": "node"}}, {"priorityClassName": "no-such-class"}],
+    ids=["pending", "not created"],
+)
+async def test_the_only_ready_pod_of_a_stuck_rollout_stays_until_it_is_undone(stage, stuck):
+    web = app("web", 2, cpu=1)
+    web["spec"]["strategy"] = {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}
+    await crowded(stage, web, 2)
+    await stage.patch("Deployment", "web", {"spec": {"template": {"spec": stuck}}})
+    await eventually(
+        lambda: stage.list("ReplicaSet"),
+        lambda sets: [s["spec"]["replicas"] for s in sets] == [1, 1],
+    )
+    await eventually(lambda: stage.running("web"), ["a"])
+    await stage.patch("Node", "a", {"spec": {"taints": [taint("retired")]}})
+    await stage.create(rebalancing(intervalSeconds=1, repair=["Taints"], cooldownSeconds=600))
+    await eventually(listed(stage, "blocked"), lambda told: "unready replica" in str(told))
+    assert (await stage.running("web"), await moved(stage, "Pod")()) == (["a"], [])
+
+    await stage.kubectl("rollout", "undo", "deployment/web")
+    await eventually(lambda: stage.running("web"), ["b", "b"])
+    (cooldown,) = await listed(stage, "cooldowns")()
+    assert cooldown["ownerUID"] == (await stage.get("Deployment", "web"))["metadata"]["uid"]
+
+
 async def test_two_deployments_keep_each_other_s_entries(stage):
     await stage.create(A, pod("fixed", cpu=9, nodeName="a"), BALANCE)
     await stage.start()

@@ -74,9 +74,9 @@ class Cluster:
         self.nodes = Nodes(self.rows)
         self.namespaces: dict[str, Labels] = {}
         self.policies = Policies(self.namespaces)
-        self.workloads = Workloads()
         self.pods: dict[str, Pod] = {}
         """By UID."""
+        self.workloads = Workloads(self.pods)
         self.uids_by_node: dict[str, set[str]] = {}
         self.requested: NodeCounter[str] = NodeCounter(self.rows)
         self.non_zero: NodeCounter[str] = NodeCounter(self.rows)

@@ -1,6 +1,7 @@
 """The workloads that pods belong to: their Services, controllers and unready replicas."""
 
 from collections import Counter
+from collections.abc import Collection, Iterator, Mapping
 
 from berth.cluster.indexes.query_index import QueryIndex, discard_from
 from berth.model import selectors
@@ -10,13 +11,20 @@ from berth.model.selectors import EVERYTHING, ControllerSpec, PodQuery, Scope, S
 from berth.model.wire import OwnerReference
 
 _NO_CONTROLLER = ControllerSpec(EVERYTHING)
+# Owner references can form a loop. A LeaderWorkerSet's worker is four steps from the top.
+_MAX_OWNERS = 8
 
 
 class Workloads:
-    """The selectors of Services and controllers, which decide a pod's default spreading."""
+    """The Services and controllers, which decide a pod's default spreading and its top owner."""
 
-    def __init__(self) -> None:
+    def __init__(self, placed: Mapping[str, Pod]) -> None:
+        self._placed = placed
         self._controllers: dict[tuple[str, Controller], ControllerSpec] = {}
+        self._owner_of: dict[str, OwnerReference] = {}
+        """By a controller's UID."""
+        self._incomplete: dict[str, set[Controller]] = {}
+        """By namespace, the controllers that have yet to create some replicas."""
         self._services: dict[tuple[str, str], PodQuery] = {}
         self._service_counts: Counter[PodQuery] = Counter()
         self._service_index: QueryIndex[PodQuery] = QueryIndex()
@@ -24,10 +32,15 @@ class Workloads:
     def set_controller(
         self, namespace: str, owner: Controller, spec: ControllerSpec | None
     ) -> None:
-        if spec is None:
-            self._controllers.pop((namespace, owner), None)
-        else:
+        if old := self._controllers.pop((namespace, owner), None):
+            self._owner_of.pop(old.uid, None)
+            discard_from(self._incomplete, namespace, owner)
+        if spec:
             self._controllers[namespace, owner] = spec
+            if spec.uid and spec.owner:
+                self._owner_of[spec.uid] = spec.owner
+            if spec.missing:
+                self._incomplete.setdefault(namespace, set()).add(owner)
 
     def set_service(self, namespace: str, name: str, labels: selectors.Labels | None) -> None:
         key = (namespace, name)
@@ -56,11 +69,26 @@ class Workloads:
         return bool(self._controller_of(pod).node_name)
 
     def owners(self, pod: Pod) -> list[OwnerReference]:
-        """Returns the pod's controller, and the Deployment above that if there is one."""
+        """Returns the pod's controller, and that one's own, such as a Deployment."""
         if (owner := pod.controller) is None:
             return []
         own = OwnerReference(owner.api_version, owner.kind, owner.name, pod.owner_uid)
-        return [each for each in (own, self._controller_of(pod).deployment) if each]
+        return [each for each in (own, self._controller_of(pod).owner) if each]
+
+    def top_owner(self, owner_uid: str) -> str:
+        """Returns the UID of the last owner that is known above a controller, or else its own."""
+        for _ in range(_MAX_OWNERS):
+            if owner := self._owner_of.get(owner_uid):
+                owner_uid = owner.uid
+            elif (pod := self._placed.get(owner_uid)) and pod.owner_uid:
+                owner_uid = pod.owner_uid
+            else:
+                break
+        return owner_uid
+
+    def incomplete(self, namespace: str) -> Iterator[ControllerSpec]:
+        """Yields the controllers that have yet to create some of their replicas."""
+        return (self._controllers[namespace, each] for each in self._incomplete.get(namespace, ()))
 
     def _controller_of(self, pod: Pod) -> ControllerSpec:
         if pod.controller is None:
@@ -72,15 +100,22 @@ class UnreadyReplicas:
     """The UIDs of each controller's replicas that do not serve. Trials do not change it."""
 
     def __init__(self) -> None:
-        self.by_owner: dict[str, set[str]] = {}
-        self._owner_of: dict[str, str] = {}
+        self._by_namespace: dict[str, dict[str, set[str]]] = {}
+        self._place_of: dict[str, tuple[str, str]] = {}
+
+    def by_owner(self, namespace: str) -> Mapping[str, Collection[str]]:
+        return self._by_namespace.get(namespace, {})
 
     def set_pod(self, uid: str, pod: Pod | None) -> None:
-        if owner := self._owner_of.pop(uid, None):
-            discard_from(self.by_owner, owner, uid)
+        if place := self._place_of.pop(uid, None):
+            namespace, owner_uid = place
+            discard_from(self._by_namespace[namespace], owner_uid, uid)
+            if not self._by_namespace[namespace]:
+                del self._by_namespace[namespace]
         if pod and pod.owner_uid and _counts_as_unready(pod):
-            self._owner_of[uid] = pod.owner_uid
-            self.by_owner.setdefault(pod.owner_uid, set()).add(uid)
+            self._place_of[uid] = pod.namespace, pod.owner_uid
+            by_owner = self._by_namespace.setdefault(pod.namespace, {})
+            by_owner.setdefault(pod.owner_uid, set()).add(uid)
 
 
 def _counts_as_unready(pod: Pod) -> bool:

@@ -22,8 +22,13 @@ class EvictionBlocker(StrEnum):
     UNSUPPORTED = "with a volume or claim that Berth cannot place"
     OVER_LIMIT = "past one of Berth's limits"
     EPHEMERAL_VOLUME = "with an ephemeral volume"
-    JOB = "of a Job (see alsoMove)"
+    JOB = "of a Job, or that run to an end (see alsoMove)"
     LOCAL_STORAGE = "with local storage (see alsoMove)"
+
+
+def is_job(owner: wire.OwnerReference) -> bool:
+    """Whether the owner runs to an end, as an MPIJob does although its workers may never exit."""
+    return owner.is_a("batch", "Job") or (owner.kind.endswith("Job") and owner.kind != "Job")
 
 
 def read_eviction_blockers(
@@ -42,8 +47,7 @@ def _eviction_blockers(
         yield EvictionBlocker.BOUND_TO_NODE
     if owner is None:
         yield EvictionBlocker.NO_CONTROLLER
-    elif owner.kind == "Job" and (owner.is_a("batch", "Job") or spec.restart_policy != "Always"):
-        # Another project's Job, such as Volcano's, loses its work too if its pod runs to an end.
+    elif spec.restart_policy != "Always" or spec.active_deadline_seconds or is_job(owner):
         yield EvictionBlocker.JOB
     if spec.priority >= _SYSTEM_CRITICAL:
         yield EvictionBlocker.CRITICAL
@@ -62,6 +66,7 @@ def _eviction_blockers(
 def _forbid_eviction(annotations: dict[str, str]) -> bool:
     return (
         "descheduler.alpha.kubernetes.io/prefer-no-eviction" in annotations
-        or annotations.get("cluster-autoscaler.kubernetes.io/safe-to-evict") == "false"
+        or annotations.get("cluster-autoscaler.kubernetes.io/safe-to-evict", "true") != "true"
         or "karpenter.sh/do-not-disrupt" in annotations
+        or "karpenter.sh/do-not-evict" in annotations
     )

@@ -99,8 +99,11 @@ class ControllerSpec(NamedTuple):
     selector: Selector
     node_name: str = ""
     """The node that its pod template names, if any."""
-    deployment: wire.OwnerReference | None = None
-    """The Deployment that it belongs to, if any."""
+    uid: str = ""
+    owner: wire.OwnerReference | None = None
+    """Its own controller, such as a Deployment."""
+    missing: int = 0
+    """How many of its replicas it has yet to create."""
 
 
 def read_controller(
@@ -111,13 +114,19 @@ def read_controller(
     else:
         selector = within_limit(found.spec.selector)
     owner = next((each for each in found.metadata.owner_references if each.controller), None)
-    is_deployment = owner and owner.is_a("apps", "Deployment") and _is_brief(owner)
-    node_name = found.spec.template.spec.node_name
-    return ControllerSpec(selector, node_name, owner if is_deployment else None)
+    created = found.status.replicas
+    return ControllerSpec(
+        selector,
+        node_name=found.spec.template.spec.node_name,
+        uid=found.metadata.uid,
+        owner=owner if owner and _is_brief(owner) else None,
+        missing=0 if created is None else max(found.spec.replicas - created, 0),
+    )
 
 
 def _is_brief(owner: wire.OwnerReference) -> bool:
-    return all(bounded(text) == text for text in (owner.api_version, owner.name, owner.uid))
+    texts = owner.api_version, owner.kind, owner.name, owner.uid
+    return all(bounded(text) == text for text in texts)
 
 
 def _is_well_formed(requirement: Requirement) -> bool:

@@ -23,7 +23,7 @@ _ANNOTATIONS = keep(
     " cluster-autoscaler.kubernetes.io/safe-to-evict volume.beta.kubernetes.io/storage-class"
     f" storageclass.kubernetes.io/is-default-class {GANG} {REQUIRED_TOPOLOGY} {PREFERRED_TOPOLOGY}"
     " cluster-autoscaler.kubernetes.io/scale-down-disabled karpenter.sh/do-not-consolidate"
-    f" {EXTENDED_ANNOTATION}"
+    f" karpenter.sh/do-not-evict {EXTENDED_ANNOTATION}"
 )
 _METADATA = keep(
     "name namespace uid generation creationTimestamp deletionTimestamp labels ownerReferences"

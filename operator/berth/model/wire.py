@@ -345,7 +345,12 @@ class Template(Wire, frozen=True):
     spec: TemplateSpec = TemplateSpec()
 
 
+class ControllerStatus(Wire, frozen=True):
+    replicas: int | None = None
+
+
 class LabelMapSpec(Wire, frozen=True):
+    replicas: int = 1
     template: Template = Template()
     selector: dict[str, str] | None = None
 
@@ -354,9 +359,11 @@ class SelectsByLabelMap(Object, frozen=True):
     """A Service or a ReplicationController."""
 
     spec: LabelMapSpec = LabelMapSpec()
+    status: ControllerStatus = ControllerStatus()
 
 
 class LabelSelectorSpec(Wire, frozen=True):
+    replicas: int = 1
     template: Template = Template()
     selector: LabelSelector | None = None
 
@@ -365,6 +372,7 @@ class SelectsByLabelSelector(Object, frozen=True):
     """A ReplicaSet."""
 
     spec: LabelSelectorSpec = LabelSelectorSpec()
+    status: ControllerStatus = ControllerStatus()
 
 
 class PodTemplate(Template, frozen=True):
@@ -380,6 +388,7 @@ class StatefulSetSpec(Wire, frozen=True):
 
 class StatefulSet(Object, frozen=True):
     spec: StatefulSetSpec = field(default_factory=StatefulSetSpec)
+    status: ControllerStatus = ControllerStatus()
 
 
 class ExitCodes(Wire, frozen=True):
@@ -443,9 +452,14 @@ class BudgetStatus(Wire, frozen=True):
     disrupted_pods: dict[str, str] = {}
 
 
-class Budget(SelectsByLabelSelector, frozen=True):
+class BudgetSpec(Wire, frozen=True):
+    selector: LabelSelector | None = None
+
+
+class Budget(Object, frozen=True):
     """A PodDisruptionBudget."""
 
+    spec: BudgetSpec = BudgetSpec()
     status: BudgetStatus = field(default_factory=BudgetStatus)
 
 

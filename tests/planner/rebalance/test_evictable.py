@@ -14,6 +14,7 @@ from tests.builders import (
     nodes,
     pod,
     status,
+    taint,
     term,
 )
 from tests.rebalancing import (
@@ -47,11 +48,17 @@ def annotated(key, value):
         (annotated("descheduler.alpha.kubernetes.io/prefer-no-eviction", ""), "annotated"),
         (annotated("cluster-autoscaler.kubernetes.io/safe-to-evict", "false"), "annotated"),
         (annotated("karpenter.sh/do-not-disrupt", "true"), "annotated"),
+        (annotated("cluster-autoscaler.kubernetes.io/safe-to-evict", "on-completion"), "annotated"),
+        (annotated("karpenter.sh/do-not-evict", "true"), "annotated"),
         (SCRATCH, "local storage"),
         ({"volumes": [{"name": "v", "hostPath": {"path": "/x"}}]}, "local storage"),
         ({"resourceClaims": [{"name": "x"}]}, "cannot place"),
         ({"volumes": [{"name": "v", "ephemeral": {}}]}, "ephemeral volume"),
         ({"kind": "Job"}, "of a Job"),
+        ({"kind": "MPIJob"}, "run to an end"),
+        ({"kind": "Workflow", "restartPolicy": "Never"}, "run to an end"),
+        ({"kind": "SparkApplication", "restartPolicy": "OnFailure"}, "run to an end"),
+        ({"kind": "Notebook", "activeDeadlineSeconds": 60}, "run to an end"),
         ({"status": status(ready=False)}, "unready replica"),
         ({"labels": {GROUP_LABEL: "absent"}}, "needed by their gang"),
     ],
@@ -67,6 +74,7 @@ def test_a_protected_pod_stays_and_the_status_says_why(fields, cause):
     [
         (SCRATCH, ["LocalStorage"], 1),
         ({"kind": "Job"}, ["JobPods"], 1),
+        ({"kind": "Workflow", "restartPolicy": "Never"}, ["JobPods"], 1),
         (SCRATCH | {"kind": "Job"}, ["JobPods"], 0),
         (annotated("cluster-autoscaler.kubernetes.io/safe-to-evict", "true"), [], 1),
     ],
@@ -182,6 +190,26 @@ def test_pods_with_volume_claims_can_be_protected(kinds, moves):
     world = Workloads(A, B, *stored, replica("p", "a", cpu=9, **mounting("c")), balance)
     assert len(world.cycles(2)) == moves
     assert ("PersistentVolumeClaim (see neverMove)" in str(world.blocked())) == (not moves)
+
+
+@pytest.mark.parametrize(("mode", "moves"), [("ReadWriteOnce", 0), ("ReadWriteMany", 1)])
+def test_a_pod_stays_with_a_volume_that_a_neighbour_keeps_attached(mode, moves):
+    sharers = replicas("web", "a", 2, cpu=4.5, **mounting("c"))
+    world = Workloads(A, B, *bound("c", modes=[mode]), *sharers, BALANCE)
+    assert len(world.cycles(2)) == moves
+    assert ("share a ReadWriteOnce volume" in str(world.blocked())) == (not moves)
+
+
+def test_replacements_that_never_come_leave_room_for_the_moves_of_other_namespaces():
+    slow = singles("a", *[0.1] * 100, terminationGracePeriodSeconds=3600)
+    repairs = rebalancing(repair=["Taints"], limits={"perNode": 10})
+    world = Workloads(node("a", cpu=10, taints=[taint("old")]), B, *slow, repairs)
+    for _ in range(10):
+        world.after(60).settle()
+    assert len(world.moves) == 32
+    world.apply(namespace("other"), replica("z", "a", meta={"namespace": "other"}))
+    world.after(60).settle()
+    assert [each.pod.name for each in world.moves[32:]] == ["z"]
 
 
 @pytest.mark.parametrize("precedence", [-1, 1])

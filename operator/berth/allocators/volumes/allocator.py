@@ -19,6 +19,7 @@ from berth.model.pod import VOLUME_CLAIM, Allocation, Pod
 from berth.model.storage.objects import CsiNode, Volume
 
 _FREED = Requeue(on=RequeueOn.CLAIMS)
+_ON_MANY_NODES = frozenset(["ReadWriteMany", "ReadOnlyMany"])
 
 
 class VolumeAllocator:
@@ -90,6 +91,15 @@ class VolumeAllocator:
     def why_not_ready(self, pod: Pod, sent: Sent) -> NotReady | None:
         return prebind.why_not_ready(pod, self._storage, sent)
 
+    def is_tied_to_a_neighbour(self, placed: Pod) -> bool:
+        """Whether another pod on its node uses a volume of its that attaches to one node only."""
+        storage = self._storage
+        return any(
+            storage.users[claim.key][placed.node_name] > 1
+            for claim in storage.claims_of(placed)
+            if claim.key in storage.users and _ON_MANY_NODES.isdisjoint(claim.modes)
+        )
+
     def _as_filter(self, rule: filters.VolumeFilter) -> Filter:
         return lambda pod, _: rule(pod, self._storage) if pod.has_volumes else ()
 
@@ -99,3 +109,7 @@ class VolumeAllocator:
         if volume and (ref := volume.claim_ref):
             return Requeue([*claims, (VOLUME_CLAIM, ref.namespace, ref.name)])
         return Requeue(claims, RequeueOn.CLAIMS)
+
+
+def volumes_of(cluster: Cluster) -> VolumeAllocator:
+    return next(each for each in cluster.allocators if isinstance(each, VolumeAllocator))

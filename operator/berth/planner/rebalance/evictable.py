@@ -2,13 +2,16 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
+from functools import cache
 
+from berth.allocators.volumes.allocator import volumes_of
 from berth.cluster.gangs import Stage
 from berth.cluster.state import Cluster
-from berth.model.eviction_blockers import EvictionBlocker
+from berth.model.eviction_blockers import EvictionBlocker, is_job
 from berth.model.gangs.pod_group import Disruption
 from berth.model.pod import RESOURCE_CLAIM, VOLUME_CLAIM, Pod
 from berth.model.policy import Limits
+from berth.model.schemas.rebalance import MAX_IN_FLIGHT
 from berth.model.selectors import PodQuery
 from berth.planner.preemption.pdb import DisruptionsAllowed
 from berth.planner.rebalance.causes import Cause, Stays
@@ -16,6 +19,9 @@ from berth.planner.rebalance.devices import has_unsupported_claim
 from berth.planner.rebalance.in_flight import InFlightMoves
 from berth.planner.rebalance.placed_rules import PlacedRules
 from berth.planner.rebalance.replicas import Replicas
+
+# Replacements that never get ready must not use up the room in the status for all namespaces.
+_IN_FLIGHT_PER_NAMESPACE = MAX_IN_FLIGHT // 4
 
 
 class Protection:
@@ -34,7 +40,8 @@ class Protection:
         self.refresh()
 
     def refresh(self) -> None:
-        """Reads the budgets anew. It must be called whenever the cluster may have changed."""
+        """Reads budgets and readiness anew. Call it whenever the cluster may have changed."""
+        self._unready_workloads = cache(self._find_unready_workloads)
         self.disruptions_allowed = DisruptionsAllowed(self._cluster, strict=True)
 
     def lasting(self, pod: Pod) -> Stays | None:
@@ -42,7 +49,8 @@ class Protection:
         cluster = self._cluster
         if cluster.is_leaving(pod):
             return Stays(Cause.LEAVING)
-        for blocker in pod.eviction_blockers:
+        of_job = [EvictionBlocker.JOB] if any(map(is_job, cluster.workloads.owners(pod))) else []
+        for blocker in (*pod.eviction_blockers, *of_job):
             if blocker not in self._rules.lifted_blockers:
                 return Stays(Cause.EVICTION_BLOCKER, blocker)
         if pod.scheduler_name not in self._names:
@@ -51,6 +59,8 @@ class Protection:
             return stays
         if pod.claims and has_unsupported_claim(pod):
             return Stays(Cause.EVICTION_BLOCKER, EvictionBlocker.UNSUPPORTED)
+        if pod.has_volumes and volumes_of(cluster).is_tied_to_a_neighbour(pod):
+            return Stays(Cause.SHARED_VOLUME)
         if cluster.extender_results.can_refuse(pod):
             return Stays(Cause.EXTENDER)
         if cluster.workloads.names_the_node(pod):
@@ -77,8 +87,8 @@ class Protection:
 
     def _for_now(self, pod: Pod) -> Stays | None:
         in_flight, fewest = self._in_flight, self._rules.min_replicas
-        unready = self._cluster.unready.by_owner.get(pod.owner_uid, ())
-        if not pod.ready or not all(in_flight.accounts_for(pod.owner_uid, uid) for uid in unready):
+        workload = in_flight.workload_of(pod)
+        if not pod.ready or workload in self._unready_workloads(pod.namespace):
             return Stays(Cause.UNREADY_REPLICA)
         if fewest > 1 and not self.replicas.has_at_least(pod.owner_uid, fewest):
             return Stays(Cause.FEW_REPLICAS)
@@ -86,7 +96,22 @@ class Protection:
             return Stays(Cause.BUDGET, budget)
         if cause := in_flight.refusal_of(pod.uid):
             return Stays(Cause.EVICTION_REFUSED, cause)
-        return Stays(Cause.COOLDOWN) if pod.owner_uid in in_flight.cooldowns else None
+        return Stays(Cause.COOLDOWN) if workload in in_flight.cooldowns else None
+
+    def _find_unready_workloads(self, namespace: str) -> set[str]:
+        """Returns the top owners that lack a ready replica, other than by a move in flight."""
+        cluster, in_flight = self._cluster, self._in_flight
+        owners = [
+            owner_uid
+            for owner_uid, unready in cluster.unready.by_owner(namespace).items()
+            if not all(in_flight.accounts_for(owner_uid, uid) for uid in unready)
+        ]
+        owners += (
+            each.uid
+            for each in cluster.workloads.incomplete(namespace)
+            if each.missing > len(in_flight.of_owner(each.uid))
+        )
+        return set(map(cluster.workloads.top_owner, owners))
 
     def _is_spare(self, pod: Pod) -> bool:
         gang = self._cluster.gangs.by_member.get(pod.uid)
@@ -131,9 +156,15 @@ class MoveLimits:
             return Stays(Cause.OVER_LIMIT, "perNode")
         if _max_count(pod.namespace for pod in in_cycle) > limits.per_namespace:
             return Stays(Cause.OVER_LIMIT, "perNamespace")
-        owners = {pod.owner_uid for pod in pods}
-        of_owners = (pod.owner_uid for pod in in_cycle + in_flight if pod.owner_uid in owners)
-        if _max_count(of_owners) > limits.per_workload:
+        spaces = Counter(pod.namespace for pod in in_cycle + in_flight)
+        most = max(limits.per_namespace, _IN_FLIGHT_PER_NAMESPACE)
+        if any(spaces[pod.namespace] > most for pod in pods):
+            return Stays(Cause.NAMESPACE_BUSY)
+        workload_of = self._in_flight.workload_of
+        moving = Counter(
+            [*map(workload_of, in_cycle), *(each.workload for each in self._in_flight)]
+        )
+        if any(moving[workload_of(pod)] > limits.per_workload for pod in pods):
             return Stays(Cause.OVER_LIMIT, "perWorkload")
         for _, budget in self._protection.disruptions_allowed.violations(in_cycle):
             return Stays(Cause.BUDGET, budget)

@@ -36,6 +36,8 @@ class InFlightMove:
     """A move that has started, and whose replacement is not Ready yet."""
 
     policy: str
+    workload: str
+    """The UID of the victim's top owner."""
     victim_uid: str
     source: str
     stand_in: Pod
@@ -76,7 +78,7 @@ class InFlightMoves:
         self._changed: dict[str, str] = {}
         self._refusals: dict[str, tuple[str, float]] = {}
         self.cooldowns: dict[str, Cooldown] = {}
-        """Each workload's cooldown, by the owner's UID."""
+        """Each workload's cooldown, by its top owner's UID."""
         self.unreported: set[str] = set()
         """The policies whose lists have changed."""
         self.outcomes: Counter[tuple[str, str]] = Counter()
@@ -101,6 +103,13 @@ class InFlightMoves:
     def of_owner(self, owner_uid: str) -> Sequence[InFlightMove]:
         return self._by_owner.get(owner_uid, ())
 
+    def workload_of(self, pod: Pod) -> str:
+        """Returns the UID of the pod's top owner, by which readiness, limits and cooldowns go."""
+        return self._cluster.workloads.top_owner(pod.owner_uid)
+
+    def is_moving(self, workload: str) -> bool:
+        return any(each.workload == workload for each in self)
+
     def accounts_for(self, owner_uid: str, uid: str) -> bool:
         """Whether the pod is the victim or the replacement in one of its owner's moves."""
         moves = self._by_owner.get(owner_uid, ())
@@ -111,13 +120,13 @@ class InFlightMoves:
 
     def start(self, policy: str, move: Move, now: float) -> None:
         self._follow_clock(now)
-        pod = move.pod
+        pod, workload = move.pod, self.workload_of(move.pod)
         expires = now + min(max(pod.grace, 0), _MAX_GRACE_SECONDS) + _HOLD_SECONDS
-        origin = policy, pod.uid, pod.node_name, move.stand_in, shape_of(pod), move.reason
+        origin = policy, workload, pod.uid, pod.node_name, move.stand_in, shape_of(pod), move.reason
         self.add(InFlightMove(*origin, now, expires, move.detail))
         if seconds := self._cluster.policies.rebalancing[policy].cooldown:
-            cooldown = Cooldown(policy, now + seconds, self._has_earned_cooldown(pod.owner_uid))
-            self.cool_down(pod.owner_uid, cooldown)
+            cooldown = Cooldown(policy, now + seconds, self._has_earned_cooldown(workload))
+            self.cool_down(workload, cooldown)
 
     def add(self, tracked: InFlightMove) -> None:
         self._by_owner.setdefault(tracked.stand_in.owner_uid, []).append(tracked)
@@ -127,17 +136,17 @@ class InFlightMoves:
         # A stored time may be from another clock, so the next review bounds it.
         self.next_due = min(self.next_due, -math.inf if tracked.is_resumed else tracked.expires)
 
-    def cool_down(self, owner_uid: str, cooldown: Cooldown) -> None:
-        self.cooldowns[owner_uid] = cooldown
+    def cool_down(self, workload: str, cooldown: Cooldown) -> None:
+        self.cooldowns[workload] = cooldown
         self.next_due = min(self.next_due, cooldown.until)
 
     def shorten_cooldowns(self, policy: str, now: float) -> None:
         """Ends the policy's cooldowns no later than one that starts now, since it may be new."""
         self._follow_clock(now)
         latest = now + self._cluster.policies.rebalancing[policy].cooldown
-        for owner_uid, cooldown in list(self.cooldowns.items()):
+        for workload, cooldown in list(self.cooldowns.items()):
             if cooldown.policy == policy and cooldown.until > latest:
-                self.cool_down(owner_uid, cooldown._replace(until=latest))
+                self.cool_down(workload, cooldown._replace(until=latest))
                 self.unreported.add(policy)
         if self.next_due <= now:
             self._expire(now)
@@ -151,9 +160,9 @@ class InFlightMoves:
         self._follow_clock(now)
         if tracked := self.of(move):
             self._end(tracked, "refused" if refusal else "abandoned")
-        owner_uid = move.pod.owner_uid
-        if owner_uid not in self._by_owner and not self._has_earned_cooldown(owner_uid):
-            self.cooldowns.pop(owner_uid, None)
+        workload = tracked.workload if tracked else self.workload_of(move.pod)
+        if not self.is_moving(workload) and not self._has_earned_cooldown(workload):
+            self.cooldowns.pop(workload, None)
         if refusal:
             self._refusals[move.pod.uid] = (refusal, now + _REFUSAL_SECONDS)
             self.next_due = min(self.next_due, now + _REFUSAL_SECONDS)
@@ -191,14 +200,14 @@ class InFlightMoves:
         self.unreported |= {each.policy for each in self.cooldowns.values()}
         self.next_due -= step
 
-    def _has_earned_cooldown(self, owner_uid: str) -> bool:
-        return owner_uid in self.cooldowns and self.cooldowns[owner_uid].is_earned
+    def _has_earned_cooldown(self, workload: str) -> bool:
+        return workload in self.cooldowns and self.cooldowns[workload].is_earned
 
     def _complete(self, tracked: InFlightMove, outcome: str) -> None:
         """Ends a move that was not called off."""
         self._end(tracked, outcome)
-        if cooldown := self.cooldowns.get(owner_uid := tracked.stand_in.owner_uid):
-            self.cooldowns[owner_uid] = cooldown._replace(is_earned=True)
+        if cooldown := self.cooldowns.get(tracked.workload):
+            self.cooldowns[tracked.workload] = cooldown._replace(is_earned=True)
 
     def _replaced_by(self, pod: Pod, owner_uid: str) -> InFlightMove | None:
         moves = self._by_owner.get(owner_uid, [])

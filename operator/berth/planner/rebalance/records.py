@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -71,18 +71,23 @@ def resume(
     """Restores the record, cooldowns and moves in flight of a status, if they can be read."""
     in_flight.remember(policy, status.recent)
     owners, unsent = _owners(status, cluster, pending), _unsent(status, cluster)
-    unearned = _unearned_cooldowns(policy, status, unsent, cluster)
-    for each in status.cooldowns:
-        if each.owner_uid not in unearned:
+
+    def workload_of(recorded: str) -> str:
+        """A move is recorded under a pod's controller, and 0.1.0 recorded cooldowns so too."""
+        return cluster.workloads.top_owner(owners.get(recorded, recorded))
+
+    unearned = _unearned_cooldowns(policy, status, unsent, cluster, workload_of)
+    for each in sorted(status.cooldowns, key=lambda each: each.until):
+        if (workload := workload_of(each.owner_uid)) not in unearned:
             with suppress(ValueError):
-                cooldown = Cooldown(policy, seconds_of(each.until))
-                in_flight.cool_down(owners.get(each.owner_uid, each.owner_uid), cooldown)
+                in_flight.cool_down(workload, Cooldown(policy, seconds_of(each.until)))
     for entry in status.in_flight:
         if entry.pod_uid not in unsent:
             with suppress(ValueError):
                 owner_uid = owners.get(entry.owner_uid, entry.owner_uid)
                 stand_in = _stand_in(entry, cluster.pods.get(entry.pod_uid), owner_uid)
-                origin = policy, entry.pod_uid, entry.source, stand_in, entry.shape, entry.reason
+                whose = policy, workload_of(entry.owner_uid), entry.pod_uid
+                origin = *whose, entry.source, stand_in, entry.shape, entry.reason
                 times = seconds_of(entry.started), seconds_of(entry.expires)
                 in_flight.add(InFlightMove(*origin, *times, entry.detail or "", is_resumed=True))
     arrived = [pod for entry in status.in_flight for pod in cluster.pods_on(entry.to)]
@@ -97,9 +102,13 @@ def _unsent(status: RebalanceStatus, cluster: Cluster) -> set[str]:
 
 
 def _unearned_cooldowns(
-    policy: str, status: RebalanceStatus, unsent: set[str], cluster: Cluster
+    policy: str,
+    status: RebalanceStatus,
+    unsent: set[str],
+    cluster: Cluster,
+    workload_of: Callable[[str], str],
 ) -> set[str]:
-    """Returns the owners whose cooldowns are only for evictions that were never sent.
+    """Returns the workloads whose cooldowns are only for evictions that were never sent.
 
     A move that has landed is listed without its owner. Where one workload can have two moves in a
     cycle, it may have been any owner's in its namespace.
@@ -109,11 +118,11 @@ def _unearned_cooldowns(
     is_one_each = rules is not None and rules.limits.per_workload == 1
     in_doubt = set() if is_one_each else {pod.partition("/")[0] for pod in landed}
     earned = {
-        each.owner_uid
+        workload_of(each.owner_uid)
         for each in status.in_flight
         if each.pod_uid not in unsent or each.pod.partition("/")[0] in in_doubt
     }
-    return {each.owner_uid for each in status.in_flight} - earned
+    return {workload_of(each.owner_uid) for each in status.in_flight} - earned
 
 
 def _recorded_uid(owner_uid: str) -> str:
@@ -132,6 +141,7 @@ def _owners(
     if not any(uid.startswith(_DIGEST) for uid in recorded):
         return {}
     uids = {pod.owner_uid for pods in (cluster.pods, pending) for pod in pods.values()}
+    uids |= set(map(cluster.workloads.top_owner, uids))
     return {_recorded_uid(uid): uid for uid in uids}
 
 

@@ -106,7 +106,7 @@ class _Node:
         candidates, excess = self._candidates(), self.excess
         with plan.cluster.trial() as trial:
             while candidates and len(chosen) < _MAX_VICTIMS and searches < _MAX_SEARCHES:
-                taken = Counter(pod.owner_uid for pod in chosen)
+                taken = Counter(map(plan.context.in_flight.workload_of, chosen))
                 pod = min(candidates, key=partial(self._preference, excess, taken))
                 found, searches = plan.best_move(pod, "Overloaded"), searches + 1
                 if isinstance(found, Stays):
@@ -151,7 +151,8 @@ class _Node:
     def _rests(self, pod: Pod) -> bool:
         """Whether the pod stays only because its workload has just had a move."""
         in_flight, stays = self._plan.context.in_flight, self.causes.get(pod.uid)
-        has_moved = pod.owner_uid in in_flight.cooldowns or bool(in_flight.of_owner(pod.owner_uid))
+        workload = in_flight.workload_of(pod)
+        has_moved = workload in in_flight.cooldowns or in_flight.is_moving(workload)
         return has_moved and stays is not None and stays.cause in _AFTER_A_MOVE
 
     def _preference(
@@ -162,7 +163,8 @@ class _Node:
         covered = sum(min(load.get(k, 0) / amount, 1) for k, amount in excess.items())
         size = sum(load.get(k, 0) / amount for k, amount in self._sizes.items() if amount > 0)
         is_only, *harm = self._plan.harm(pod)
-        return is_only, pod.uid in self._cooling, *harm, -covered, taken[pod.owner_uid], size
+        workload = self._plan.context.in_flight.workload_of(pod)
+        return is_only, pod.uid in self._cooling, *harm, -covered, taken[workload], size
 
     def _load(self, pod: Pod) -> Mapping[str, int]:
         return self._loads[pod.uid]
