@@ -30,7 +30,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
       - name: berth
-        image: berth-scheduler:0.1.0
+        image: berth-scheduler:0.2.0
         args: [run, "--listen=:8080"]
         ports:
         - {name: http, containerPort: 8080}

@@ -8,5 +8,14 @@ resources:
 - deployment.yaml
 - flowschema.yaml
 - tenants.yaml
+- suspend-only.yaml
+- keep-crds.yaml
+# Deleting a CRD deletes its objects, so these outlast an uninstall. They stay in the base,
+# since a tool that has applied them once would otherwise prune them.
+patches:
+- target: {labelSelector: scheduling.berth.dev/keep}
+  path: keep.patch.yaml
+- target: {kind: CustomResourceDefinition}
+  path: keep.patch.yaml
 configurations:
 - kustomizeconfig.yaml

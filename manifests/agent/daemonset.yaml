@@ -24,7 +24,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
       - name: agent
-        image: berth-scheduler:0.1.0
+        image: berth-scheduler:0.2.0
         args: [agent]
         env:
         - name: NODE_NAME

@@ -13,7 +13,7 @@ from tests.e2e.differential.oracle import Oracle
 from tests.e2e.extender import start_extender
 from tests.e2e.proxy import start_proxy
 from tests.e2e.stage import Stage
-from tests.e2e.tools import Tools
+from tests.e2e.tools import KEEP, Tools
 
 _TOOLS = ["kubernetes-helm==4.2.0", "kustomize==5.8.1"]
 
@@ -24,6 +24,7 @@ async def sandbox_with_berth_installed():
         await sandbox.kubectl("apply", "--server-side", f"--kustomize={MANIFESTS}")
         await sandbox.kubectl("apply", "--server-side", f"--kustomize={MANIFESTS / 'agent'}")
         await sandbox.kubectl("wait", "--for=condition=Established", "crd", "--all")
+        await sandbox.kubectl("label", "crd", "--all", f"{KEEP}-")  # some tests delete them
         await sandbox.apply(priority_class("high", 1000), priority_class("highest", 2000))
         yield sandbox
 

@@ -9,6 +9,7 @@ import yaml
 from tests.checkout import MANIFESTS
 
 CHART = MANIFESTS / "chart"
+KEEP = "scheduling.berth.dev/keep"
 
 
 def documents(text):

@@ -13,6 +13,7 @@ from berth.model.kinds import Kind
 from berth.model.schemas import crds
 from berth.sandbox.control_plane import start_sandbox
 from tests.builders import namespace, node, pod, schemaless_crd
+from tests.checkout import VERSION
 from tests.e2e.stage import Stage, eventually
 from tests.e2e.tools import CHART, of_kind
 
@@ -74,7 +75,7 @@ def test_the_values_reach_both_workloads_and_leave_their_selectors(tools):
         labels = selector["matchLabels"] | {"cost-centre": "42", "tier": tier}
         assert (template["metadata"]["labels"], template["spec"]["affinity"]) == (labels, AFFINITY)
         (container,) = template["spec"]["containers"]
-        assert container["image"] == f"berth-scheduler:0.1.0@{DIGEST}"
+        assert container["image"] == f"berth-scheduler:{VERSION}@{DIGEST}"
         assert (container["imagePullPolicy"], container["env"][-1:]) == ("Always", ENV)
     spec = of_kind(rendered, "Deployment")[0]["spec"]
     spread = spec["template"]["spec"]["topologySpreadConstraints"]
@@ -125,9 +126,10 @@ async def test_it_leaves_alone_the_crds_that_exist_and_makes_the_others(tools):
 
 
 def test_its_crds_are_the_current_ones(tools):
-    kept = {"annotations": {"helm.sh/resource-policy": "keep"}}
-    wanted = [each | {"metadata": each["metadata"] | kept} for each in crds.definitions()]
-    assert of_kind(tools.chart(), "CustomResourceDefinition") == wanted
+    rendered = of_kind(tools.chart(), "CustomResourceDefinition")
+    for each in rendered:
+        assert each["metadata"].pop("annotations")["helm.sh/resource-policy"] == "keep"
+    assert rendered == list(crds.definitions())
     assert of_kind(tools.chart(crds={"install": False}), "CustomResourceDefinition") == []
 
 

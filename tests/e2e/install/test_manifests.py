@@ -13,9 +13,10 @@ from berth.cli.configuration import read_configuration
 from berth.model.schemas.rebalance import RebalanceStatus
 from berth.runtime import rbac
 from berth.sandbox.objects import policy
-from tests.checkout import MANIFESTS, PAGES
+from tests.checkout import MANIFESTS, PAGES, VERSION
 from tests.e2e.stage import eventually
-from tests.e2e.tools import documents, of_kind
+from tests.e2e.tools import CHART, documents, of_kind
+from tests.released.surface import RELEASES
 
 SNIPPETS = [
     pytest.param(text, id=f"{page.stem}-{index}")
@@ -60,14 +61,33 @@ def test_the_chart_and_the_base_give_everyone_the_same_rights(tools):
         )
 
     def guards(objects):
-        kinds = ("FlowSchema", "ValidatingAdmissionPolicy")
-        return [each["spec"] for kind in kinds for each in of_kind(objects, kind)]
+        specs = {
+            each["metadata"]["name"]: each["spec"]
+            for each in objects
+            if each["kind"] in ("FlowSchema", "ValidatingAdmissionPolicy")
+        }
+        # Only the chart knows the ServiceAccount's final name.
+        del specs["berth-suspend-only"]["matchConditions"]
+        return [specs[name] for name in ("berth-lease", "berth-agent", "berth-suspend-only")]
 
     chart = tools.chart(agent={"enabled": True}, tenants={"readQueues": True})
     base = tools.kustomized(MANIFESTS) + tools.kustomized(MANIFESTS / "agent")
     base += documents((MANIFESTS / "recipes" / "queue-readers.yaml").read_text())
     assert len(rights(chart)) == 6
     assert (rights(chart), guards(chart)) == (rights(base), guards(base))
+
+
+def test_the_package_the_chart_and_the_images_have_one_version(tools):
+    chart = yaml.safe_load((CHART / "Chart.yaml").read_text())
+    shipped = [
+        tools.chart(agent={"enabled": True}),
+        *map(tools.kustomized, [MANIFESTS, MANIFESTS / "agent"]),
+    ]
+    text = json.dumps(shipped) + "".join(page.read_text() for page in PAGES)
+    tags = re.findall(r"berth-scheduler:([\d.]+)", text)
+    assert {chart["version"], chart["appVersion"], *tags} == {VERSION}
+    # Under a version that has been released, `helm upgrade` would roll nothing.
+    assert VERSION not in {each.name.partition("-")[0] for each in RELEASES}
 
 
 def test_the_flow_schema_follows_an_overlay(tools, tmp_path):

@@ -1,0 +1,43 @@
+{{- $name := printf "%s-suspend-only" (include "berth.name" .) -}}
+# RBAC cannot grant one field, so this narrows Berth's right to patch Jobs.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: {{ $name }}
+  {{- include "berth.ownLabels" . | nindent 2 }}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups: [batch]
+      apiVersions: ["*"]
+      operations: [UPDATE]
+      resources: [jobs]
+  matchConditions:
+  - name: is-berth
+    expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:{{ include "berth.name" . }}'
+  variables:
+  - {name: now, expression: dyn(object)}
+  - {name: before, expression: dyn(oldObject)}
+  validations:
+  - expression: >-
+      [variables.now, variables.before].all(job, job.spec.all(field, field == 'suspend'
+      || variables.now.spec[?field] == variables.before.spec[?field]))
+    message: Berth may change only spec.suspend of a Job
+    reason: Forbidden
+  # The API server itself changes the three that are named.
+  - expression: >-
+      [variables.now, variables.before].all(job, job.metadata.all(field,
+      field in ['generation', 'managedFields', 'resourceVersion']
+      || variables.now.metadata[?field] == variables.before.metadata[?field]))
+    message: Berth may change only spec.suspend of a Job
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: {{ $name }}
+  {{- include "berth.ownLabels" . | nindent 2 }}
+spec:
+  policyName: {{ $name }}
+  validationActions: [Deny]

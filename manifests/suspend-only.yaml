@@ -1,0 +1,49 @@
+# RBAC cannot grant one field, so this narrows Berth's right to patch Jobs.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: berth-suspend-only
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+    - apiGroups: [batch]
+      apiVersions: ["*"]
+      operations: [UPDATE]
+      resources: [jobs]
+  matchConditions:
+  # Berth is known by its rights, since an overlay that renames it cannot rewrite an expression.
+  # The cost limit allows two checks in each.
+  - name: may-only-patch-jobs
+    expression: >-
+      request.userInfo.username.startsWith('system:serviceaccount:')
+      && !authorizer.group('batch').resource('jobs').check('update').allowed()
+  - name: schedules-berths-gangs
+    expression: >-
+      authorizer.group('').resource('pods').subresource('binding').check('create').allowed()
+      && authorizer.group('scheduling.berth.dev').resource('podgroups').subresource('status')
+      .check('patch').allowed()
+  variables:
+  - {name: now, expression: dyn(object)}
+  - {name: before, expression: dyn(oldObject)}
+  validations:
+  - expression: >-
+      [variables.now, variables.before].all(job, job.spec.all(field, field == 'suspend'
+      || variables.now.spec[?field] == variables.before.spec[?field]))
+    message: Berth may change only spec.suspend of a Job
+    reason: Forbidden
+  # The API server itself changes the three that are named.
+  - expression: >-
+      [variables.now, variables.before].all(job, job.metadata.all(field,
+      field in ['generation', 'managedFields', 'resourceVersion']
+      || variables.now.metadata[?field] == variables.before.metadata[?field]))
+    message: Berth may change only spec.suspend of a Job
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: berth-suspend-only
+spec:
+  policyName: berth-suspend-only
+  validationActions: [Deny]
