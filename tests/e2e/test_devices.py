@@ -169,6 +169,16 @@ async def test_a_class_serves_a_plain_request(stage):
     await eventually(stage.bound, {"urgent": "n"})
 
 
+async def test_an_init_container_that_asks_for_more_than_any_other_is_bound(stage):
+    def asking(name, count):
+        return container(name) | {"resources": {"limits": {GPU: str(count)}}}
+
+    spec = {"initContainers": [asking("init", 2)], "containers": [asking("a", 1), asking("b", 1)]}
+    await stage.create(device_class(extendedResourceName=GPU), *gpu_node("n", 4), pod("p", **spec))
+    await stage.start()
+    await eventually(stage.bound, {"p": "n"})
+
+
 async def test_a_claim_for_a_plain_request_goes_when_the_binding_fails(stage, proxy):
     await stage.create(device_class(extendedResourceName=GPU), *gpu_node("n", 1), pod("p", gpu=1))
     proxy.fail("POST", "/p/binding", 500)

@@ -16,7 +16,7 @@ from msgspec import inspect
 from berth.model import kinds, wire
 from berth.sandbox.device_objects import device, device_class, request, resource_claim
 from tests.builders import pod
-from tests.devices import DeviceWorld, allocated, gpu_node
+from tests.devices import DeviceWorld, allocated, gpu_node, has
 from tests.versions.unread_fields import NO_BEARING, REFUSED, listed
 
 KINDS = [
@@ -102,10 +102,11 @@ def test_a_field_that_a_struct_lacks_is_found():
 
 
 @pytest.mark.parametrize("field", sorted(listed(REFUSED)))
-def test_a_device_with_a_refused_field_is_not_allocated(field):
+def test_a_claim_that_reads_a_refused_field_is_not_allocated(field):
     odd = device("d", {"odd": {field.partition(".")[2]: []}})
     user = pod("p", resourceClaims=[{"name": "c", "resourceClaimName": "c"}])
-    world = DeviceWorld(device_class(), *gpu_node("n", [odd]), resource_claim("c", request()), user)
+    claim = resource_claim("c", request(1, has("odd", 1)))
+    world = DeviceWorld(device_class(), *gpu_node("n", [odd]), claim, user)
     assert world.settle() == {}
     assert "which Berth does not support" in world.messages["p"]
 

@@ -25,6 +25,12 @@ MAX_DEVICES = 256
 # For a pod, and for the members of a gang together.
 MAX_DEVICE_SELECTORS = 1024
 MAX_CLAIM_VARIANTS = 256
+# Each keeps a mask over all devices, and a gang needs all its members' at once.
+MAX_GANG_DEVICE_REQUESTS = 1024
+# For one CEL selector. The length is the API server's limit, and the steps are for one device.
+MAX_SELECTOR_LENGTH = 10 * 1024
+MAX_SELECTOR_TERMS = 6000
+MAX_SELECTOR_STEPS = 2_000_000
 
 
 def past_limit(field: str, count: int, what: str, limit: int) -> str:

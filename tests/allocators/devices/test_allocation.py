@@ -3,7 +3,8 @@ import sys
 
 import pytest
 
-from berth.allocators.devices import cel, search
+from berth.allocators.devices import search
+from berth.allocators.devices.cel.program import Program
 from berth.model.node import ZONE
 from berth.sandbox.device_objects import (
     DRIVER,
@@ -17,6 +18,7 @@ from berth.sandbox.device_objects import (
 )
 from berth.sandbox.objects import GPU, policy
 from tests.builders import container, expression, node, nodes, pod, pods, taint
+from tests.device_selectors import BOMB
 from tests.devices import (
     GPUS,
     DeviceWorld,
@@ -100,8 +102,8 @@ def test_the_message_names_the_selector_that_rules_out_most():
 
 
 def test_each_expression_runs_once_for_a_device(monkeypatch):
-    runs, matches = [], cel.Program.matches
-    monkeypatch.setattr(cel.Program, "matches", lambda *a: runs.append(a[1].id) or matches(*a))
+    runs, matches = [], Program.matches
+    monkeypatch.setattr(Program, "matches", lambda *a: runs.append(a[1].id) or matches(*a))
     claims = [each for at in range(6) for each in user(f"c{at}", request(at % 2 + 1, has("x", 1)))]
     world = DeviceWorld(CLASS, *gpu_nodes(3, gpus(4, x=1)), *claims)
     assert (len(world.run()), len(runs)) == (6, 2 * 12)
@@ -346,7 +348,10 @@ def test_a_shared_device_gives_out_its_capacity_rounded_up():
     ("odd", "feature"),
     [
         (device("d", bindingConditions=["ready"]), "binding conditions"),
-        (device("d", {"roots": {"ints": [1]}}), "list attributes"),
+        (
+            device("d", nodeAllocatableResourceMappings={"cpu": {}}),
+            "nodeAllocatableResourceMappings",
+        ),
         (device("d", nodeAllocatableResources={"cpu": {}}), "nodeAllocatableResources"),
     ],
 )
@@ -354,6 +359,48 @@ def test_a_device_with_a_feature_that_berth_lacks_is_never_allocated(odd, featur
     world = DeviceWorld(CLASS, *gpu_node("n", [odd]), *user("c", request()))
     assert world.settle() == {}
     assert f"1 have {feature}, which Berth does not support" in world.messages["c"]
+
+
+NUMA = f"device.attributes['{DRIVER}']"
+
+
+@pytest.mark.parametrize(
+    ("wanted", "fields", "is_refused"),
+    [
+        (request(1, has("index", 0), f"has({NUMA}.numaNode) && 'numaNode' in {NUMA}"), {}, False),
+        (request(2), {"constraints": [{"matchAttribute": f"{DRIVER}/index"}]}, False),
+        (request(1, f"{NUMA}.numaNode != 0"), {}, True),
+        (request(1, f"{NUMA}[?'numaNode'].orValue(0) == 0"), {}, True),
+        (request(1, f"{NUMA}.exists(k, {NUMA}[k] != 0)"), {}, True),
+        (request(2), {"constraints": [{"matchAttribute": f"{DRIVER}/numaNode"}]}, True),
+    ],
+)
+def test_only_a_claim_that_reads_a_list_attribute_is_refused(wanted, fields, is_refused):
+    listed = gpus(2, index=0, numaNode={"ints": [0, 1]})
+    claim = resource_claim("c", wanted, **fields)
+    world = DeviceWorld(CLASS, *gpu_node("n", listed), claim, pod("c", **claiming("c")))
+    assert world.settle() == ({} if is_refused else {"c": "n"})
+    if is_refused:
+        assert world.diagnoses["c"].reason == "UnsupportedFeature"
+        assert f"reads the list attribute {DRIVER}/numaNode" in world.messages["c"]
+
+
+@pytest.mark.parametrize("devices", [0, 2])
+def test_a_selector_that_could_stall_berth_costs_only_its_own_pod(devices):
+    costly = user("c", request(1, "true", BOMB))
+    world = DeviceWorld(CLASS, *gpu_node("n", devices), *costly, pod("plain"))
+    assert (world.settle(), world.diagnoses["c"].reason) == ({"plain": "n"}, "LimitExceeded")
+    assert "request gpu: selector #1: its worst case passes" in world.messages["c"]
+
+
+def test_the_selector_of_a_class_is_bounded_too():
+    costly = device_class(DRIVER, BOMB, extendedResourceName=GPU)
+    world = DeviceWorld(costly, *gpu_node("n", 2), *user("c", request()), pod("plain", gpu=1))
+    assert world.settle() == {}
+    for name in "c", "plain":
+        assert world.diagnoses[name].reason == "LimitExceeded"
+        assert f"class {DRIVER}'s selector #0" in world.messages[name]
+    assert len(world.apply(device_class(extendedResourceName=GPU)).run()) == 2
 
 
 def test_a_class_serves_an_extended_resource_where_no_plugin_does():
@@ -368,19 +415,19 @@ def test_a_class_serves_an_extended_resource_where_no_plugin_does():
     assert world.remove("c").run() == {"q": "dra"}
 
 
-def test_an_init_container_borrows_the_devices_of_later_ones():
+@pytest.mark.parametrize(("first", "in_all"), [(1, 3), (2, 3), (3, 6)])
+def test_an_init_container_borrows_the_devices_of_a_later_one_that_has_enough(first, in_all):
     def asking(name, count):
         return container(name) | {"resources": {"requests": {GPU: str(count)}}}
 
-    spec = {"initContainers": [asking("init", 3)], "containers": [asking("a", 1), asking("b", 1)]}
-    world = DeviceWorld(device_class(extendedResourceName=GPU), *gpu_nodes(1, 3), pod("p", **spec))
+    later = [asking("a", 2), asking("b", 1)]
+    spec = {"initContainers": [asking("init", first)], "containers": later}
+    world = DeviceWorld(device_class(extendedResourceName=GPU), *gpu_nodes(1, 6), pod("p", **spec))
     assert world.settle() == {"p": "n0"}
     (write,) = world.view.prebind(world.view.placed["p"])
     counts = {ask.name: ask.count for ask in write.spec.asks}
-    given = {
-        c: sum(counts[r] for own, _, r in write.mappings if own == c) for c in ("init", "a", "b")
-    }
-    assert (given, sum(counts.values())) == ({"init": 3, "a": 1, "b": 1}, 3)
+    given = sorted((name, counts[request]) for name, _, request in write.mappings)
+    assert (given, sum(counts.values())) == ([("a", 2), ("b", 1), ("init", first)], in_all)
 
 
 @pytest.mark.parametrize("strategy", ["MostAllocated", "LeastFragmented"])

@@ -8,14 +8,16 @@ import pytest
 from benchmarks.peer import KUBE_SCHEDULER, start_kube_scheduler
 from berth.sandbox.binaries import KUBERNETES_VERSION, find_binaries
 from berth.sandbox.control_plane import DEVICE_GATES
-from berth.sandbox.device_objects import claim_template, claiming
+from berth.sandbox.device_objects import claim_template, claiming, device_class, request
 from tests.builders import pod
 from tests.device_generator import CLASSES, faults_in, random_claim, random_cluster
-from tests.devices import overuse, results_of
+from tests.device_selectors import GPU, LIBRARY, spelled_out
+from tests.devices import gpu_node, overuse, results_of
 from tests.e2e.stage import eventually
 
 SEEDS = range(int(os.environ.get("BERTH_DIFFERENTIAL_SEEDS", "4")) // 2)
 PROBES = 25
+MAX_SELECTORS = 32
 
 
 async def outcome(stage, name):
@@ -88,3 +90,16 @@ async def test_the_same_pods_are_placeable_and_each_allocation_is_valid(stage, s
     await stage.start()
     assert await placeable("ours") == theirs
     assert len(set(theirs)) == 2
+
+
+@pytest.mark.usefixtures("with_devices")
+async def test_kube_scheduler_finds_the_same_selectors_true(stage):
+    """tests/allocators/devices/test_selectors.py has Berth's verdicts on them."""
+    await stage.create(device_class(), *gpu_node("n", [GPU]))
+    expressions = [spelled_out(each) for each in LIBRARY]
+    stage.sandbox.binaries |= await find_binaries([KUBE_SCHEDULER], print, KUBERNETES_VERSION)
+    stage.adopt(start_kube_scheduler(stage.sandbox, f"--feature-gates={DEVICE_GATES}"))
+    for at in range(0, len(expressions), MAX_SELECTORS):
+        name, wanted = f"p{at}", request(1, *expressions[at : at + MAX_SELECTORS])
+        await stage.create(claim_template(name, wanted), pod(name, **claiming(templates=[name])))
+        assert (await outcome(stage, name))[0] == "n"

@@ -15,7 +15,7 @@ from berth.allocators.devices.completion import (
     devices_in,
 )
 from berth.allocators.devices.extended import extended_claim
-from berth.allocators.devices.filters import DeviceFilters
+from berth.allocators.devices.filters import DeviceFilters, requests_in
 from berth.allocators.devices.matching import Matcher
 from berth.allocators.devices.offers import Offers
 from berth.allocators.devices.table import DeviceTable
@@ -33,11 +33,11 @@ from berth.cluster.nodes import Nodes
 from berth.cluster.pacing import Pacer
 from berth.cluster.state import Cluster, Presence
 from berth.filters.rejection import RequeueOn
-from berth.model import kinds
+from berth.model import kinds, limits
 from berth.model.devices.claims import Allocated, Claim, ClaimSpec
 from berth.model.devices.pod_claims import EXTENDED
 from berth.model.kinds import Key, Kind
-from berth.model.limits import MAX_CLAIM_VARIANTS, MAX_DEVICE_SELECTORS, past_limit
+from berth.model.limits import past_limit
 from berth.model.pod import RESOURCE_CLAIM, Allocation, ClaimRef, Pod
 
 # An attempt whose selectors or searches take longer goes on when its namespace has its next turn.
@@ -251,6 +251,11 @@ def devices_of(cluster: Cluster) -> DeviceAllocator:
 
 def _too_varied(variants: Collection[Sequence[ClaimSpec]]) -> str:
     selectors = {s for specs in variants for spec in specs for a in spec.asks for s in a.selectors}
-    return past_limit("the gang", len(variants), "kinds of claims", MAX_CLAIM_VARIANTS) or (
-        past_limit("the gang", len(selectors), "device selectors", MAX_DEVICE_SELECTORS)
+    gang, requests = "the gang", sum(map(requests_in, variants))
+    return (
+        past_limit(gang, len(variants), "kinds of claims", limits.MAX_CLAIM_VARIANTS)
+        or past_limit(gang, len(selectors), "device selectors", limits.MAX_DEVICE_SELECTORS)
+        or past_limit(
+            gang, requests, "distinct requests for devices", limits.MAX_GANG_DEVICE_REQUESTS
+        )
     )

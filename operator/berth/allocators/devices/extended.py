@@ -53,18 +53,17 @@ def _claim(
         mappings += [
             Mapped(each.container, resource, lasting[at].name) for at, each in own if at in lasting
         ]
-        # An init container borrows the devices of containers that start after it. The init
-        # containers share one more request for what those do not cover.
+        # Kubernetes 1.34 lets a container have one request for a resource. An init container
+        # borrows that of a container that starts after it, or else shares one with its kind.
         extra = 0
         for at, each in ((at, each) for at, each in own if at not in lasting):
-            missing = each.amount
-            for later in (ask for index, ask in lasting.items() if index > at):
-                if missing > 0:
-                    mappings.append(Mapped(each.container, resource, later.name))
-                    missing -= later.count
-            if missing > 0:
-                mappings.append(Mapped(each.container, resource, f"init-{own[0][0]}"))
-                extra = max(extra, missing)
+            later = (
+                ask for index, ask in lasting.items() if index > at and ask.count >= each.amount
+            )
+            lent = min(later, key=lambda ask: ask.count, default=None)
+            name = lent.name if lent else f"init-{own[0][0]}"
+            mappings.append(Mapped(each.container, resource, name))
+            extra = extra if lent else max(extra, each.amount)
         if extra:
             asks.append(Ask(f"init-{own[0][0]}", class_name, extra))
     return ExtendedClaim(ClaimSpec(tuple((each,) for each in asks)), tuple(mappings))

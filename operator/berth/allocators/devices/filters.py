@@ -1,19 +1,21 @@
 """The hard rules about a pod's ResourceClaims, in kube-scheduler's words where it has some."""
 
 from collections.abc import Iterator, Sequence
-from functools import partial
+from functools import partial, reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
 
+from berth.allocators.devices.cel.errors import ReadsList
 from berth.allocators.devices.claims import Claims, ClaimState
 from berth.allocators.devices.completion import claim_name
 from berth.allocators.devices.extended import extended_claim
 from berth.allocators.devices.fit import GAVE_UP, NO_DEVICES, Fit
-from berth.allocators.devices.matching import Matcher, Tick
+from berth.allocators.devices.matching import Failure, Matcher, Tick
 from berth.allocators.devices.messages import Shortage
 from berth.allocators.devices.offers import Offers
-from berth.allocators.devices.search import TooHard
+from berth.allocators.devices.search import Option, TooHard
 from berth.allocators.devices.table import DeviceTable
 from berth.allocators.protocol import Refusal
 from berth.cluster.indexes.caches import Lru
@@ -22,7 +24,7 @@ from berth.cluster.state import Cluster, Presence
 from berth.filters import eligible
 from berth.filters.rejection import Rejection, RequeueOn, Shortfall
 from berth.model import limits
-from berth.model.devices.claims import MAX_RESERVATIONS, MAX_RESULTS, Allocated, ClaimSpec
+from berth.model.devices.claims import MAX_RESERVATIONS, MAX_RESULTS, Allocated, Ask, ClaimSpec
 from berth.model.devices.pod_claims import EXTENDED
 from berth.model.limits import past_limit
 from berth.model.pod import ClaimRef, Pod
@@ -34,6 +36,8 @@ _TIMED_OUT = "timed out trying to allocate devices"
 _MAX_STEPS_FOR_VICTIMS = 1_000_000
 # Each set of nodes that serves other resources needs a claim of its own.
 _MAX_EXTENDED_RESOURCES = 4
+# With this, Lru keeps the masks of twice as many requests as one gang may have.
+_BYTES_PER_REQUEST = 2**19 // limits.MAX_GANG_DEVICE_REQUESTS
 
 
 class Unallocated(NamedTuple):
@@ -53,7 +57,8 @@ class DeviceFilters:
         self._claims = claims
         self._offers = offers
         self._fits: Lru[tuple[ClaimSpec, ...], Fit] = Lru(
-            2 * limits.MAX_CLAIM_VARIANTS, size_of=lambda _: 0
+            2 * limits.MAX_CLAIM_VARIANTS,
+            size_of=lambda specs: _BYTES_PER_REQUEST * requests_in(specs),
         )
 
     def allocation_of(self, pod: Pod, ref: ClaimRef) -> Allocated | None:
@@ -103,23 +108,18 @@ class DeviceFilters:
 
     def failing_selector(self, pod: Pod, cluster: Cluster) -> Refusal | None:
         """A selector that fails for a device on a node that the pod may use keeps it waiting."""
-        table = self._table
+        tick = cluster.pacer.checkpoint
+        for resource in self._served_resources(pod):
+            if not cluster.nodes.allocatable[resource].any():
+                ask = Ask(resource, self._matcher.class_serving(resource), 1)
+                if failure := self._matcher.too_costly(ask, tick):
+                    message = f"request for {resource}: {failure.message}"
+                    return Refusal(message, failure.reason, RequeueOn.DEVICES)
         for nodes, refs, specs in self.unallocated(pod):
-            options = (
-                o for each in self.fit(specs, cluster.pacer.checkpoint).requests for o in each
-            )
-            for option in options:
-                for selector, expression, devices in option.candidates.failures:
-                    failed = devices & table.in_reach_of(nodes & eligible(pod, cluster))
-                    if failed.any():
-                        slot = min(
-                            np.flatnonzero(failed).tolist(), key=lambda s: table.device(s).id
-                        )
-                        error = self._matcher.error_of(expression, slot)
-                        who = f"{_labels(refs)[option.claim]}, request {option.ask.name}"
-                        where = f"(device {'/'.join(table.device(slot).id)})"
-                        message = f"{who}: {selector}: {error} {where}"
-                        return Refusal(message, "SchedulerError", RequeueOn.DEVICES)
+            for option in (each for options in self.fit(specs, tick).requests for each in options):
+                if failure := self._failure_of(option, pod, nodes, cluster):
+                    who = f"{_labels(refs)[option.claim]}, request {option.ask.name}"
+                    return Refusal(f"{who}: {failure.message}", failure.reason, RequeueOn.DEVICES)
         return None
 
     def unavailable_claims(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
@@ -154,6 +154,26 @@ class DeviceFilters:
             yield Rejection(excess > 0, _CANNOT_ALLOCATE, lifted_by, shortfall, detail)
             yield Rejection(never, _CANNOT_ALLOCATE, RequeueOn.DEVICES, detail=detail)
             yield Rejection(nodes & (ranks == GAVE_UP), _TIMED_OUT, lifted_by & ~RequeueOn.ROOM)
+
+    def _failure_of(
+        self, option: Option, pod: Pod, nodes: Mask, cluster: Cluster
+    ) -> Failure | None:
+        table, matcher = self._table, self._matcher
+        if failure := matcher.too_costly(option.ask, cluster.pacer.checkpoint):
+            return failure
+        _, usable, failed = option.candidates
+        lists = {c.attribute: usable & matcher.with_list(c.attribute) for c in option.constraints}
+        if (failed := reduce(or_, lists.values(), failed)).any():
+            failed = failed & table.in_reach_of(nodes & eligible(pod, cluster))
+        if not failed.any():
+            return None
+        slot = min(np.flatnonzero(failed).tolist(), key=lambda each: table.device(each).id)
+        if attribute := next((name for name, devices in lists.items() if devices[slot]), ""):
+            failure = Failure(f"a constraint: {ReadsList(attribute)}", ReadsList.reason)
+        else:
+            failure = matcher.failure_on(option.ask, slot)
+        where = f"(device {'/'.join(table.device(slot).id)})"
+        return failure._replace(message=f"{failure.message} {where}")
 
     def _detail(self, fit: Fit, refs: list[ClaimRef], tick: Tick, nodes: Mask) -> str:
         return Shortage(self._table, self._matcher, nodes, tick).of(fit, _labels(refs))
@@ -256,6 +276,10 @@ class _VictimCheck:
             self._steps += search.steps
             for pod in pods:
                 self._claims.count(pod, +1, Presence.TRIAL)
+
+
+def requests_in(specs: Sequence[ClaimSpec]) -> int:
+    return sum(len(request) for spec in specs for request in spec.requests)
 
 
 def _devices_of(pod: Pod) -> int:

@@ -1,12 +1,13 @@
 """Which devices suit a request: by its class and selectors, its capacity and its tolerations."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from berth.allocators.devices.cel.errors import SelectorError, TooCostly
 from berth.allocators.devices.table import DeviceTable
 from berth.cluster.indexes.caches import Lru
 from berth.cluster.indexes.rows import Mask
@@ -16,7 +17,7 @@ from berth.model.limits import MAX_DEVICE_SELECTORS
 from berth.model.wire import Taint
 
 if TYPE_CHECKING:
-    from berth.allocators.devices.cel import Program
+    from berth.allocators.devices.cel.program import Program
 
 Tick = Callable[[], None]
 """Called between small pieces of work. It may pause, or raise to end the work for now."""
@@ -25,25 +26,25 @@ _UNKNOWN, _TRUE, _FALSE, _FAILED = range(4)
 _BLOCKING = ("NoSchedule", "NoExecute")
 # Lru's own measure would let a hundred long selectors push each other out for ever.
 _BYTES_PER_ENTRY = 1
+# A long selector's program takes megabytes, and is needed only for devices that it has not seen.
+_MAX_PROGRAMS = 16
 
 
 @dataclass(slots=True)
 class _Verdicts:
     """What one expression has said of each slot, up to a version of the table."""
 
-    program: "Program | None"
-    compile_error: str
+    compile_error: tuple[type[SelectorError], str] | None
     values: NDArray[np.int8]
     version: int = 0
 
 
 class Failure(NamedTuple):
-    """The devices for which a selector gives no answer."""
+    """Why a selector gives no answer."""
 
-    selector: str
-    """How a message names it."""
-    expression: str
-    devices: Mask
+    message: str
+    reason: str
+    """For the pod's condition."""
 
 
 class Candidates(NamedTuple):
@@ -51,7 +52,8 @@ class Candidates(NamedTuple):
     """All that the class, the selectors and the capacities admit, in use or not."""
     usable: Mask
     """Those of them that have no untolerated taint and no feature that Berth lacks."""
-    failures: list[Failure]
+    failed: Mask
+    """Those for which a selector gives no answer."""
 
 
 class Matcher:
@@ -65,6 +67,7 @@ class Matcher:
         self._verdicts: Lru[str, _Verdicts] = Lru(
             2 * MAX_DEVICE_SELECTORS, size_of=lambda _: _BYTES_PER_ENTRY
         )
+        self._programs: Lru[str, Program] = Lru(_MAX_PROGRAMS, size_of=lambda _: _BYTES_PER_ENTRY)
         self.version = 0
         """Rises when a class or a rule changes."""
 
@@ -88,21 +91,22 @@ class Matcher:
     def class_serving(self, extended_resource: str) -> str:
         return self._serving.get(extended_resource, "")
 
-    def in_class(self, name: str | None, tick: Tick) -> tuple[Mask, list[Failure]]:
-        """Returns the devices of a class. No device is in one that does not exist."""
-        present = self._table.traits.present
-        if (found := self.classes.get(name or "")) is None:
-            return present & (name is None), []
-        return self._passing(found.selectors, present, f"class {name}'s selector", tick)
+    def in_class(self, name: str | None, tick: Tick) -> tuple[Mask, Mask]:
+        """Returns the devices of a class, and those for which its selectors give no answer."""
+        found = self.classes.get(name or "")
+        among = self._table.traits.present & (found is not None or name is None)
+        return self._passing(found.selectors if found else (), among, tick)
 
     def candidates(self, ask: Ask, tick: Tick) -> Candidates:
-        in_class, failures = self.in_class(ask.class_name, tick)
-        selected, own_failures = self._passing(ask.selectors, in_class, "selector", tick)
+        in_class, failed_in_class = self.in_class(ask.class_name, tick)
+        selected, failed = self._passing(ask.selectors, in_class, tick)
         matching = selected & self._with(lambda each: each.share_for(ask.capacity) is not None)
         supported = self.supported()
         usable = matching & supported & ~self.tainted(ask, tick)
-        failed = (f._replace(devices=f.devices & supported) for f in (*failures, *own_failures))
-        return Candidates(matching, usable, list(failed))
+        return Candidates(matching, usable, (failed | failed_in_class) & supported)
+
+    def with_list(self, attribute: str) -> Mask:
+        return self._with(lambda each: attribute in each.lists)
 
     def supported(self) -> Mask:
         return self._with(lambda each: not each.unsupported)
@@ -119,70 +123,91 @@ class Matcher:
         selected: Mask = among & (self._evaluated(expression, among, tick).values == _TRUE)
         return selected
 
-    def error_of(self, expression: str, slot: int) -> str:
-        from berth.allocators.devices.cel import SelectorError
+    def too_costly(self, ask: Ask, tick: Tick) -> Failure | None:
+        """Returns the first of its selectors that is past a limit whatever the device."""
+        for name, expression in self._selectors_of(ask):
+            kind, message = self._verdicts_of(expression, tick).compile_error or (None, "")
+            if kind is TooCostly:
+                return Failure(f"{name}: {message}", TooCostly.reason)
+        return None
 
-        verdicts = self._verdicts_of(expression)
-        try:
-            if verdicts.program:
-                verdicts.program.matches(self._table.device(slot))
-        except SelectorError as error:
-            return str(error)
-        return verdicts.compile_error
+    def failure_on(self, ask: Ask, slot: int) -> Failure:
+        """Returns what is wrong with one of the request's `failed` devices."""
+        for name, expression in self._selectors_of(ask):
+            verdicts = self._verdicts.use(expression)
+            if (
+                verdicts
+                and verdicts.version == self._table.version
+                and verdicts.values[slot] == _TRUE
+            ):
+                continue
+            try:
+                self._program(expression).matches(self._table.device(slot))
+            except SelectorError as error:
+                return Failure(f"{name}: {error}", error.reason)
+        raise AssertionError("no selector fails on this device")
+
+    def _selectors_of(self, ask: Ask) -> Iterator[tuple[str, str]]:
+        """Yields how a message names each selector, and its expression."""
+        found = self.classes.get(ask.class_name)
+        for at, expression in enumerate(found.selectors if found else ()):
+            yield f"class {ask.class_name}'s selector #{at}", expression
+        for at, expression in enumerate(ask.selectors):
+            yield f"selector #{at}", expression
 
     def _with(self, predicate: Callable[[Traits], bool]) -> Mask:
         return self._table.traits.map(lambda each: each is not None and predicate(each)) > 0
 
     def _under(self, rule: TaintRule, tick: Tick) -> Mask:
         among = self._table.named(*rule.pattern) & self.in_class(rule.class_name, tick)[0]
-        return self._passing(rule.selectors, among, "", tick)[0]
+        return self._passing(rule.selectors, among, tick)[0]
 
-    def _passing(
-        self, expressions: tuple[str, ...], among: Mask, what: str, tick: Tick
-    ) -> tuple[Mask, list[Failure]]:
+    def _passing(self, expressions: tuple[str, ...], among: Mask, tick: Tick) -> tuple[Mask, Mask]:
         """An error counts only for a device that the selectors before it have let through."""
-        passing, failures = among, []
-        for at, expression in enumerate(expressions):
-            if expression not in self._verdicts.entries:
-                self._verdicts_of(expression)
-                tick()
+        passing, failed = among, np.zeros_like(among)
+        for expression in expressions:
             values = self._evaluated(expression, among, tick).values
-            if (failed := passing & (values == _FAILED)).any():
-                failures.append(Failure(f"{what} #{at}", expression, failed))
+            failed |= passing & (values == _FAILED)
             passing = passing & (values == _TRUE)
-        return passing, failures
+        return passing, failed
 
     def _evaluated(self, expression: str, among: Mask, tick: Tick) -> _Verdicts:
-        from berth.allocators.devices.cel import SelectorError
-
-        table, verdicts = self._table, self._verdicts_of(expression)
+        table, verdicts = self._table, self._verdicts_of(expression, tick)
         if verdicts.version != table.version:
             verdicts.values = np.pad(verdicts.values, (0, len(table.born) - len(verdicts.values)))
             verdicts.values[table.born > verdicts.version] = _UNKNOWN
             verdicts.version = table.version
-        values, program = verdicts.values, verdicts.program
-        if program is None:
+        values = verdicts.values
+        if verdicts.compile_error:
             values[:] = _FAILED
-            return verdicts
         for slot in np.flatnonzero(among & (values == _UNKNOWN)).tolist():
             try:
-                values[slot] = _TRUE if program.matches(table.device(slot)) else _FALSE
+                is_match = self._program(expression).matches(table.device(slot))
+                values[slot] = _TRUE if is_match else _FALSE
             except SelectorError:
                 values[slot] = _FAILED
             tick()
         return verdicts
 
-    def _verdicts_of(self, expression: str) -> _Verdicts:
+    def _verdicts_of(self, expression: str, tick: Tick) -> _Verdicts:
+        if verdicts := self._verdicts.use(expression):
+            return verdicts
+        new = _Verdicts(None, np.zeros(0, np.int8))
+        try:
+            self._program(expression)
+        except SelectorError as error:
+            new.compile_error = type(error), str(error)  # the error itself would keep its frames
+        self._verdicts.get(expression, lambda: new)
+        tick()
+        return new
+
+    def _program(self, expression: str) -> "Program":
+        if program := self._programs.use(expression):
+            return program
         # The engine takes memory that a cluster without devices should not pay for.
-        from berth.allocators.devices.cel import Program, SelectorError
+        from berth.allocators.devices.cel.program import Program
 
-        def compiled() -> _Verdicts:
-            try:
-                return _Verdicts(Program(expression), "", np.zeros(0, np.int8))
-            except SelectorError as error:
-                return _Verdicts(None, str(error), np.zeros(0, np.int8))
-
-        return self._verdicts.get(expression, compiled)
+        return self._programs.get(expression, lambda: Program(expression))
 
 
 def _keeps_out(taint: Taint, ask: Ask) -> bool:

@@ -69,6 +69,8 @@ class Traits(Value, frozen=True):
     has_counters: bool
     unsupported: str
     """The feature for which Berth never allocates it, if any."""
+    lists: tuple[str, ...]
+    """The qualified names of its attributes whose values Berth cannot read, which are lists."""
 
     def share_for(self, requested: Amounts) -> Amounts | None:
         """Returns what a request consumes of each capacity, or None if the device is too small."""
@@ -196,17 +198,20 @@ def _device(source: wire.Device, pool: PoolId, reach: Reach, spec: wire.SliceSpe
     features = {
         "binding conditions": source.binding_conditions or source.binding_failure_conditions,
         "nodeAllocatableResources": source.node_allocatable_resources,
+        "nodeAllocatableResourceMappings": source.node_allocatable_resource_mappings,
         "compatibilityGroups": any(each.compatibility_groups for each in consumes),
         "skipNodeOperations": spec.skip_node_operations,
-        "list attributes": None in values.values(),
     }
     unsupported = next((name for name, is_used in features.items() if is_used), "")
     is_shared = source.allow_multiple_allocations
+    lists = tuple(k if "/" in k else f"{pool[0]}/{k}" for k, v in values.items() if v is None)
     return Device(
         id=(*pool, shared_name(source.name)),
         reach=reach,
         attributes={name: value for name, value in values.items() if value is not None},
-        traits=_traits(source.capacity, source.taints, is_shared, bool(consumes), unsupported),
+        traits=_traits(
+            source.capacity, source.taints, is_shared, bool(consumes), unsupported, lists
+        ),
         counters=tuple(
             ((shared_name(each.counter_set), shared_name(name)), amount_of(counter.value))
             for each in consumes
@@ -231,9 +236,10 @@ def _traits(
     is_shared: bool,
     has_counters: bool,
     unsupported: str,
+    lists: tuple[str, ...],
 ) -> Traits:
     capacities = tuple((name, _capacity(capacity[name])) for name in sorted(capacity))
-    return Traits(capacities, taints, is_shared, has_counters, unsupported)
+    return Traits(capacities, taints, is_shared, has_counters, unsupported, lists)
 
 
 def _capacity(source: wire.Amount) -> Capacity:

@@ -82,6 +82,8 @@ class Device(Located, frozen=True, kw_only=True):
     binding_conditions: Sequence[str] = ()
     binding_failure_conditions: Sequence[str] = ()
     node_allocatable_resources: Any = None
+    node_allocatable_resource_mappings: Any = None
+    """The name of that field in Kubernetes 1.36."""
 
 
 class Pool(Wire, frozen=True):
