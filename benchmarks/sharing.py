@@ -3,20 +3,23 @@
 Sizes and run times are drawn like those of the Alibaba trace cluster-trace-gpu-v2023.
 """
 
-import heapq
 import math
 import statistics
 from collections import Counter
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
 from random import Random
 
 import click
 
-from benchmarks.offline import new_scheduler, observe
-from berth.kube.client import Json
+from benchmarks.offline import new_scheduler
+from berth.model.kinds import NAMESPACES, PODS, kind_of
+from berth.model.pod import Pod
 from berth.model.quantity import timestamp_of
-from berth.planner.decisions import Bind, Fault, Preempt
+from berth.offline.engine.behaviour import Behaviour
+from berth.offline.engine.engine import Engine
+from berth.planner.decisions import Fault
 from berth.sandbox.objects import GPU, node, pod, queue
 
 TEAMS = "abcd"
@@ -41,8 +44,6 @@ class Job:
     gpus: int
     seconds: float
     is_within_guarantee: bool = False
-    manifest: Json | None = None
-    """Its present pod, if it has one."""
     started: float | None = None
     has_ever_started: bool = False
 
@@ -64,96 +65,84 @@ def draw_jobs(seed: int, until: float) -> list[Job]:
     return jobs
 
 
-class Run:
+class Run(Behaviour):
     """An evicted job starts over. One that has waited an hour for its first start is withdrawn."""
 
-    def __init__(self, way: str, jobs: list[Job], until: float) -> None:
-        self._way, self._until, self._now = way, until, 0.0
-        self._scheduler, self._serials = new_scheduler(), count()
-        self._events: list[tuple[float, int, str, Job, Json | None]] = [
-            (job.submitted, next(self._serials), "submit", job, None) for job in jobs
-        ]
-        heapq.heapify(self._events)
-        self._by_name: dict[str, Job] = {}
+    def __init__(self, way: str, jobs: list[Job]) -> None:
+        self._way, self._serials = way, count()
+        self._engine = Engine(new_scheduler(), 0.0, self)
+        self._store, self._clock = self._engine.store, self._engine.clock
+        self._by_uid: dict[str, Job] = {}
         self._outstanding: Counter[str] = Counter()
         self.waits: dict[str, list[float]] = {team: [] for team in TEAMS}
         self.busy = self.lost = 0.0
         for team in TEAMS:
-            labels = {"kubernetes.io/metadata.name": team}
-            made = [
-                {
-                    "apiVersion": "v1",
-                    "kind": "Namespace",
-                    "metadata": {"name": team, "labels": labels},
-                }
-            ]
+            self._store.put(NAMESPACES, ("", team), {"kubernetes.io/metadata.name": team})
             room = {GPU: str(_GPUS_PER_NODE)}
-            made += (node(f"{team}{i}", room, {"team": team}) for i in range(_NODES_PER_TEAM))
+            made = [node(f"{team}{i}", room, {"team": team}) for i in range(_NODES_PER_TEAM)]
             made += [queue(team, {"guaranteed": {GPU: _GUARANTEE}})] * (way == QUEUES)
-            observe(self._scheduler, made)
+            for each in made:
+                kind = kind_of(each)
+                self._store.put(kind, ("", each["metadata"]["name"]), kind.parse(each))
+        self._store.pod_watchers.append(self._pod_changed)
+        for job in jobs:
+            self._clock.at(job.submitted, partial(self._submit, job))
 
-    def play(self) -> None:
-        while self._events and self._events[0][0] < self._until:
-            self._now, _, what, job, manifest = heapq.heappop(self._events)
-            if what == "submit":
-                self._outstanding[job.team] += job.gpus
-                job.is_within_guarantee = self._outstanding[job.team] <= _GUARANTEE
-                self._make_pod(job)
-                self._later(_PATIENCE_SECONDS, "withdraw", job)
-            elif manifest is job.manifest and (what != "withdraw" or not job.has_ever_started):
-                self._end(job, is_evicted=what == "evict")
-            self._decide()
-        self._now = self._until
-        self.busy += sum(map(self._work_so_far, self._by_name.values()))
-
-    def _later(self, seconds: float, what: str, job: Job) -> None:
-        event = self._now + seconds, next(self._serials), what, job, job.manifest
-        heapq.heappush(self._events, event)
-
-    def _make_pod(self, job: Job) -> None:
-        selector = {"team": job.team} if self._way == PARTITIONS else {}
-        made = pod(f"job-{next(self._serials):07}", {GPU: str(job.gpus)}, nodeSelector=selector)
-        made["metadata"] |= {"namespace": job.team, "creationTimestamp": timestamp_of(self._now)}
-        job.manifest, job.started = made, None
-        self._by_name[made["metadata"]["name"]] = job
-        observe(self._scheduler, [made], now=self._now)
-
-    def _end(self, job: Job, *, is_evicted: bool) -> None:
-        assert job.manifest is not None
-        observe(self._scheduler, [job.manifest], exists=False, now=self._now)
-        del self._by_name[job.manifest["metadata"]["name"]]
-        self.busy += self._work_so_far(job)
-        if is_evicted:
-            self.lost += self._work_so_far(job)
-            self._make_pod(job)
-            return
-        self._note_wait(job)
-        self._outstanding[job.team] -= job.gpus
-        job.manifest = None
-
-    def _decide(self) -> None:
-        while decision := self._scheduler.decide(self._now):
+    def play(self, until: float) -> None:
+        for decision in self._engine.play(until):
             if isinstance(decision, Fault):
                 raise decision.error
-            if isinstance(decision, Preempt):
-                for each in decision.plan.evictions:
-                    self._later(_GRACE_SECONDS, "evict", self._by_name[each.pod.name])
-            elif isinstance(decision, Bind):
-                job = self._by_name[decision.pod.name]
-                assert job.manifest is not None
-                self._note_wait(job)
-                job.manifest["spec"]["nodeName"] = decision.node
-                job.manifest["status"] = {"phase": "Running", "startTime": timestamp_of(self._now)}
-                job.started, job.has_ever_started = self._now, True
-                observe(self._scheduler, [job.manifest], now=self._now)
-                self._later(job.seconds, "finish", job)
+        self.busy += sum(map(self._work_so_far, self._by_uid.values()))
+
+    def succeeds_at(self, pod: Pod) -> float:
+        job = self._by_uid[pod.uid]
+        return math.inf if job.started is None else job.started + job.seconds
+
+    def _submit(self, job: Job) -> None:
+        self._outstanding[job.team] += job.gpus
+        job.is_within_guarantee = self._outstanding[job.team] <= _GUARANTEE
+        self._clock.after(_PATIENCE_SECONDS, partial(self._withdraw, self._make_pod(job)))
+
+    def _withdraw(self, uid: str) -> None:
+        if uid in self._by_uid and not self._by_uid[uid].has_ever_started:
+            self._store.delete_pod(uid)
+
+    def _make_pod(self, job: Job) -> str:
+        uid = f"job-{next(self._serials):07}"
+        selector = {"team": job.team} if self._way == PARTITIONS else {}
+        made = pod(uid, {GPU: str(job.gpus)}, nodeSelector=selector)
+        made["spec"]["terminationGracePeriodSeconds"] = _GRACE_SECONDS
+        created = timestamp_of(self._clock.now)
+        made["metadata"] |= {"namespace": job.team, "uid": uid, "creationTimestamp": created}
+        self._by_uid[uid], job.started = job, None
+        self._store.put_pod(PODS.parse(made))
+        return uid
+
+    def _pod_changed(self, uid: str, old: Pod | None, new: Pod | None) -> None:
+        if old is None or (job := self._by_uid.get(uid)) is None:
+            return
+        if new is None or new.finished:
+            self._clock.after(0, partial(self._end, uid, self._by_uid.pop(uid), new))
+        elif new.node_name and not old.node_name:
+            self._note_wait(job)
+            job.started, job.has_ever_started = self._clock.now, True
+
+    def _end(self, uid: str, job: Job, last: Pod | None) -> None:
+        self._store.remove_pod(uid)
+        self.busy += self._work_so_far(job)
+        if last and last.phase == "Failed":
+            self.lost += self._work_so_far(job)
+            self._make_pod(job)
+        else:
+            self._note_wait(job)
+            self._outstanding[job.team] -= job.gpus
 
     def _note_wait(self, job: Job) -> None:
         if job.is_within_guarantee and not job.has_ever_started:
-            self.waits[job.team].append(self._now - job.submitted)
+            self.waits[job.team].append(self._clock.now - job.submitted)
 
     def _work_so_far(self, job: Job) -> float:
-        return 0.0 if job.started is None else job.gpus * (self._now - job.started)
+        return 0.0 if job.started is None else job.gpus * (self._clock.now - job.started)
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
@@ -162,8 +151,8 @@ class Run:
 def main(hours: int, seed: int) -> None:
     until = hours * 3600
     for way in WAYS:
-        run = Run(way, draw_jobs(seed, until), until)
-        run.play()
+        run = Run(way, draw_jobs(seed, until))
+        run.play(until)
         capacity = len(TEAMS) * _GUARANTEE * until
         tails = (statistics.quantiles(run.waits[team], n=20)[-1] for team in TEAMS)
         click.echo(

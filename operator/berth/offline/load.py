@@ -1,6 +1,6 @@
 """Sets the operator's own planner up with an inventory, as its watches would."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
@@ -81,6 +81,8 @@ class LoadedCluster:
         )
         self.cluster = self.scheduler.cluster
         self._own_name = options.scheduler_names[0]
+        self.objects: defaultdict[Kind, dict[Name, Any]] = defaultdict(dict)
+        """All that the planner has observed, apart from pods."""
         self.faults: dict[str, tuple[Pod, NoFit]] = {}
         """By UID, each pod that the planner raised an error for."""
         self.nodes_before = nodes.read_nodes(inventory)
@@ -119,6 +121,10 @@ class LoadedCluster:
 
     def observe(self, kind: Kind, key: Key, value: Any) -> None:
         self.scheduler.observe(kind, key, value, self.now)
+        if value is None:
+            self.objects[kind].pop(key[:2], None)
+        elif kind is not kinds.PODS:
+            self.objects[kind][key[:2]] = value
 
     def submit(self, pod: Pod) -> None:
         """Tells the planner of a pod. One without a node is planned whatever its schedulerName."""

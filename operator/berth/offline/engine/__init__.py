@@ -1,0 +1,1 @@
+"""Plays a cluster around the planner on a simulated clock. `engine.py` is the entrance."""
