@@ -1,0 +1,166 @@
+"""What must hold once the cluster has come to rest."""
+
+from itertools import combinations
+
+from berth.model import kinds
+from berth.planner.holds import Purpose
+from tests.simulation.account import Violation, without
+from tests.simulation.history import CPU
+
+_MOST_VICTIM_SETS = 3
+
+
+class Rest:
+    def __init__(self, cluster, checker):
+        self._cluster, self._account = cluster, cluster.account
+        self._gangs, self._owed = checker.gangs, checker.owed
+        self._placed, self._held = cluster.placed(), cluster.held()
+        self._terminating = cluster.terminating()
+        self._waiting = {}
+        for member in cluster.pending():
+            if not member.work.is_foreign:
+                self._waiting.setdefault(member.work, []).append(member)
+        self._live = {each.work for each in (*self._placed, *cluster.pending())}
+        self._promised = [m for m in self._placed if m.work.gang and m.work.gang.min_gpus]
+
+    def check(self):
+        self._check_holds()
+        for work, members in self._waiting.items():
+            for member in members if not work.gang else ():
+                self._check_single(member)
+            if work.gang:
+                self._check_gang(work, members)
+        for member in self._owed:
+            is_waiting = member in self._waiting.get(member.work, ())
+            if is_waiting and not self._cluster.view.nominated_node(member.uid):
+                raise Violation("pods were evicted in vain", f"for {member}")
+
+    def _check_holds(self):
+        cluster, store = self._cluster, self._cluster.store
+        if lasting := cluster.held(Purpose.VACANCY, Purpose.MOVE):
+            raise Violation("room is held for nobody", lasting)
+        for member, node in cluster.held(Purpose.NOMINATION, Purpose.RESERVATION).items():
+            if member.work not in self._waiting:
+                raise Violation("room is held for nobody", f"{member} on {node}")
+        if not self._terminating and (nominees := cluster.held(Purpose.NOMINATION)):
+            raise Violation("a nominee waits for nobody", nominees)
+        is_promised = any(purpose == "promise" for purpose, _ in cluster.view.held())
+        if is_promised and not any(work.gang and work.gang.min_gpus for work in self._live):
+            raise Violation("room is promised to nobody")
+        placed = {each.uid for each in self._placed}
+        for name, claim in store.objects[kinds.RESOURCE_CLAIMS].items():
+            if claim.allocated and placed.isdisjoint(claim.reserved_for):
+                raise Violation("devices are allocated to nobody", name)
+
+    def _nodes_for(self, member):
+        """Returns the nodes that are sure to suit the pod, room apart."""
+        if member.work.kind == "DaemonSet":
+            return [name for name in self._account.nodes if f"-{name}-" in member.uid]
+        if member.work.has_volumes:
+            return [
+                name for name in self._account.nodes if name == self._cluster.volume_node(member)
+            ]
+        return list(self._account.nodes)
+
+    def _crowd(self, members):
+        """Returns the placed pods, and the holds of others than these."""
+        own = {each.uid for each in members}
+        return self._placed | {m: on for m, on in self._held.items() if m.uid not in own}
+
+    def _has_promise_beside(self, member):
+        queue = self._account.queue_of(member)
+        return queue and any(self._account.queue_of(each) is queue for each in self._promised)
+
+    def _check_gang(self, work, members):
+        """The search may miss a tight fit of members that differ, so only alike ones are tried."""
+        if len(work.roles) > 1 or work.gang.min_gpus or self._promised:
+            return
+        need = self._gangs.lacks(work, without(self._placed, self._terminating))
+        crowd, nodes = self._crowd(members if need else members[:1]), self._account.nodes
+        racks = self._gangs.racks(work, crowd) or "ab" if work.gang.in_one_rack else [""]
+        for rack in racks if len(self._gangs.racks(work, crowd)) < 2 or racks == [""] else ():
+            placed = {}
+            for member in members[: need or 1]:
+                for node in self._nodes_for(member):
+                    layout = crowd | placed | {member: node}
+                    if rack in ("", nodes[node].rack) and self._fits(member, layout):
+                        placed[member] = node
+                        break
+            if len(placed) == (need or 1):
+                raise Violation("a gang that fits waits", placed)
+
+    def _fits(self, member, layout):
+        return not self._account.why_unsound(layout, [member], exempt=self._cluster.lost())
+
+    def _check_single(self, member):
+        if self._has_promise_beside(member):
+            return
+        crowd = self._crowd([member])
+        is_nominated = self._cluster.view.nominated_node(member.uid)
+        for node in self._nodes_for(member):
+            layout = crowd | {member: node}
+            if self._fits(member, layout):
+                raise Violation("a pod that fits waits", f"{member} on {node}")
+            if not member.work.may_preempt or not self._account.may_use(member, node):
+                continue
+            if not is_nominated and (found := self._victims(member, layout, self._is_outranked)):
+                raise Violation("a pod waits that could preempt", f"{member} on {node}: {found}")
+            if self._is_guaranteed(member, layout):
+                layout = without(layout, [each for each in self._held if self._only_borrows(each)])
+                if (found := self._victims(member, layout, self._borrows)) is not None:
+                    raise Violation("a guarantee is unmet", f"{member} on {node}: {found}")
+
+    def _victims(self, member, layout, may_go):
+        """Returns a few pods or whole gangs on the pod's node whose going would let it start."""
+        units = {}
+        for each, node in self._placed.items():
+            is_kept = self._account.is_strict and each.work.min_available is not None
+            if node == layout[member] and not is_kept:
+                is_alone = not each.work.gang or each in self._terminating
+                whole = [m for m in self._placed if m.work is each.work]
+                units[each if is_alone else each.work] = each, [each] if is_alone else whole
+        for size in range(_MOST_VICTIM_SETS + 1):
+            for chosen in combinations(units.values(), size):
+                left = layout
+                for first, unit in chosen:
+                    if not may_go(first, member, left):
+                        break
+                    left = without(left, unit)
+                else:
+                    if self._fits(member, left):
+                        return [unit for _, unit in chosen]
+        return None
+
+    def _is_outranked(self, victim, member, layout):
+        queue_of = self._account.queue_of
+        is_lower = victim.work.priority < member.work.priority and victim not in self._terminating
+        return is_lower and queue_of(victim) in (None, queue_of(member))
+
+    def _is_guaranteed(self, member, layout):
+        """Whether the Queue reclaims, and is guaranteed all that is short and all devices."""
+        account, node, queue = self._account, layout[member], self._account.queue_of(member)
+        if queue is None or queue.reclaim == "Never":
+            return False
+        if queue.reclaim == "FairShare" and account.may_be_overpromised:
+            return False
+        short = account.short(layout, node).intersection(member.resources)
+        needed = short | {k for k in member.resources if k != CPU and account.is_named(k, node)}
+        return bool(short) and all(account.is_within(layout, queue, k, node) for k in needed)
+
+    def _only_borrows(self, member):
+        queue = self._account.queue_of(member)
+        return queue is not None and not any(each.guaranteed for each in queue.quotas)
+
+    def _borrows(self, victim, member, layout):
+        """Whether it takes something that is short, and is within no guarantee of its Queue."""
+        account, node, queue = self._account, layout[member], self._account.queue_of(victim)
+        if queue in (None, account.queue_of(member)) or victim.is_protected_from_reclaim:
+            return False
+        if victim not in layout or account.short(layout, node).isdisjoint(victim.resources):
+            return False
+        counted = without(layout, {*self._held, *self._terminating} - {victim})
+        return all(
+            account.use(counted, queue, quota) > quota.guaranteed
+            for resource in victim.resources
+            for quota in account.guarantees(queue, resource, node)
+        )

@@ -1,0 +1,197 @@
+"""Plays one history under the checker, and shrinks one that fails."""
+
+from collections import Counter, deque
+from typing import NamedTuple
+
+from berth.cluster.pacing import Pause
+from berth.planner.decisions import Bind, BindMembers, wait_of
+from berth.planner.queue.entry import PodState
+from tests.simulation.account import Violation
+from tests.simulation.books import check_books
+from tests.simulation.checker import Checker, crash
+from tests.simulation.cluster import START, Cluster
+from tests.simulation.generator import Generator
+from tests.simulation.history import Audit
+from tests.simulation.rest import Rest
+
+# Longer than a Job's backoff, a gang's timeout and the patience with a borrower, one after another.
+_QUIET_SECONDS = 1600
+_MAX_SECONDS = 24 * 3600
+# From one event to the next, or to the end.
+_EVICTIONS_PER_POD = 4
+_MAX_STEPS_AT_ONE_TIME = 5000
+_MAX_WAKINGS = 10_000
+
+
+class Run:
+    def __init__(self, setting, steps, only="", log=lambda line: None):
+        """With `only`, it plays on past the violations whose kind does not have those words."""
+        self._cluster = cluster = Cluster(setting)
+        self._checker = Checker(cluster)
+        self._steps, self._only, self._log = deque(steps), only, log
+        self._last_change = START
+        self._evictions_left = 0
+        self._is_audit_due = False
+        self.counts = Counter()
+        cluster.store.pod_watchers.append(self._pod_changed)
+
+    def play(self):
+        """Returns the first violation, or None."""
+        try:
+            self._play()
+        except Violation as violation:
+            return violation
+        except Exception as error:
+            return crash(error)
+        finally:
+            self.counts += self._checker.evictions
+        return None
+
+    def _play(self):
+        cluster, clock = self._cluster, self._cluster.clock
+        self._expect_next()
+        at_once = 0
+        for decision in cluster.engine.play(START + _MAX_SECONDS):
+            at_once = 0 if decision is None else at_once + 1
+            if at_once > _MAX_STEPS_AT_ONE_TIME:
+                raise Violation("the planner decides without end", _described(decision))
+            if isinstance(decision, Pause):
+                self._interrupt()
+            elif decision:
+                self._say(lambda d=decision: _described(d))
+                self._check(self._checker.check, decision)
+                self._count_evictions(decision)
+            elif self._is_at_rest():
+                break
+        else:
+            if self._last_change > clock.now - _QUIET_SECONDS:
+                raise Violation("the cluster does not come to rest")
+        self._check(check_books, cluster)
+        self._check(Rest(cluster, self._checker).check)
+
+    def _is_at_rest(self):
+        cluster = self._cluster
+        self.counts["wakings"] += 1
+        if self.counts["wakings"] > _MAX_WAKINGS:
+            raise Violation(
+                "the planner is always due", cluster.engine.scheduler.next_due() - START
+            )
+        if cluster.engine.executor.under_way:
+            return False
+        if self._is_audit_due:
+            self._is_audit_due = False
+            self.counts["audit"] += 1
+            self._check(check_books, cluster)
+        return not self._steps and cluster.clock.now > self._last_change + _QUIET_SECONDS
+
+    def _check(self, check, *arguments):
+        try:
+            check(*arguments)
+        except Violation as violation:
+            if self._only in violation.kind:
+                raise
+
+    def _count_evictions(self, decision):
+        self._evictions_left -= len(decision.plan.victim_sets) if hasattr(decision, "plan") else 0
+        if self._evictions_left < 0:
+            raise Violation("the evictions do not end", dict(self._checker.evictions))
+
+    def _expect_next(self):
+        if self._steps:
+            step = self._steps[0]
+            self._cluster.clock.at(START + step.at, lambda: self._take(step))
+
+    def _take(self, step):
+        if not self._steps or self._steps[0] is not step:
+            return  # It has come early.
+        self._steps.popleft()
+        self._say(lambda: step.event)
+        self._last_change = self._cluster.clock.now
+        self._is_audit_due |= isinstance(step.event, Audit)
+        self._checker.owed.clear()
+        self._cluster.apply(step.event)
+        pods = sum(not each.finished for each in self._cluster.store.pods.values()) + 5
+        self._evictions_left = _EVICTIONS_PER_POD * pods
+        self._expect_next()
+
+    def _interrupt(self):
+        scheduler = self._cluster.engine.scheduler
+        if scheduler.is_mid_decision or not (self._steps and self._steps[0].interrupts):
+            return
+        if PodState.PLANNING in scheduler.view.count_by_state():
+            self.counts["event in a long plan"] += 1
+            self._say(lambda: "a long plan gives way")
+            self._take(self._steps[0])
+
+    def _pod_changed(self, uid, old, new):
+        self._last_change = self._cluster.clock.now
+        if self._cluster.members[uid].work.is_foreign or (new and new.finished):
+            self._checker.owed.clear()
+        if new is None or new.finished:
+            self._say(lambda: f"{uid} {new.phase if new else 'is gone'}")
+
+    def _say(self, words):
+        self._log(lambda: f"{self._cluster.clock.now - START:9.2f}  {words()}")
+
+
+def _described(decision):
+    words = [type(decision).__name__]
+    if isinstance(decision, Bind | BindMembers):
+        words += [f"{pod.uid}>{node}" for pod, node in getattr(decision, "binds", [decision])]
+    if plan := getattr(decision, "plan", None):
+        words += [f"{each.pod.uid}@{each.pod.node_name}" for each in plan.evictions]
+        words += [f"to {move.to} ({move.reason})" for move in getattr(decision, "moves", ())]
+        words += [f"for {pod.uid}>{pod.node_name}" for pod in plan.nominees]
+    elif wait := wait_of(decision):
+        words.append(f"{wait.pod.uid}: {wait.diagnosis.message}")
+    return " ".join(words)
+
+
+class Outcome(NamedTuple):
+    seed: int
+    kind: str
+    """That of its violation, or empty."""
+    counts: Counter
+    """Its features, its evictions by kind, and its rarer events."""
+
+
+def play_seed(seed, only=""):
+    generator = Generator(seed)
+    run = Run(generator.setting, generator.history(), only)
+    violation = run.play()
+    return Outcome(
+        seed, violation.kind if violation else "", run.counts + Counter(generator.features)
+    )
+
+
+def shrunk(setting, steps, kind, only):
+    """Returns a history that fails in the same way, and would not without any one of its steps."""
+    size = max(len(steps) // 4, 1)
+    while True:
+        before = len(steps)
+        for start in reversed(range(0, len(steps), size)):
+            shorter = steps[:start] + steps[start + size :]
+            if (violation := Run(setting, shorter, only).play()) and violation.kind == kind:
+                steps = shorter
+        if size == 1 and len(steps) == before:
+            return steps
+        size = max(size // 2, 1)
+
+
+def explained(seed, only="", most_lines=40):
+    """Returns a failing seed's shortest history, and the end of what happens in it."""
+    generator = Generator(seed)
+    setting, steps = generator.setting, generator.history()
+    if violation := Run(setting, steps, only).play():
+        steps = shrunk(setting, steps, violation.kind, only)
+    lines = []
+    violation = Run(setting, steps, only, lambda line: lines.append(line())).play()
+    return "\n".join(
+        [
+            f"seed {seed}: {violation or 'no violation'}",
+            f"  {setting}",
+            *(f"  {step.at:5} {'!' if step.interrupts else ' '}{step.event}" for step in steps),
+            "What happens:",
+            *lines[-most_lines:],
+        ]
+    )
