@@ -34,8 +34,11 @@ class Server:
         self.revoked = set()
         self.callers = []
         self.last_headers = {}
+        self.redirects = {}
 
     async def handle(self, request):
+        if request.path in self.redirects:
+            raise web.HTTPTemporaryRedirect(self.redirects[request.path])
         self.last_headers = request.headers
         certificate = request.transport.get_extra_info("peercert")
         token = request.headers.get("Authorization", "").removeprefix("Bearer ")
@@ -54,9 +57,10 @@ class Server:
 
 @asynccontextmanager
 async def start_server(issuer=CA):
+    """With no issuer, it speaks plain HTTP."""
     server = Server()
     running = RawTestServer(server.handle, host=LOOPBACK)
-    await running.start_server(ssl=serving_context(issuer))
+    await running.start_server(ssl=issuer and serving_context(issuer))
     server.port = running.port
     async with running:
         yield server
@@ -83,7 +87,7 @@ async def caller_by(kubeconfig):
 
 
 class Tunnel:
-    """An HTTP or SOCKS5 proxy that asks for a password."""
+    """An HTTP or SOCKS5 proxy that asks for a password. With no scheme, it only passes bytes on."""
 
     def __init__(self, scheme, target_port):
         self._scheme = scheme
@@ -101,7 +105,7 @@ class Tunnel:
         self.writers.append(writer)
         greet = self._greet_socks if self._scheme.startswith("socks") else self._greet_http
         with suppress(OSError, asyncio.IncompleteReadError):
-            if await greet(reader, writer):
+            if not self._scheme or await greet(reader, writer):
                 answers, requests = await asyncio.open_connection(LOOPBACK, self._target_port)
                 self.writers.append(requests)
                 await asyncio.gather(_copy(reader, requests), _copy(answers, writer))
@@ -144,8 +148,8 @@ async def _copy(reader, writer):
 
 
 @asynccontextmanager
-async def start_tunnel(scheme, target_port):
-    tunnel, tls = Tunnel(scheme, target_port), serving_context() if scheme == "https" else None
+async def start_tunnel(scheme, target_port, tls=None):
+    tunnel, tls = Tunnel(scheme, target_port), serving_context() if scheme == "https" else tls
     async with await asyncio.start_server(tunnel.serve, LOOPBACK, 0, ssl=tls) as listener:
         tunnel.port = listener.sockets[0].getsockname()[1]
         try:

@@ -8,7 +8,7 @@ from berth.cli.configuration import read_configuration
 from berth.errors import UserError
 from berth.extensions.extender_client import ExtenderClient, ExtenderError
 from tests.connecting.certificates import CA, STRANGER, Pair, as_data
-from tests.connecting.servers import NAME, start_tunnel
+from tests.connecting.servers import NAME, start_server, start_tunnel
 
 TRUSTING = {"caData": as_data(CA.certificate), "serverName": NAME}
 DISTRUSTING = TRUSTING | {"caData": as_data(STRANGER.certificate)}
@@ -29,15 +29,26 @@ def call(server, tmp_path):
     return call
 
 
-async def test_enable_https_without_a_ca_verifies_nothing_and_says_so(call, caplog):
-    assert await call(enableHTTPS=True) == ""
-    assert "is not verified" in caplog.text
-
-
-@pytest.mark.parametrize("fields", [{}, {"enableHTTPS": True, "tlsConfig": DISTRUSTING}])
-async def test_otherwise_the_extender_is_verified(call, fields):
+@pytest.mark.parametrize("fields", [{}, {"enableHTTPS": True}, {"tlsConfig": DISTRUSTING}])
+async def test_the_extender_is_verified_unless_its_entry_says_insecure(call, fields):
     with pytest.raises(ExtenderError, match="certificate verify failed"):
         await call(**fields)
+    assert await call(**fields | {"tlsConfig": {"insecure": True}}) == ""
+
+
+async def test_an_error_does_not_have_the_password_of_the_url(call, server):
+    url = server.cluster()["server"]
+    with pytest.raises(ExtenderError, match=f"^extender {url}: ") as raised:
+        await call(urlPrefix=url.replace("://", "://me:secret@"))
+    assert "secret" not in str(raised.value)
+
+
+async def test_a_pod_is_not_sent_where_a_redirect_points(call, server):
+    async with start_server() as other:
+        server.redirects["/filter"] = other.cluster()["server"]
+        with pytest.raises(ExtenderError, match="refused a redirect"):
+            await call(tlsConfig=TRUSTING)
+    assert other.callers == []
 
 
 async def test_certificates_come_as_data_or_else_from_files(call, tmp_path):

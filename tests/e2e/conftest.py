@@ -1,13 +1,17 @@
 import json
+import ssl
 from contextlib import asynccontextmanager
 
 import pytest
+from yarl import URL
 
 from benchmarks.peer import KUBE_SCHEDULER
 from berth.sandbox.binaries import KUBERNETES_VERSION, installed
 from berth.sandbox.control_plane import start_sandbox
 from berth.sandbox.objects import priority_class
+from berth.sandbox.processes import LOOPBACK
 from tests.checkout import MANIFESTS
+from tests.connecting.servers import start_tunnel
 from tests.e2e.checker import start_checker
 from tests.e2e.differential.oracle import Oracle
 from tests.e2e.extender import start_extender
@@ -69,8 +73,14 @@ async def checker(stage):
 @pytest.fixture
 async def proxy(stage):
     """Operators started after this reach the API server through the proxy."""
-    async with start_proxy(stage.sandbox) as proxy:
-        stage.server = proxy.url
+    # Berth sends no token over plain HTTP, so the proxy gets the API server's own certificate.
+    tls, certificate = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER), stage.sandbox.certificate
+    tls.load_cert_chain(certificate, certificate.with_suffix(".key"))
+    async with (
+        start_proxy(stage.sandbox) as proxy,
+        start_tunnel("", URL(proxy.url).port, tls) as front,
+    ):
+        stage.server = proxy.url = f"https://{LOOPBACK}:{front.port}"
         yield proxy
         stage.stop_operators()
 

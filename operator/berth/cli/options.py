@@ -17,7 +17,7 @@ from berth.errors import InputError, UserError, one_line
 kubeconfig_option = click.option(
     "--kubeconfig",
     metavar="FILE",
-    help="If absent: $KUBECONFIG, then the pod's ServiceAccount, then ~/.kube/config.",
+    help="If absent: $KUBECONFIG, then ~/.kube/config, then the pod's ServiceAccount.",
 )
 
 

@@ -1,6 +1,6 @@
 """Speaks kube-scheduler's protocol with one HTTP extender."""
 
-import logging
+import re
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
@@ -16,11 +16,10 @@ from berth.transport.pool import Pool
 from berth.transport.proxies import proxy_for
 from berth.transport.tls import Tls, read_pem
 
-log = logging.getLogger(__name__)
-
 # Extenders score from 0 to 10, and the other scores to 100.
 _SCALE = 10
 _MAX_REPLY_CHARACTERS = 200
+_USER = re.compile(r"://.*@")
 
 
 class ExtenderError(Exception):
@@ -33,7 +32,8 @@ class ExtenderClient:
         self.extender = extender
         self._manifests = manifests
         try:
-            self._route = _tls(extender).context(), proxy_for(URL(extender.url_prefix))
+            server = URL(extender.url_prefix)
+            self._route = server, _tls(extender).context(), proxy_for(server)
         except (OSError, ValueError) as error:
             raise UserError(f"cannot use {self}: {one_line(error)}") from error
 
@@ -75,7 +75,8 @@ class ExtenderClient:
             raise ExtenderError(f"{self} gave a malformed list of priorities") from error
 
     def __str__(self) -> str:
-        return f"extender {self.extender.url_prefix}"
+        """Leaves out the URL's user and password, since errors go into pods' conditions."""
+        return f"extender {_USER.sub('://', self.extender.url_prefix)}"
 
     async def _call(self, verb: str, pod: bytes, nodes: Sequence[str]) -> Any:
         extender = self.extender
@@ -111,17 +112,10 @@ def _lowered(fields: Mapping[str, Any]) -> dict[str, Any]:
 def _tls(extender: Extender) -> Tls:
     """As in kube-scheduler, data comes before a file."""
     config = extender.tls_config or TlsConfig()
-    lacks_ca = extender.enable_https and not (config.ca_data or config.ca_file)
-    if lacks_ca and not config.insecure and extender.url_prefix.startswith("https:"):
-        log.warning(
-            "extender %s is not verified, since it has enableHTTPS and no CA; "
-            "give it a tlsConfig.caFile, or drop enableHTTPS to trust the system's CAs",
-            extender.url_prefix,
-        )
     return Tls(
         ca=config.ca_data or read_pem(config.ca_file),
         certificate=config.cert_data or read_pem(config.cert_file),
         key=config.key_data or read_pem(config.key_file),
         server_name=config.server_name,
-        insecure=config.insecure or lacks_ca,
+        insecure=config.insecure,
     )

@@ -20,6 +20,8 @@ from berth.transport.pool import Pool
 from berth.transport.proxies import proxy_for
 from berth.transport.tls import Tls
 
+_USUAL_FILE = "~/.kube/config"
+
 
 class Connection:
     """The API server's address and credentials, and the connection pool that sessions share."""
@@ -29,7 +31,8 @@ class Connection:
         self.server = access.server
         self.namespace = access.namespace
         self._tls = self._tls_with(first)
-        self._pool = Pool(self._tls.context(), proxy_for(URL(self.server), access.proxy_url))
+        server = URL(self.server)
+        self._pool = Pool(server, self._tls.context(), proxy_for(server, access.proxy_url))
         self._credentials = Credentials(first, self._fetch)
 
     def new_session(self, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:
@@ -74,12 +77,13 @@ class Connection:
 
 @asynccontextmanager
 async def connect(kubeconfig: str | None, context: str | None = None) -> AsyncIterator[Connection]:
-    """Connects by the given file, else $KUBECONFIG, the pod's account or ~/.kube/config."""
+    """Connects by the given file, else $KUBECONFIG, ~/.kube/config or the pod's account."""
     paths = kubeconfig or os.environ.get("KUBECONFIG")
-    if not paths and not context and "KUBERNETES_SERVICE_HOST" in os.environ:
+    has_file = paths or os.access(Path(_USUAL_FILE).expanduser(), os.F_OK)
+    if not has_file and not context and "KUBERNETES_SERVICE_HOST" in os.environ:
         connection = await _as_a_pod()
     else:
-        connection = await _by_kubeconfig(paths or "~/.kube/config", context)
+        connection = await _by_kubeconfig(paths or _USUAL_FILE, context)
     async with aclosing(connection):
         yield connection
 

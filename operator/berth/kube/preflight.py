@@ -45,9 +45,11 @@ async def check(api: Api, crds: Sequence[Kind], permissions: Sequence[Permission
         allowed = await _are_allowed(api, permissions)
     except ApiError as error:
         if error.status in (HTTPStatus.UNAUTHORIZED, HTTPStatus.FORBIDDEN):
+            remedy = "log in again, or check the kubeconfig's user"
+            if server.startswith("http:"):
+                remedy = "none are sent over http://, so give the kubeconfig an https:// server"
             raise UserError(
-                f"the API server at {server} does not accept the credentials ({error}); "
-                "log in again, or check the kubeconfig's user"
+                f"the API server at {server} does not accept the credentials ({error}); {remedy}"
             ) from error
         raise UserError(
             f"cannot reach the API server at {server} ({error}); "

@@ -17,8 +17,9 @@ _SOCKS_PORT = 1080
 class Pool(aiohttp.BaseConnector):
     """A connector whose TLS context can be replaced under the sessions that share it."""
 
-    def __init__(self, tls: SSLContext, proxy: URL | None) -> None:
+    def __init__(self, server: URL, tls: SSLContext, proxy: URL | None) -> None:
         super().__init__()
+        self._origin = _origin(server)
         self._proxy = proxy
         self._is_socks = proxy is not None and proxy.scheme in SOCKS_SCHEMES
         self._current = self._new_connector(tls)
@@ -32,9 +33,13 @@ class Pool(aiohttp.BaseConnector):
         old, self._current = self._current, self._new_connector(tls)
         await old.close()
 
-    async def connect(self, *request: Any, **options: Any) -> Connection:
+    async def connect(self, req: aiohttp.ClientRequest, *more: Any, **options: Any) -> Connection:
+        # A redirect would take the token, the client certificate and the body along.
+        if _origin(req.url) != self._origin:
+            elsewhere = printable(str(req.url.origin()))
+            raise aiohttp.ClientConnectionError(f"refused a redirect to {elsewhere}")
         try:
-            return await self._current.connect(*request, **options)
+            return await self._current.connect(req, *more, **options)
         except Exception as error:
             if self._proxy is None:
                 raise
@@ -65,3 +70,7 @@ class Pool(aiohttp.BaseConnector):
             limit=0,
             ssl=tls,
         )
+
+
+def _origin(url: URL) -> tuple[str, str | None, int | None]:
+    return url.scheme, url.raw_host, url.port

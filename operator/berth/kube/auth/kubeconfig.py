@@ -2,6 +2,7 @@
 
 from base64 import b64decode, b64encode
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -10,6 +11,7 @@ import yaml
 from kubernetes_asyncio.client import Configuration
 from kubernetes_asyncio.config.kube_config import ConfigNode, KubeConfigLoader
 
+from berth.kube.auth import oidc
 from berth.kube.auth.access import Access, credential_in
 from berth.kube.auth.credentials import Credential
 from berth.kube.auth.exec_plugin import ExecPlugin
@@ -20,8 +22,10 @@ _Fields = dict[str, Any]
 _SECTIONS = {"clusters": "cluster", "contexts": "context", "users": "user"}
 _CA, _CERTIFICATE, _KEY = "certificate-authority", "client-certificate", "client-key"
 _FILES = (_CA, _CERTIFICATE, _KEY, "tokenFile")
-# With any of these, kubectl does not run the user's plugin.
-_STATIC = {"token", "tokenFile", "username", "client-certificate", "client-certificate-data"}
+# With any of these, kubectl does not ask the user's auth-provider.
+_HEADER = {"token", "tokenFile", "username"}
+# With any of these, it does not run the user's plugin.
+_STATIC = {*_HEADER, "client-certificate", "client-certificate-data"}
 _PLUGIN_EXTENSION = "client.authentication.k8s.io/exec"
 _TOLD_TO_PLUGINS = (
     "server",
@@ -37,22 +41,29 @@ async def from_kubeconfig(paths: Sequence[Path], context_name: str | None) -> Ac
     loader = KubeConfigLoader(merged, active_context=context_name)
     context = (loader.current_context or {})["context"]
     cluster, user = (_entry(merged, kind, context.get(kind)) for kind in ("cluster", "user"))
-    if not cluster.get("server"):
-        raise ValueError("its cluster has no server")
-    if "://" not in cluster["server"]:
-        cluster["server"] = f"https://{cluster['server']}"
+    server = cluster["server"] = _server(cluster)
+    impersonation = tuple(_impersonation(user))
+    ca = _take(cluster, _CA)
+    if not server.startswith("https:"):
+        user.clear()  # as with kubectl, no credential travels in the clear
+        ca, loader.provider = b"", None
+    uses_oidc = loader.provider == "oidc" and _HEADER.isdisjoint(user)
+    if loader.provider == "oidc":
+        loader.provider = None  # the loader would send the refresh token to an unverified issuer
     plugin = user.pop("exec", None)  # or the loader would run it
     runs_plugin = plugin and _STATIC.isdisjoint(user)
     if "tokenFile" in user and Path(user["tokenFile"]).exists():
         user.pop("token", None)  # the loader would prefer it, and never see the file's next token
-    ca, certificate, key = _take(cluster, _CA), _take(user, _CERTIFICATE), _take(user, _KEY)
-    if not cluster["server"].startswith("https"):
-        ca = certificate = key = b""
+    certificate, key = _take(user, _CERTIFICATE), _take(user, _KEY)
     settings = Configuration()
 
     async def fetch() -> Credential:
         await loader.load_and_set(settings)
-        return credential_in(settings, _pem(certificate), _pem(key))
+        found = credential_in(settings, _pem(certificate), _pem(key))
+        if not uses_oidc:
+            return found
+        token, expires_at = oidc.id_token(_provider_config(paths, context, server))
+        return replace(found, authorization=f"Bearer {token}", expires_at=expires_at)
 
     await fetch()
     name, insecure = settings.tls_server_name or "", not settings.verify_ssl
@@ -63,8 +74,26 @@ async def from_kubeconfig(paths: Sequence[Path], context_name: str | None) -> Ac
         tls,
         cluster.get("proxy-url", ""),
         str(context.get("namespace") or "default"),
-        tuple(_impersonation(user)),
+        impersonation,
     )
+
+
+def _server(cluster: _Fields) -> str:
+    if not cluster.get("server"):
+        raise ValueError("its cluster has no server")
+    if not isinstance(cluster.get("insecure-skip-tls-verify", False), bool):
+        raise ValueError("its insecure-skip-tls-verify must be true or false, without quotes")
+    scheme, has_scheme, rest = cluster["server"].partition("://")
+    return f"{scheme.lower()}://{rest}" if has_scheme else f"https://{cluster['server']}"
+
+
+def _provider_config(paths: Sequence[Path], context: _Fields, server: str) -> _Fields:
+    """Reads the files again, since kubectl writes each new token there."""
+    merged = _merge(paths)
+    cluster, user = (_entry(merged, kind, context.get(kind)) for kind in ("cluster", "user"))
+    if _server(cluster) != server:
+        raise ValueError("its cluster now has another server")
+    return user.get("auth-provider", {}).get("config") or {}
 
 
 def _take(fields: _Fields, name: str) -> bytes | str:
@@ -101,8 +130,7 @@ def _merge(paths: Sequence[Path]) -> dict[str, Any]:
 
     kubernetes-asyncio's own merger takes the last file's context, and fails on an empty file.
     """
-    # As bytes, so that the parser itself tells UTF-8 from PowerShell's UTF-16.
-    files = {path: content for path in paths if (content := yaml.safe_load(path.read_bytes()))}
+    files = {path: content for path in paths if (content := _parse(path))}
     if not files:
         raise ValueError("it is empty")
     context = None
@@ -117,6 +145,16 @@ def _merge(paths: Sequence[Path]) -> dict[str, Any]:
                 fields = _anchored(entry.get(kind) or {}, path.absolute().parent)
                 entries[section].setdefault(name, entry | {kind: fields})
     return {"current-context": context} | {k: list(v.values()) for k, v in entries.items()}
+
+
+def _parse(path: Path) -> Any:
+    try:
+        # As bytes, so that the parser itself tells UTF-8 from PowerShell's UTF-16.
+        return yaml.safe_load(path.read_bytes())
+    except yaml.MarkedYAMLError as error:
+        # The parser's own words would quote the line, which may hold a token.
+        where = f" at line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise ValueError(f"{path.name} is not valid YAML{where}") from None
 
 
 def _anchored(fields: _Fields, folder: Path) -> _Fields:

@@ -59,8 +59,6 @@ class Extender(Model):
     managed_resources: list[ManagedResource] = []
     ignorable: bool = False
     http_timeout: Annotated[str, AfterValidator(_timeout_or_default)] = _DEFAULT_TIMEOUT
-    enable_https: Annotated[bool, Field(alias="enableHTTPS")] = False
-    """Without a CA, it turns verification off. The URL's scheme decides whether TLS is used."""
     tls_config: TlsConfig | None = None
 
     @model_validator(mode="before")
@@ -72,7 +70,8 @@ class Extender(Model):
         for verb in _UNSUPPORTED:
             if fields.get(verb):
                 raise ValueError(f"{verb} is not supported; only filterVerb and prioritizeVerb are")
-        return {k: v for k, v in fields.items() if k not in _UNSUPPORTED}
+        # All that enableHTTPS does in kube-scheduler is to turn verification off if there is no CA.
+        return {k: v for k, v in fields.items() if k not in (*_UNSUPPORTED, "enableHTTPS")}
 
     @model_validator(mode="after")
     def _check(self) -> Self:
