@@ -104,7 +104,8 @@ class DeviceWorld(World):
         for claim in self.claims.values():
             consumers = {each["uid"] for each in claim.get("status", {}).get("reservedFor", ())}
             if consumers - pods:
-                self._unreserve(claim, consumers - pods)
+                is_protected = FINALIZER in claim["metadata"].get("finalizers", ())
+                self._unreserve(claim, consumers - pods, clears=is_protected)
         return self
 
     @property
@@ -150,11 +151,11 @@ class DeviceWorld(World):
         as_json = msgspec.json.encode(claim | {"metadata": meta, "status": status})
         self.apply(msgspec.json.decode(as_json))
 
-    def _unreserve(self, claim, uids):
-        staying = [each for each in claim["status"]["reservedFor"] if each["uid"] not in uids]
-        self.apply(
-            claim | {"status": claim["status"] | {"reservedFor": staying} if staying else {}}
-        )
+    def _unreserve(self, claim, uids, *, clears=True):
+        status = claim["status"]
+        staying = [each for each in status.get("reservedFor", ()) if each["uid"] not in uids]
+        lasts = staying or not clears
+        self.apply(claim | {"status": status | {"reservedFor": staying} if lasts else {}})
 
 
 def number(quantity):

@@ -169,6 +169,11 @@ def test_the_cpu_that_a_placed_pods_devices_take_is_counted(fields, millicores):
     assert parsed(made).demand.of("cpu") == millicores
 
 
+def test_the_cpu_that_devices_take_counts_as_kubernetes_1_36_reports_it():
+    taken = status(nodeAllocatableResourceClaimStatuses=[{"resources": {"cpu": "2"}}])
+    assert parsed(pod("p", cpu=1, status=taken)).demand.of("cpu") == 3000
+
+
 @pytest.mark.parametrize("volume", [bound("data"), [storage_class("fast"), claim("data", "fast")]])
 def test_a_pod_waits_until_a_required_driver_has_registered(volume):
     nodes = node("n"), node("other"), csi_node("other", "other.example.com")

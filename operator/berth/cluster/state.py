@@ -65,7 +65,7 @@ class Cluster:
 
     def __init__(
         self,
-        allocators: Sequence[Callable[[Nodes, Pacer], ClaimCounter]],
+        allocators: Sequence[Callable[["Cluster"], ClaimCounter]],
         extenders: Sequence[Extender],
         pacer: Pacer,
     ) -> None:
@@ -88,7 +88,7 @@ class Cluster:
         self.quotas = Quotas(self.nodes, self.namespaces, self.pods, pacer)
         self.rejections = Rejections(self.rows)
         self.table = PodTable(pacer)
-        self.allocators = [make(self.nodes, pacer) for make in allocators]
+        self.allocators = [make(self) for make in allocators]
         self.usage = UsageSamples(self.nodes, self._node_measured)
         self.unmeasured = UnmeasuredLoad(self.rows, self.usage)
         self.request_counts = RequestCounts()
@@ -267,7 +267,7 @@ class Cluster:
             key = pod.namespace, name
             add_to(self._sharers, key, pod.node_name, sign)
             has_others = self._sharers.get(key, Counter())[pod.node_name] > (sign > 0)
-            for resource, amount in amounts if has_others else ():
+            for resource, amount in pod.demand.devices_in(amounts) if has_others else ():
                 self.requested.add(resource, row, -sign * amount)
 
     def _count_anti_affinity(self, pod: Pod, row: int, sign: int) -> None:

@@ -120,7 +120,8 @@ class NodeMap:
         for pod in pods:
             if pod.lifetime < Lifetime.DAEMON:
                 team, (gpus, cpu) = self.team_of(pod), self._gpus_and_cpu(pod.demand)
-                for claim, devices in pod.demand.shared:
+                for claim, amounts in pod.demand.shared:
+                    devices = pod.demand.devices_in(amounts)
                     gpus -= claimed(devices, self._classes) * ((pod.namespace, claim) in counted)
                     counted.add((pod.namespace, claim))
                 old = shares.get(team) or Share()

@@ -34,4 +34,4 @@ def with_free_resources(pod: Pod, cluster: Cluster) -> Mask:
 
 
 def _request(resource: str, pod: Pod) -> int:
-    return pod.demand.of(resource)
+    return pod.demand.takes(resource)

@@ -68,15 +68,29 @@ class Requests(Value, frozen=True):
 
     Queues and scores count these. Whether they are free is the device allocator's business.
     """
+    aliases: Amounts = ()
+    """The same devices under their other names, as far as Queues have those."""
     shared: tuple[tuple[str, Amounts], ...] = ()
-    """The part of `devices` from claims that other pods may use too, by the claim's name."""
+    """The part of both that is from claims that other pods may use too, by the claim's name."""
 
     @property
     def charged(self) -> Amounts:
         """All that its Queue pays for."""
-        return self.requests + self.devices
+        taken = self.requests + self.devices
+        return _added_up(taken + self.aliases) if self.aliases else taken
 
     def of(self, resource: str) -> int:
+        """Returns what its Queue pays for."""
+        taken = self.takes(resource)
+        return taken + dict(self.aliases).get(resource, 0) if self.aliases else taken
+
+    def devices_in(self, shared: Amounts) -> Amounts:
+        """Returns one of the `shared` amounts without its aliases."""
+        devices = dict(self.devices)
+        return tuple((name, min(count, devices[name])) for name, count in shared if name in devices)
+
+    def takes(self, resource: str) -> int:
+        """Returns what it adds to its node's requests."""
         requests = self.requests
         if self.over_limit:  # there may be thousands, and they are sorted
             at = bisect_left(requests, (resource,))
@@ -85,6 +99,13 @@ class Requests(Value, frozen=True):
             if name == resource:
                 return amount
         return 0
+
+
+def _added_up(amounts: Amounts) -> Amounts:
+    total: dict[str, int] = {}
+    for name, amount in amounts:
+        total[name] = total.get(name, 0) + amount
+    return tuple(total.items())
 
 
 def read_requests(pod: wire.Pod) -> Requests:
@@ -183,6 +204,8 @@ def _taken_by_devices(claims: Sequence[wire.NodeAllocatableClaim]) -> Iterator[t
     for claim in claims:
         for mapped in claim.mapping:
             yield mapped.name, thousandths(mapped.quantity)
+        for name, quantity in claim.resources.items():
+            yield name, thousandths(quantity)
         for each in claim.overhead:
             for_containers = thousandths(each.per_container) * len(claim.containers)
             yield each.name, thousandths(each.per_pod) + for_containers

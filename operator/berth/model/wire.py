@@ -283,6 +283,8 @@ class NodeAllocatableClaim(Wire, frozen=True):
     containers: Sequence[str] = ()
     mapping: Sequence[MappedResource] = ()
     overhead: Sequence[DeviceOverhead] = ()
+    resources: Quantities = {}
+    """What Kubernetes 1.36 has in place of those two."""
 
 
 class PodStatus(Wire, frozen=True):

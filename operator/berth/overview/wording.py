@@ -52,7 +52,7 @@ def amounts(requests: Amounts) -> str:
 
 
 def requests_of(pod: Pod) -> str:
-    return amounts(as_asked(pod.demand.charged, [pod]))
+    return amounts(as_asked(pod.demand.requests + pod.demand.devices, [pod]))
 
 
 def on_nodes(quota: Quota) -> str:

@@ -40,7 +40,7 @@ def _loss(contest: Contest, device: str) -> Vector:
     names = sorted({name for shape, _ in typical for name, _ in shape} - {PODS})
     asks = np.array([[dict(shape).get(name, 0) for shape, _ in typical] for name in names], float)
     free = np.array([cluster.free(name)[rows[has_any]] for name in names])
-    taken = np.array([[float(pod.demand.of(name))] for name in names])
+    taken = np.array([[float(pod.demand.takes(name))] for name in names])
     worth = np.array([total for _, total in typical], float)
     loss[has_any] = worth @ (_copies(free, asks) - _copies(free - taken, asks))
     return loss

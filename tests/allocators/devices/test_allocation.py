@@ -361,6 +361,51 @@ def test_a_device_with_a_feature_that_berth_lacks_is_never_allocated(odd, featur
     assert f"1 have {feature}, which Berth does not support" in world.messages["c"]
 
 
+def chips(*names, without=()):
+    """A slice of chips, each of which can be used whole, by halves or by quarters."""
+    spans = {"whole": "abcd", "ab": "ab", "cd": "cd", **{each: each for each in "abcd"}}
+    listed = [
+        partition(f"{chip}-{name}", chip, {"size": len(span)}, **dict.fromkeys(span, 1))
+        for chip in names
+        for name, span in spans.items()
+        if f"{chip}-{name}" not in without
+    ]
+    counters = [{"name": chip, "counters": amounts(a=1, b=1, c=1, d=1)} for chip in names]
+    return resource_slice("n", listed, nodeName="n", sharedCounters=counters)
+
+
+def sized(name, size):
+    return user(name, request(1, has("size", size)))
+
+
+def running_on(device_name):
+    claim = allocated(resource_claim("old", request()), "n", device_name, for_pods=["old"])
+    return claim, pod("old", nodeName="n", **claiming("old"))
+
+
+def test_partitions_are_packed():
+    world = DeviceWorld(CLASS, node("n"), chips("one", "two"), *running_on("two-d"))
+    for name, size in ("quarter", 1), ("half", 2), ("whole", 4):
+        assert world.apply(*sized(name, size)).run() == {name: "n"}
+    given = [world.devices(name) for name in ("quarter", "half", "whole")]
+    assert given == [["two-c"], ["two-ab"], ["one-whole"]]
+
+
+def test_a_partition_that_is_dropped_from_its_slice_keeps_its_counters():
+    world = DeviceWorld(CLASS, node("n"), chips("one", "two"), *running_on("one-a"))
+    world.settle()
+    world.apply(chips("one", "two", without=["one-a"]), *sized("first", 4), *sized("second", 4))
+    assert (world.run(), world.devices("first")) == ({"first": "n"}, ["two-whole"])
+    assert world.remove("old").run() == {"second": "n"}
+
+
+def test_a_partition_that_was_never_seen_may_draw_on_any_counter_of_its_pool():
+    world = DeviceWorld(CLASS, node("n"), chips("one", without=["one-a"]), *running_on("one-a"))
+    assert world.apply(*sized("whole", 4)).run() == {}
+    assert f"{DRIVER}/n/one-a is in use, but is no longer in its slice" in world.messages["whole"]
+    assert world.remove("old").run() == {"whole": "n"}
+
+
 NUMA = f"device.attributes['{DRIVER}']"
 
 

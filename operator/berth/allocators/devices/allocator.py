@@ -7,17 +7,13 @@ import numpy as np
 from msgspec import structs
 
 from berth.allocators.devices.claims import Claims, chosen_devices
-from berth.allocators.devices.completion import (
-    Charge,
-    Completion,
-    charged,
-    claim_name,
-    devices_in,
-)
+from berth.allocators.devices.completion import Completion, claim_name
 from berth.allocators.devices.extended import extended_claim
 from berth.allocators.devices.filters import DeviceFilters, requests_in
 from berth.allocators.devices.matching import Matcher
+from berth.allocators.devices.names import DeviceNames
 from berth.allocators.devices.offers import Offers
+from berth.allocators.devices.queue_limits import QueueLimits
 from berth.allocators.devices.table import DeviceTable
 from berth.allocators.protocol import (
     ClaimRelease,
@@ -29,8 +25,6 @@ from berth.allocators.protocol import (
     worst,
 )
 from berth.cluster.indexes.rows import Mask, Vector
-from berth.cluster.nodes import Nodes
-from berth.cluster.pacing import Pacer
 from berth.cluster.state import Cluster, Presence
 from berth.filters.rejection import RequeueOn
 from berth.model import kinds, limits
@@ -58,15 +52,17 @@ class DeviceAllocator:
         kinds.DEVICE_TAINT_RULES,
     )
 
-    def __init__(self, nodes: Nodes, pacer: Pacer) -> None:
-        self._pacer = pacer
-        self._table = table = DeviceTable(nodes, pacer)
+    def __init__(self, cluster: Cluster) -> None:
+        self._pacer = pacer = cluster.pacer
+        self._table = table = DeviceTable(cluster.nodes, pacer)
         self._matcher = matcher = Matcher(table)
-        self._claims = claims = Claims(table)
-        self.offers = Offers(table, matcher, pacer)
-        self.completion = Completion(claims, matcher, self.offers, nodes)
-        self._rules = DeviceFilters(table, matcher, claims, self.offers)
-        self.filters = [self._rules.unavailable_claims, self._rules.too_few_devices]
+        self._claims = claims = Claims(table, cluster.quotas)
+        names = DeviceNames(table, matcher, cluster.quotas, pacer)
+        self.offers = Offers(table, matcher, names, pacer)
+        self.completion = Completion(claims, matcher, names, self.offers, cluster.nodes)
+        self._rules = rules = DeviceFilters(table, matcher, claims, self.offers)
+        self._limits = QueueLimits(table, names, rules)
+        self.filters = [self._limits.past_limits, rules.unavailable_claims, rules.too_few_devices]
 
     def observe(self, kind: Kind, key: Key, value: Any) -> Requeue:
         match kind:
@@ -84,7 +80,11 @@ class DeviceAllocator:
     def prefilter(self, pod: Pod, cluster: Cluster) -> Refusal | None:
         if not pod.has_device_claims:
             return None
-        return self._rules.refusal_of_its_spec(pod) or self._rules.failing_selector(pod, cluster)
+        return (
+            self._rules.refusal_of_its_spec(pod)
+            or self._rules.failing_selector(pod, cluster)
+            or self._limits.refusal(pod, cluster)
+        )
 
     def reserve(self, pod: Pod) -> Pod:
         """If the node has no devices for it, the pod gets none. Only a hold can end up so."""
@@ -96,8 +96,9 @@ class DeviceAllocator:
             Allocation(RESOURCE_CLAIM, claim_name(pod, ref), devices=allocated)
             for ref, _, allocated in found
         )
-        charges: list[Charge] = [(ref, devices_in(spec, devices)) for ref, spec, devices in found]
-        return structs.replace(charged(pod, charges), allocations=(*pod.allocations, *allocations))
+        charges = ((ref, self.completion.charge_for(spec, got)) for ref, spec, got in found)
+        charged = self.completion.charged(pod, charges)
+        return structs.replace(charged, allocations=(*pod.allocations, *allocations))
 
     def count(self, pod: Pod, sign: int, presence: Presence) -> None:
         self._claims.count(pod, sign, presence)
@@ -170,6 +171,7 @@ class DeviceAllocator:
         """Returns what must be cleared so that waiting pods keep no devices, as after a crash.
 
         An allocation that is reserved for nobody may be meant, and goes only if it is in the way.
+        In a namespace with a Queue, it is in the way of any pod that lacks devices.
         """
         claims, releases = self._claims, []
         keys = {key for pod in self._pacer.paced(pods) for key in claims.keys_of.get(pod.uid, ())}
@@ -186,6 +188,9 @@ class DeviceAllocator:
             )
             if waiting or is_in_the_way:
                 releases.append(ClaimRelease(Key(*key, claim.uid), waiting, claim.is_extended))
+        if is_hindered and keys:
+            hoarded = (each for each in self._pacer.paced(claims.hoarded()) if each[0] not in keys)
+            releases += (ClaimRelease(Key(*key, claim.uid), [], False) for key, claim in hoarded)
         return releases
 
     def _variants_of(
@@ -239,14 +244,16 @@ class DeviceAllocator:
         self.completion.claim_changed(name, old, new)
         if not any(each and (each.allocated or each.is_extended) for each in (old, new)):
             return Requeue()
-        has_freed = (
-            old and (not new or old.allocated != new.allocated) and (old.allocated or not new)
-        )
+        has_freed = old and (not new or (old.allocated and _is_given_up(old, new)))
         return Requeue([(RESOURCE_CLAIM, *name)], RequeueOn.CLAIMS if has_freed else RequeueOn.NONE)
 
 
 def devices_of(cluster: Cluster) -> DeviceAllocator:
     return next(each for each in cluster.allocators if isinstance(each, DeviceAllocator))
+
+
+def _is_given_up(old: Claim, new: Claim) -> bool:
+    return old.allocated != new.allocated or bool(old.reserved_for and not new.reserved_for)
 
 
 def _too_varied(variants: Collection[Sequence[ClaimSpec]]) -> str:

@@ -2,6 +2,9 @@
 
 A device is taken while a stored allocation names it, or one that the planner has chosen. A stored
 one counts as released only in a trial that has removed every pod that keeps it.
+
+A namespace's editor can take a claim's finalizer off. The claim can then be deleted under its
+running pods, or keep its devices when they are gone.
 """
 
 from collections import Counter
@@ -9,7 +12,10 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from msgspec import structs
+
 from berth.allocators.devices.table import DeviceTable
+from berth.cluster.quota.ledger import Quotas
 from berth.cluster.state import Presence
 from berth.model.devices.claims import Allocated, Claim, ClaimKey, Result
 from berth.model.devices.slices import PoolId
@@ -30,6 +36,8 @@ class ClaimState:
     choices: dict[_Choice, int] = field(default_factory=dict)
     taking: Collection[tuple[Result, ...]] = ()
     is_released: bool = False
+    is_deleted: bool = False
+    """Whether it only stands for the devices that pods got from a claim that is gone."""
 
     @property
     def allocated(self) -> Allocated | None:
@@ -56,8 +64,9 @@ _UNSEEN = ClaimState()
 class Claims:
     """The state of each claim that exists, or that some pod names."""
 
-    def __init__(self, table: DeviceTable) -> None:
+    def __init__(self, table: DeviceTable, quotas: Quotas) -> None:
         self._table = table
+        self._quotas = quotas
         self._states: dict[ClaimKey, ClaimState] = {}
         self.keys_of: dict[str, Collection[ClaimKey]] = {}
         """The claims that each pod names, by its UID."""
@@ -67,6 +76,8 @@ class Claims:
         """The placed pods that a trial has removed, or put on another node."""
         self._draining: set[ClaimKey] = set()
         """The claims whose pods are all gone, and that have not been seen cleared yet."""
+        self._unused: set[ClaimKey] = set()
+        """The allocated claims that are reserved for nobody, and that no placed pod names."""
         self._anticipates = False
         self.held_in: Counter[PoolId] = Counter()
         """How many devices of each pool are held for pods that are not there yet."""
@@ -75,10 +86,24 @@ class Claims:
         return self._states.get(key, _UNSEEN)
 
     def set_claim(self, key: ClaimKey, claim: Claim | None) -> None:
-        self._state(key).stored = claim
+        state = self._state(key)
+        old, state.stored = state.stored, claim
+        if old and old.allocated and not (claim and claim.uid == old.uid):
+            self._outlast(key, old)
         self._refresh(key)
 
+    def deleted_of(self, uid: str) -> list[ClaimKey]:
+        """Returns the claims that were deleted while the pod was using their devices."""
+        return [key for key in self.keys_of.get(uid, ()) if self[key].is_deleted]
+
+    def hoarded(self) -> Iterator[tuple[ClaimKey, Claim]]:
+        """Yields the claims that keep devices for no pod, and so at no cost to their Queue."""
+        for key in sorted(self._unused):
+            if (stored := self[key].stored) and self._quotas.of(key[0]):
+                yield key, stored
+
     def set_user(self, uid: str, keys: Collection[ClaimKey]) -> None:
+        keys = list(dict.fromkeys([*keys, *self.deleted_of(uid)])) if keys else ()
         before = self.keys_of.pop(uid, ())
         if keys:
             self.keys_of[uid] = keys
@@ -122,6 +147,20 @@ class Claims:
         reserved = set(state.stored.reserved_for if state.stored else ())
         return [uid for uid in state.users if uid in reserved or uid in self.placed]
 
+    def _outlast(self, key: ClaimKey, deleted: Claim) -> None:
+        """Keeps its devices taken, under a name that no claim can have, while its pods run."""
+        state, kept = self[key], (key[0], f"{key[1]}/{deleted.uid}")
+        assumed = {each.uid for each in state.choices}
+        for uid in deleted.reserved_for:
+            if uid in state.users and uid in self.placed and uid not in assumed:
+                self._state(kept).stored = structs.replace(deleted, ends_with_its_pods=True)
+                self._state(kept).is_deleted = True
+                self.set_user(uid, [*self.keys_of[uid], kept])
+
+    def _ends_with_its_pods(self, key: ClaimKey, claim: Claim) -> bool:
+        """Without the finalizer it is Berth that clears it, as one of the `hoarded`."""
+        return claim.ends_with_its_pods or (claim.is_for_pods and bool(self._quotas.of(key[0])))
+
     def _state(self, key: ClaimKey) -> ClaimState:
         if key not in self._states:
             self._states[key] = ClaimState()
@@ -129,11 +168,16 @@ class Claims:
 
     def _refresh(self, key: ClaimKey) -> None:
         state = self._state(key)
+        if state.is_deleted and not state.users:
+            state.stored = None
         stored, taking = state.stored, {each.allocated.results for each in state.choices}
         self._draining.discard(key)
+        self._unused.discard(key)
         state.is_released = False
         if stored and stored.allocated:
-            if stored.reserved_for and stored.ends_with_its_pods:
+            if not (stored.reserved_for or state.choices or self.keepers(state)):
+                self._unused.add(key)
+            if stored.reserved_for and self._ends_with_its_pods(key, stored):
                 if keepers := self.keepers(state):
                     state.is_released = self._lifted.issuperset(keepers)
                 else:

@@ -9,15 +9,17 @@ from collections.abc import Iterable, Iterator, Mapping
 from msgspec import structs
 
 from berth.allocators.devices.claims import Claims
-from berth.allocators.devices.extended import extended_claim_name
+from berth.allocators.devices.extended import extended_claim, extended_claim_name
 from berth.allocators.devices.matching import Matcher
+from berth.allocators.devices.names import Charge, DeviceNames
 from berth.allocators.devices.offers import Offers
 from berth.cluster.nodes import Nodes
-from berth.model.devices.claims import MAX_RESULTS, Allocated, Claim, ClaimKey, ClaimSpec
+from berth.model.devices.claims import MAX_RESULTS, Allocated, Ask, Claim, ClaimKey, ClaimSpec
 from berth.model.devices.pod_claims import EXTENDED, Need, PodClaim
 from berth.model.devices.slices import class_resource
 from berth.model.interning import shared_name, shared_text
 from berth.model.pod import RESOURCE_CLAIM, ClaimRef, Pod
+from berth.model.requests import Amounts
 
 WAITING_FOR_CLAIM = "WaitingForClaim"
 UNSUPPORTED = "UnsupportedFeature"
@@ -26,12 +28,13 @@ _EXTENDED_REF = ClaimRef(
     RESOURCE_CLAIM, "", is_generated=True, need=Need(EXTENDED, "claim for extended resources", None)
 )
 
-Charge = tuple[ClaimRef, Counter[str]]
-"""A claim, and its devices by `class_resource`."""
-
 
 class Completion:
-    def __init__(self, claims: Claims, matcher: Matcher, offers: Offers, nodes: Nodes) -> None:
+    def __init__(
+        self, claims: Claims, matcher: Matcher, names: DeviceNames, offers: Offers, nodes: Nodes
+    ) -> None:
+        self._names = names
+        names.on_change = lambda: self.outdated.update(dict.fromkeys(claims.keys_of))
         self._claims = claims
         self._matcher = matcher
         self._offers = offers
@@ -39,14 +42,15 @@ class Completion:
         self.outdated: dict[str, None] = {}
         """The UIDs of the pods that must be completed anew."""
         self.classes_changed = False
-        self._asking_for_all: set[str] = set()
+        self._following_offers: set[str] = set()
+        """The pods whose charge depends on what the nodes offer."""
 
     def completed(self, uid: str, pod: Pod | None) -> Pod | None:
         """Takes every pod as it is observed, or None once it is gone."""
         if pod is None or pod.finished or not (pod.resource_claims or pod.demand.extended):
             if uid in self._claims.keys_of:
                 self._claims.set_user(uid, ())
-                self._asking_for_all.discard(uid)
+                self._following_offers.discard(uid)
             return pod
         served = [k for k in {e.resource for e in pod.demand.extended} if self._is_served(k)]
         names = {each.name for each in pod.resource_claims if each.name}
@@ -58,7 +62,34 @@ class Completion:
         refs = [*self._refs(pod), *([_EXTENDED_REF] if served else [])]
         others = (each for each in pod.claims if each.kind != RESOURCE_CLAIM)
         charges = [(ref, self._charge(pod, ref)) for ref in refs]
-        return structs.replace(charged(pod, charges), claims=(*others, *refs))
+        for key in self._claims.deleted_of(uid):
+            if (claim := self._claims[key].stored) and claim.allocated:
+                ref = (
+                    _EXTENDED_REF if claim.is_extended else ClaimRef(RESOURCE_CLAIM, key[1], False)
+                )
+                charges.append((ref, self.charge_for(claim.spec, claim.allocated)))
+        return structs.replace(self.charged(pod, charges), claims=(*others, *refs))
+
+    def charge_for(self, spec: ClaimSpec, allocated: Allocated) -> Charge:
+        class_of = {ask.name: ask.class_name for ask in spec.asks}
+        results = (r for r in allocated.results if not r.is_admin and r.request in class_of)
+        return _total(self._names.of_result(class_of[each.request], each) for each in results)
+
+    def charged(self, pod: Pod, charges: Iterable[tuple[ClaimRef, Charge]]) -> Pod:
+        """Returns the pod with these claims' devices in its demand."""
+        each_claim, shared = [], []
+        for ref, (devices, aliases) in charges:
+            if ref.need and ref.need.entry == EXTENDED:  # its plain requests are charged already
+                aliases = aliases - Counter(dict(pod.demand.requests))
+            each_claim.append(Charge(devices, aliases))
+            if devices and not ref.is_generated:
+                shared.append((ref.name, _amounts(devices + aliases)))
+        total = _total(each_claim)
+        new = _amounts(total.devices), _amounts(total.aliases), tuple(shared)
+        if new == (pod.demand.devices, pod.demand.aliases, pod.demand.shared):
+            return pod
+        demand = structs.replace(pod.demand, devices=new[0], aliases=new[1], shared=new[2])
+        return structs.replace(pod, demand=demand)
 
     def claim_changed(self, key: ClaimKey, old: Claim | None, new: Claim | None) -> None:
         if old and new and _as_pods_see_it(old) == _as_pods_see_it(new):
@@ -69,7 +100,7 @@ class Completion:
                 self.outdated[uid] = None
 
     def offers_changed(self) -> None:
-        self.outdated.update(dict.fromkeys(self._asking_for_all))
+        self.outdated.update(dict.fromkeys(self._following_offers))
 
     def take_outdated(self, *known: Mapping[str, Pod]) -> dict[str, None]:
         """Returns the UIDs of the pods to complete anew. `known` has all that a class may serve."""
@@ -103,33 +134,43 @@ class Completion:
             need = need._replace(spec=None, problem=problem, reason=reason) if problem else need
         return ClaimRef(RESOURCE_CLAIM, name, named.is_generated, need)
 
-    def _charge(self, pod: Pod, ref: ClaimRef) -> Counter[str]:
+    def _charge(self, pod: Pod, ref: ClaimRef) -> Charge:
         assert ref.need is not None
         claim = self._claims[pod.namespace, claim_name(pod, ref)].stored
         if claim and claim.allocated and (ref.name or pod.node_name):
-            return devices_in(claim.spec, claim.allocated)
-        if ref.need.spec:
+            return self.charge_for(claim.spec, claim.allocated)
+        # A pod that was made with a node passed no limit, so it must not pay for those to come.
+        if ref.need.spec and (ref.is_generated or not pod.node_name):
             return self._most(pod, ref.need.spec)
-        most: Counter[str] = Counter()
         if ref.need.entry == EXTENDED and not pod.node_name:
-            for resource, amount in pod.demand.requests:
-                if class_name := self._matcher.class_serving(resource):
-                    most[class_resource(class_name)] += amount
-        return most
+            return _total(self._for_plain_requests(pod))
+        return _total(())
 
-    def _most(self, pod: Pod, spec: ClaimSpec) -> Counter[str]:
-        """Returns the most that the claim may get of each class, so that no limit is passed."""
-        most: Counter[str] = Counter()
+    def _for_plain_requests(self, pod: Pod) -> Iterator[Charge]:
+        for resource, amount in pod.demand.requests:
+            if class_name := self._matcher.class_serving(resource):
+                # An init container may need devices of its own, unless a device plugin serves it.
+                asks = extended_claim(pod, {resource: class_name}).spec.asks
+                if (claimed := sum(each.count for each in asks)) > amount:
+                    self._following_offers.add(pod.uid)
+                    amount = claimed if self._offers.served[resource].any() else amount
+                yield self._names.of_request(Ask(resource, class_name, amount), amount)
+
+    def _most(self, pod: Pod, spec: ClaimSpec) -> Charge:
+        """Returns the most that the claim may get under each name, so that no limit is passed."""
+        largest = []
         for request in spec.requests:
-            largest: Counter[str] = Counter()
+            devices, all_names = Counter[str](), Counter[str]()
             for ask in (each for each in request if not each.is_admin):
-                resource, count = class_resource(ask.class_name), ask.count
-                if not count:
-                    self._asking_for_all.add(pod.uid)
-                    count = min(int(self._nodes.allocatable[resource].max(initial=1)), MAX_RESULTS)
-                largest[resource] = max(largest[resource], count)
-            most += largest
-        return most
+                if not (count := ask.count):
+                    self._following_offers.add(pod.uid)
+                    offered = self._nodes.allocatable[class_resource(ask.class_name)]
+                    count = min(int(offered.max(initial=1)), MAX_RESULTS)
+                charge = self._names.of_request(ask, count)
+                devices |= charge.devices
+                all_names |= charge.devices + charge.aliases
+            largest.append(Charge(devices, all_names - devices))
+        return _total(largest)
 
 
 def claim_name(pod: Pod, ref: ClaimRef) -> str:
@@ -144,24 +185,22 @@ def claim_name(pod: Pod, ref: ClaimRef) -> str:
 
 
 def devices_in(spec: ClaimSpec, allocated: Allocated) -> Counter[str]:
+    """Returns what a ResourceQuota counts of an allocation."""
     class_of = {ask.name: class_resource(ask.class_name) for ask in spec.asks}
     results = (each for each in allocated.results if not each.is_admin)
     return Counter(class_of[each.request] for each in results if each.request in class_of)
 
 
-def charged(pod: Pod, charges: Iterable[Charge]) -> Pod:
-    """Returns the pod with these devices in its demand."""
-    total: Counter[str] = Counter()
-    shared = []
-    for ref, amounts in charges:
-        total.update(amounts)
-        if amounts and not ref.is_generated:
-            shared.append((ref.name, tuple(sorted(amounts.items()))))
-    devices = tuple((shared_name(resource), count) for resource, count in sorted(total.items()))
-    if (devices, tuple(shared)) == (pod.demand.devices, pod.demand.shared):
-        return pod
-    demand = structs.replace(pod.demand, devices=devices, shared=tuple(shared))
-    return structs.replace(pod, demand=demand)
+def _total(charges: Iterable[Charge]) -> Charge:
+    total = Charge(Counter(), Counter())
+    for devices, aliases in charges:
+        total.devices.update(devices)
+        total.aliases.update(aliases)
+    return total
+
+
+def _amounts(counts: Counter[str]) -> Amounts:
+    return tuple((shared_name(resource), count) for resource, count in sorted(counts.items()))
 
 
 def _as_pods_see_it(claim: Claim) -> object:

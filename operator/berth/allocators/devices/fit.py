@@ -1,11 +1,13 @@
 """On which nodes a set of claims can be allocated. It counts first, and searches if it must."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
 
 from berth.allocators.devices.matching import Matcher, Tick
+from berth.allocators.devices.partitions import packed
 from berth.allocators.devices.search import Choice, Option, Search, TooHard, share_of
 from berth.allocators.devices.table import DeviceTable
 from berth.cluster.indexes.rows import Indices, Mask, Vector
@@ -115,14 +117,17 @@ class Fit:
         return copies
 
     def search(self, row: int) -> Search:
-        return Search(self._table, self.requests, row)
+        return Search(self._table, self.requests, row, self._table.slots_on(row))
 
     def allocate(self, row: int) -> list[Allocated] | None:
         """Returns each claim's allocation on the node, if there is one."""
-        try:
-            choices = self.search(row).run()
-        except TooHard:
-            return None
+        table, choices = self._table, None
+        listed = table.slots_on(row)
+        # The filter found its solution in the listed order, where another may take too many steps.
+        for slots in dict.fromkeys([tuple(packed(table, listed)), tuple(listed)]):
+            with suppress(TooHard):
+                choices = Search(table, self.requests, row, slots).run()
+                break
         if choices is None:
             return None
         node_name = self._table.nodes.rows.names[row]

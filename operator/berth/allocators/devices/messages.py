@@ -93,8 +93,8 @@ class Shortage:
         ][:1]
         if traits.map(lambda each: bool(each and each.is_shared))[wanted].any():
             causes.append("the capacity that shared devices have left")
-        if traits.map(lambda each: bool(each and each.has_counters))[wanted].any():
-            causes.append("the counters that partitions share")
+        if (partitions := wanted & (traits.map(lambda t: bool(t and t.has_counters)) > 0)).any():
+            causes.append(f"the counters that partitions share{self._unlisted(partitions)}")
         names = ", ".join(dict.fromkeys(each.ask.request for each in options[:3]))
         who = f"{_capital(' and '.join(labels[:3]))}, request(s) {names}"
         if causes:
@@ -102,6 +102,14 @@ class Shortage:
         missing = int(fit.missing().min(where=self._nodes, initial=np.inf).clip(0, 2**31))
         short = f"; the best is {missing} short" if missing else ""
         return f"{who}: each can be met alone, but no node has devices for all of them{short}."
+
+    def _unlisted(self, partitions: Mask) -> str:
+        table = self._table
+        for slot in np.flatnonzero(partitions).tolist():
+            self._tick()
+            for device_id in table.unlisted_in(table.device(slot).id[:2]):
+                return f" (device {'/'.join(device_id)} is in use, but is no longer in its slice)"
+        return ""
 
 
 def _capital(text: str) -> str:

@@ -6,20 +6,21 @@ import numpy as np
 from msgspec import structs
 
 from berth.allocators.devices.matching import Matcher
+from berth.allocators.devices.names import DeviceNames
 from berth.allocators.devices.table import DeviceTable
 from berth.cluster.indexes.node_values import NodeValues
 from berth.cluster.pacing import Pacer
 from berth.model.devices.slices import IMPLICIT_PREFIX, Traits, class_resource
 from berth.model.node import Node
 
-# What a shared device counts as if nothing limits its shares.
-_MAX_SHARES = 256
-
 
 class Offers:
     """How many devices of each class are in each node's reach, in use or not."""
 
-    def __init__(self, table: DeviceTable, matcher: Matcher, pacer: Pacer) -> None:
+    def __init__(
+        self, table: DeviceTable, matcher: Matcher, names: DeviceNames, pacer: Pacer
+    ) -> None:
+        self._names = names
         self._table = table
         self._matcher = matcher
         self._pacer = pacer
@@ -53,11 +54,14 @@ class Offers:
     def take_changed(self) -> list[str]:
         """Counts the devices again if need be, and returns the nodes whose numbers differ."""
         table, matcher = self._table, self._matcher
-        if not self.are_wanted or not (matcher.classes or self._of_node):
+        if not self.are_wanted:
+            return []
+        self._names.sync()
+        if not (matcher.classes or self._of_node):
             return []
         table.sync()
         self._implicit = set(filter(matcher.class_serving, self._implicit))
-        versions = table.version, matcher.version, len(self._implicit)
+        versions = table.version, matcher.version, len(self._implicit), self._names.of_queues
         if versions == self._counted_for and table.nodes.present is self._present:
             return []
         before, after = self._of_node, dict[str, dict[str, int]]()
@@ -72,7 +76,8 @@ class Offers:
         table, matcher = self._table, self._matcher
         shares = table.traits.map(_shares)
         for name, found in self._pacer.paced(matcher.classes.items()):
-            names = found.extended_resource, *({IMPLICIT_PREFIX + name} & self._implicit)
+            wanted = self._implicit | self._names.of_queues
+            names = found.extended_resource, *({IMPLICIT_PREFIX + name} & wanted)
             resources = [
                 class_resource(name),
                 *(k for k in names if matcher.class_serving(k) == name),
@@ -83,8 +88,4 @@ class Offers:
 
 
 def _shares(traits: Traits | None) -> int:
-    """Returns how many requests that name no capacity a device can serve at once."""
-    if traits is None or traits.unsupported:
-        return 0
-    fitting = (each.value // each.default for _, each in traits.capacities if each.default)
-    return min([_MAX_SHARES, *fitting]) if traits.is_shared else 1
+    return 0 if traits is None or traits.unsupported else traits.shares

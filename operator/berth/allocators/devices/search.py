@@ -42,11 +42,18 @@ class Search:
     It tries sets of devices and not their orders, and only one of those that are interchangeable.
     """
 
-    def __init__(self, table: DeviceTable, requests: Sequence[Sequence[Option]], row: int) -> None:
+    def __init__(
+        self,
+        table: DeviceTable,
+        requests: Sequence[Sequence[Option]],
+        row: int,
+        slots: Sequence[int],
+    ) -> None:
+        """`slots` are the node's devices, in the order in which they are tried."""
         self._table = table
         self._requests = requests
         self._row = row
-        self._slots = table.slots_on(row)
+        self._slots = slots
         self._choices: list[Choice] = []
         self._picked: Counter[int] = Counter()
         self._in_claim: dict[int, list[int]] = {}
@@ -129,7 +136,7 @@ class Search:
                 used = self._table.consumed(device, name) + self._consumed[slot, name]
                 if used + amount > sizes[name].value:
                     return False
-        if not device.counters or self._drawing[slot] or self._table.is_used(device):
+        if not device.counters or self._drawing[slot] or self._table.is_used(device.id):
             return True  # a shared device draws on its counters once
         left = self._counters_left(device)
         return all(amount <= left[key] for key, amount in device.counters)
@@ -153,7 +160,7 @@ class Search:
             self._consumed[slot, name] += sign * amount
         was_drawing = self._drawing[slot] > 0
         self._drawing[slot] += sign
-        if was_drawing != (self._drawing[slot] > 0) and not self._table.is_used(device):
+        if was_drawing != (self._drawing[slot] > 0) and not self._table.is_used(device.id):
             for key, amount in device.counters:
                 self._counters_left(device)[key] -= sign * amount
 

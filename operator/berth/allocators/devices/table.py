@@ -52,6 +52,9 @@ class DeviceTable:
         self._spare: list[int] = []
         self._whole: Counter[DeviceId] = Counter()
         self._consumed: dict[DeviceId, Counter[str]] = {}
+        self._used_in: dict[PoolId, Counter[DeviceId]] = {}
+        self._withdrawn: dict[DeviceId, Device] = {}
+        """Devices that were in use when their pool stopped listing them."""
         self._present: Mask | None = None
         self._names: list[str] = []
 
@@ -61,6 +64,7 @@ class DeviceTable:
             self._follow_nodes()
         if self.slices.changed:
             self.version += 1
+            self._withdrawn = {k: each for k, each in self._withdrawn.items() if self.is_used(k)}
             for pool_id, pool in self.slices.take_changed():
                 self._replace(pool_id, pool)
                 self._pacer.checkpoint()
@@ -71,6 +75,7 @@ class DeviceTable:
         for _, device_id, is_admin, share in results:
             if is_admin:
                 continue
+            add_to(self._used_in, device_id[:2], device_id, sign)
             if share is None:
                 self._whole[device_id] += sign
                 if not self._whole[device_id]:
@@ -84,25 +89,33 @@ class DeviceTable:
                 self._touch(
                     self.pools[device_id[:2]].reaches if device.counters else [device.reach]
                 )
+            elif pool := self.pools.get(device_id[:2]):
+                self._touch(pool.reaches)
 
     def device(self, slot: int) -> Device:
         device = self.devices[slot]
         assert device is not None
         return device
 
-    def is_used(self, device: Device) -> bool:
-        return device.id in self._whole or device.id in self._consumed
+    def is_used(self, device_id: DeviceId) -> bool:
+        return device_id in self._whole or device_id in self._consumed
 
     def consumed(self, device: Device, capacity: str) -> int:
         return self._consumed[device.id][capacity] if device.id in self._consumed else 0
 
     def counters_left(self, pool_id: PoolId) -> dict[CounterId, int]:
-        pool = self.pools[pool_id]
-        left = dict(pool.counters)
-        for device in filter(self.is_used, pool.devices):
+        left = dict(self.pools[pool_id].counters)
+        for device_id in self._used_in.get(pool_id, ()):
+            if (device := self._last_seen(device_id)) is None:
+                return dict.fromkeys(left, 0)  # it may draw on any of them
             for key, amount in device.counters:
-                left[key] -= amount
+                if key in left:
+                    left[key] -= amount
         return left
+
+    def unlisted_in(self, pool_id: PoolId) -> list[DeviceId]:
+        """Returns the devices that are in use, though their pool no longer lists them."""
+        return sorted(each for each in self._used_in.get(pool_id, ()) if each not in self._slot_of)
 
     def per_node(self, amounts: Mask | Vector) -> Vector:
         """Returns, for each node, the sum over the devices in its reach."""
@@ -180,6 +193,10 @@ class DeviceTable:
         columns = np.array(pairs, np.intp).reshape(-1, 2).T.copy()
         return columns[0], columns[1]
 
+    def _last_seen(self, device_id: DeviceId) -> Device | None:
+        slot = self._slot_of.get(device_id)
+        return self._withdrawn.get(device_id) if slot is None else self.device(slot)
+
     def _forget_links(self) -> None:
         for name in ("_links", "_remote", "beside_problems"):
             vars(self).pop(name, None)
@@ -223,6 +240,8 @@ class DeviceTable:
         after = {each.id: each for each in new.devices}
         for device in old.devices:
             add_to(self._pools_in, device.reach, pool_id, -1)
+            if device.id not in after and self.is_used(device.id):
+                self._withdrawn[device.id] = device
             if after.get(device.id) != device:
                 self._spare.append(slot := self._slot_of.pop(device.id))
                 self._fill(slot, None)
@@ -244,7 +263,7 @@ class DeviceTable:
         self.busy[slot] = device is not None and self._is_busy(device)
 
     def _is_busy(self, device: Device) -> bool:
-        return device.id in self._whole if device.traits.is_shared else self.is_used(device)
+        return device.id in self._whole if device.traits.is_shared else self.is_used(device.id)
 
     def _grow(self) -> None:
         size = len(self.devices)

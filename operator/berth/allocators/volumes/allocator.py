@@ -8,8 +8,6 @@ from berth.allocators.protocol import NotReady, Patch, Refusal, Requeue, Sent
 from berth.allocators.volumes import filters, prebind
 from berth.allocators.volumes.matching import match
 from berth.allocators.volumes.state import Storage
-from berth.cluster.nodes import Nodes
-from berth.cluster.pacing import Pacer
 from berth.cluster.state import Cluster, Presence
 from berth.filters import Filter
 from berth.filters.rejection import RequeueOn
@@ -35,8 +33,8 @@ class VolumeAllocator:
         kinds.ATTACHMENTS,
     )
 
-    def __init__(self, nodes: Nodes, pacer: Pacer) -> None:
-        self._storage = Storage(nodes, pacer)
+    def __init__(self, cluster: Cluster) -> None:
+        self._storage = Storage(cluster.nodes, cluster.pacer)
         self.filters = [self._as_filter(each) for each in filters.IN_ORDER]
 
     def observe(self, kind: Kind, key: Key, value: Any) -> Requeue:

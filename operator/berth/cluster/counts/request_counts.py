@@ -17,7 +17,7 @@ class RequestCounts:
         self._of_pod: dict[str, Amounts] = {}
 
     def set_pod(self, uid: str, pod: Pod | None) -> None:
-        requests = pod.demand.charged if pod and not pod.over_limit else ()
+        requests = pod.demand.requests + pod.demand.devices if pod and not pod.over_limit else ()
         old = self._of_pod.get(uid)
         if old == requests or not (old or any(is_extended(name) for name, _ in requests)):
             return

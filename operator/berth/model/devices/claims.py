@@ -88,6 +88,8 @@ class Claim(Value, frozen=True):
     allocated: Allocated | None = None
     reserved_for: tuple[str, ...] = ()
     """The UIDs of its consumers."""
+    is_for_pods: bool = True
+    """Whether all of those are pods."""
     ends_with_its_pods: bool = False
     """Whether kube-controller-manager clears the allocation once those are gone."""
     is_leaving: bool = False
@@ -108,6 +110,7 @@ def read_claim(found: wire.Claim) -> Claim:
         spec=spec,
         allocated=read_allocation(allocation) if allocation else None,
         reserved_for=tuple(each.uid for each in status.reserved_for),
+        is_for_pods=are_pods,
         ends_with_its_pods=are_pods and FINALIZER in meta.finalizers,
         is_leaving=meta.deletion_timestamp is not None,
         is_extended=meta.annotations.get(EXTENDED_ANNOTATION) == "true",

@@ -13,6 +13,9 @@ _CLASS_SUFFIX = ".deviceclass.resource.k8s.io/devices"
 IMPLICIT_PREFIX = "deviceclass.resource.kubernetes.io/"
 """With a class's name, this is an extended resource that every class serves."""
 
+# What a shared device counts as if nothing limits its shares.
+_MAX_SHARES = 256
+
 PoolId = tuple[str, str]
 """A driver, and the name of one of its pools."""
 DeviceId = tuple[str, str, str]
@@ -81,6 +84,20 @@ class Traits(Value, frozen=True):
                 return None
             share.append((name, amount))
         return None if asked else tuple(share)
+
+    @property
+    def shares(self) -> int:
+        """How many requests that name no capacity it can serve at once."""
+        fitting = (each.value // each.default for _, each in self.capacities if each.default)
+        return min([_MAX_SHARES, *fitting]) if self.is_shared else 1
+
+    def shares_in(self, consumed: Amounts | None) -> int:
+        """Returns how many such requests one that consumes this much stands for."""
+        taken = dict(consumed or ())
+        counts = (
+            -(-taken.get(k, 0) // each.default) for k, each in self.capacities if each.default
+        )
+        return max(min(max(counts, default=1), self.shares), 1)
 
 
 class Device(Value, frozen=True):

@@ -83,7 +83,7 @@ class Extender(Model):
 
     def is_about(self, pod: Pod) -> bool:
         managed = self.managed_resources
-        return not managed or any(pod.demand.of(each.name) for each in managed)
+        return not managed or any(pod.demand.takes(each.name) for each in managed)
 
 
 class Configuration(Model):
