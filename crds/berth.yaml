@@ -1125,7 +1125,9 @@ spec:
                 minimum: 0
               partialBindTimeoutSeconds:
                 description: After the gang has been partly bound and below its minimum this long, its
-                  bound members are deleted, unless the minimum was raised. 0 means never. 300 if absent.
+                  bound members are evicted, unless the minimum was raised. 0 means never. If absent,
+                  300 applies, but a gang that has been whole keeps its members unless it is a job and
+                  their room is needed.
                 type: integer
                 maximum: 2147483647
                 minimum: 0
@@ -1238,6 +1240,57 @@ spec:
                     description: When the gang started, which its Queue's minRunSeconds counts from.
                     type: string
                     format: date-time
+              suspendedJobs:
+                description: The jobs that Berth is suspending, and will resume once their pods have gone.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    apiVersion:
+                      description: Its API group and version.
+                      type: string
+                    kind:
+                      description: Such as Job.
+                      type: string
+                    name:
+                      description: Its name, in the PodGroup's namespace.
+                      type: string
+                    uid:
+                      description: A later job of the same name has another.
+                      type: string
+                  required:
+                  - apiVersion
+                  - kind
+                  - name
+                  - uid
+                maxItems: 256
+              freshStart:
+                description: The room that is held while the gang's members are replaced, so that it can
+                  start whole.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    node:
+                      description: Where it is.
+                      type: string
+                    requests:
+                      description: What one member needs.
+                      type: object
+                      additionalProperties:
+                        maxLength: 64
+                        minimum: 0
+                        pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+|[KMGTPE]i|[numkMGTPE])?$
+                        x-kubernetes-int-or-string: true
+                      maxProperties: 64
+                    priority:
+                      description: A pod with a higher one may take the room.
+                      type: integer
+                  required:
+                  - node
+                  - requests
+                  - priority
+                maxItems: 4096
               observedGeneration:
                 description: The generation of the spec that Berth last read.
                 type: integer

@@ -1,5 +1,8 @@
 """Jobs and StatefulSets, and their pods as the controllers would make them."""
 
+import pytest
+
+from berth.kube.jobs import can_resume
 from berth.model.gangs.membership import GANG
 from berth.model.kinds import POD_GROUPS, PODS
 from berth.model.quantity import timestamp_of
@@ -54,3 +57,15 @@ def restarted(world):
             manifest = manifest | {"status": status.model_dump(by_alias=True, exclude_none=True)}
         manifests.append(world.pods[name] if kind is PODS else manifest)
     return World().after(world.now).apply(*manifests)
+
+
+async def needs_resumable_jobs(stage):
+    if not await can_resume(stage.api):
+        pytest.skip("this Kubernetes cannot resume a Job that has started")
+
+
+def suspended_by(workload, *managers):
+    """The Job as it is stored once these have set spec.suspend."""
+    owned = [{"manager": each, "fieldsV1": {"f:spec": {"f:suspend": {}}}} for each in managers]
+    meta = workload["metadata"] | {"managedFields": owned}
+    return workload | {"metadata": meta, "spec": workload["spec"] | {"suspend": True}}

@@ -6,11 +6,6 @@ metadata:
 spec:
   parallelism: 8
   completions: 8
-  # A pod that is preempted or released does not use up backoffLimit.
-  podFailurePolicy:
-    rules:
-    - action: Ignore
-      onPodConditions: [{type: DisruptionTarget}]
   template:
     metadata:
       annotations:

@@ -55,6 +55,8 @@ class Checker:
         """Both are in CPUs, by a namespace that has a Queue of its own."""
         self.runs = {}
         """The size of each Job that is a gang, by its app."""
+        self.failures = Counter()
+        """How many pods of each Job the test has failed. No Job may count more."""
 
     async def add_nodes(self, *nodes, devices=0):
         """With devices, each pod is taken to claim one for each of its CPUs."""
@@ -135,10 +137,21 @@ class Checker:
             minimums[_name(each)] = self.runs[_name(each)] - each["status"].get("succeeded", 0)
             if len(own) != minimums[_name(each)] and not condition(each, "Failed"):
                 amiss.append(f"{_name(each)} has not got its pods")
+            amiss += self._amiss_with_job(each)
+        amiss += [
+            f"{_name(g)} lists a job" for g in groups if "suspendedJobs" in g.get("status", {})
+        ]
         for app in set(map(_app, pods)):
             own = [each for each in pods if _app(each) == app]
             amiss += self._amiss_with(app, own, minimums.get(app, 1))
         return amiss + list(self._amiss_with_claims(pods))
+
+    def _amiss_with_job(self, job):
+        if job["spec"]["suspend"]:
+            yield f"{_name(job)} is suspended"
+        uncounted = job["status"].get("uncountedTerminatedPods", {}).get("failed", ())
+        if job["status"].get("failed", 0) + len(uncounted) > self.failures[_name(job)]:
+            yield f"{_name(job)} has lost a retry"
 
     def _amiss_with_claims(self, pods):
         bound = [each for each in pods if "nodeName" in each["spec"]]

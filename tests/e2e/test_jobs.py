@@ -11,13 +11,6 @@ from tests.builders import gang, node, nodes, pod, pods, schemaless_crd
 from tests.e2e.stage import condition, eventually
 from tests.jobs import job, stateful_set
 
-IGNORING_DISRUPTIONS = {
-    "backoffLimit": 0,
-    "podFailurePolicy": {
-        "rules": [{"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}]
-    },
-}
-
 
 async def runs(stage, app, count):
     """Returns the names of the app's pods once so many run."""
@@ -141,20 +134,6 @@ async def test_a_retry_finds_its_room_kept_and_a_cleaned_up_success_counted(stag
     await stage.start()
     await runs(stage, "w", 2)
     assert "rival-0" not in await stage.bound()
-
-
-async def test_with_the_manual_s_failure_policy_a_release_does_not_fail_the_job(stage):
-    await stage.start()
-    await stage.create(*nodes(2), job("w", 2, cpu=4, spec=IGNORING_DISRUPTIONS))
-    lost, _ = await runs(stage, "w", 2)
-    await stage.patch("PodGroup", "job-w", {"spec": {"partialBindTimeoutSeconds": 1}})
-    await stage.kubectl("cordon", (await stage.bound())[lost])
-    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": lost}}
-    await stage.api.send("POST", kinds.PODS.path("default", lost, "eviction"), eviction)
-    await eventually(lambda: stage.notes("GangReleased"), lambda notes: "job-w" in dict(notes))
-    await runs(stage, "w", 0)
-    await eventually(lambda: stage.status("Job", "w", "ready", "terminating"), (0, 0))
-    assert await stage.status("Job", "w", "failed", "conditions") == (None, None)
 
 
 async def test_a_stateful_set_is_told_to_be_parallel_and_runs_on_when_it_cannot_grow(stage):

@@ -70,7 +70,7 @@ async def test_a_team_borrows_the_other_takes_it_back_and_kubectl_shows_it(stage
     await stage.create(*of("b", job("train", 2, gpu=2)))
     await eventually(lambda: pods_of(stage, "b"), (2, []))
     await eventually(lambda: pods_of(stage, "a"), (4, ["QuotaExceeded", *["Unschedulable"] * 4]))
-    note = "Reclaimed by Queue b for PodGroup b/job-train on node n"
+    note = "Reclaimed for another namespace's PodGroup on node n"
     await eventually(lambda: evictions(stage, "a"), [note] * 4)
 
 

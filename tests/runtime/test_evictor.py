@@ -2,9 +2,16 @@ import asyncio
 
 import pytest
 
-from tests.builders import node, pod, pods
+from berth.model.gangs.membership import GROUP_LABEL
+from berth.model.gangs.suspension import FIELD_MANAGER
+from berth.runtime.execute import suspender
+from berth.runtime.execute.explanations import explainer
+from berth.sandbox.objects import pod_group
+from tests.builders import gang, namespace, node, pod, pods
 from tests.e2e.stage import eventually
-from tests.runtime.rig import Rig
+from tests.jobs import job, suspended_by, with_pods
+from tests.queues import of, quota, team
+from tests.runtime.rig import Rig, stored
 from tests.world import World
 
 
@@ -47,3 +54,88 @@ async def test_if_either_victim_may_not_be_evicted_both_stay(world, refusing):
         await eventually(lambda: rig.outcomes, ["EvictionRefused"])
         assert not world.view.evicting
     assert [line for line in removals(rig) if "dry run" not in line] in ([], [request])
+
+
+async def test_another_namespace_is_not_told_why_an_eviction_was_refused():
+    low = pods("low", 1, cpu=4, nodeName="n")
+    rig = Rig(
+        World(node("n"), *low, namespace("other"), *of("other", pod("high", cpu=4, priority=9)))
+    )
+    rig.api.answers = {"DELETE pods/low-0": 403}
+    async with rig.running():
+        await eventually(lambda: rig.outcomes, ["EvictionRefused"])
+    assert "403" not in rig.results[0].cause
+
+
+@pytest.mark.parametrize(
+    ("others", "note"),
+    [
+        (of("blue", pod("secret", gpu=1, priority=9)), "Preempted by another namespace's pod"),
+        (
+            [
+                *team("red", quota(0)),
+                *team("blue", quota(1)),
+                *of("blue", *gang("secret", 1, gpu=1)),
+            ],
+            "Reclaimed for another namespace's PodGroup",
+        ),
+    ],
+)
+def test_a_victim_reads_no_name_from_another_namespace(others, note):
+    low = of("red", pod("low", gpu=1, nodeName="n"))
+    world = World(node("n", gpu=1), namespace("red"), namespace("blue"), *low, *others)
+    world.settle()
+    (plan,) = world.plans
+    assert explainer(plan)(plan.evictions[0]).note == f"{note} on node n"
+
+
+TRAIN = job("w", 1, cpu=4, nodeName="n", annotations={}, labels={GROUP_LABEL: "g"})
+RECORD, SUSPEND, DELETE = "PATCH podgroups/g/status", "PATCH jobs/w", "DELETE pods/w-0"
+
+
+def preempting_a_job(**answers):
+    high = pod("high", cpu=4, priority=9)
+    rig = Rig(World(node("n"), pod_group("g", 1), *with_pods(TRAIN), high))
+    rig.api.answers = {
+        "GET jobs/w": stored(TRAIN),
+        SUSPEND: stored(suspended_by(TRAIN, FIELD_MANAGER)),
+        **answers,
+    }
+    return rig
+
+
+async def writes_once(rig, outcome):
+    async with rig.running():
+        await eventually(lambda: rig.outcomes[:1], [outcome])
+    return [line for line in rig.api.log if line in (RECORD, SUSPEND, DELETE)]
+
+
+@pytest.mark.parametrize(
+    ("answers", "outcome", "writes"),
+    [
+        ({}, "Evicted", [RECORD, SUSPEND]),
+        ({f"{DELETE} (dry run)": 403}, "EvictionRefused", []),
+        ({RECORD: 404}, "Evicted", [RECORD, SUSPEND]),
+        ({SUSPEND: 403}, "Evicted", [RECORD, SUSPEND, DELETE]),
+        ({SUSPEND: 500}, "EvictionRefused", [RECORD, SUSPEND]),
+        ({"GET jobs/w": stored(suspended_by(TRAIN, "kueue"))}, "Evicted", []),
+        ({"GET jobs/w": stored(TRAIN, uid="a namesake")}, "Evicted", [DELETE]),
+        ({"GET ": {"gitVersion": "v1.33.5-eks-1"}}, "Evicted", [DELETE]),
+    ],
+)
+async def test_what_is_written_to_displace_a_job(monkeypatch, answers, outcome, writes):
+    monkeypatch.setattr(suspender, "_RETRY_SECONDS", ())
+    assert await writes_once(preempting_a_job(**answers), outcome) == writes
+
+
+async def test_a_job_whose_patches_fail_for_long_is_evicted(monkeypatch):
+    monkeypatch.setattr(suspender, "_RETRY_SECONDS", ())
+    monkeypatch.setattr(suspender, "_PATIENCE_SECONDS", -1)
+    assert DELETE in await writes_once(preempting_a_job(**{SUSPEND: 500}), "Evicted")
+
+
+async def test_pods_that_the_job_s_controller_leaves_are_evicted(monkeypatch):
+    monkeypatch.setattr(suspender, "_STALL_SECONDS", 0)
+    async with preempting_a_job().running() as rig:
+        await eventually(lambda: rig.outcomes, ["Evicted", "Evicted"])
+    assert rig.api.log.index(SUSPEND) < rig.api.log.index(DELETE)

@@ -1,13 +1,15 @@
 """Each PodGroup with its members, and how many more it needs. Trials do not change these."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
 from berth.cluster.policies import Pool
 from berth.model.gangs.membership import GroupRef
 from berth.model.gangs.pod_group import Group, Role, Run
+from berth.model.gangs.suspension import JobRef
 from berth.model.gangs.workload import Workload, group_of_controller
 from berth.model.pod import Pod
 from berth.model.requests import Amounts
@@ -51,6 +53,16 @@ class Promise(NamedTuple):
     pools: tuple[Pool, ...]
     domain: tuple[tuple[str, str], ...]
     amounts: Amounts
+
+
+@dataclass(slots=True)
+class Displacement:
+    """What must be in a gang's status before its members go, so that a restart loses none of it."""
+
+    suspended: dict[str, JobRef] = field(default_factory=dict)
+    """The jobs that Berth is suspending, by UID."""
+    room: list[Pod] = field(default_factory=list)
+    """For a fresh start, stand-ins for its next pods on the nodes that are held for them."""
 
 
 class Need(NamedTuple):
@@ -98,6 +110,7 @@ class Gang:
         self.scheduler_names: Counter[str] = Counter()
         self.obstacle: Obstacle | None = None
         self.run = Run()
+        self.displacement = Displacement()
         self.reported_successes = 0
         """What the run's Jobs have counted, which includes pods that were never seen to end."""
         self.later_completions = 0
@@ -237,8 +250,8 @@ class Gangs:
         self.workloads: dict[GroupRef, Workload] = {}
         """Every Job and StatefulSet, by the PodGroup that it would get."""
         self.workloads_by_uid: dict[str, Workload] = {}
-        self.pods_by_source: dict[GroupRef, set[str]] = {}
-        """UIDs, by the foreign PodGroup that they name and by the PodGroup of their workload."""
+        self.pods_by_source: dict[GroupRef, dict[str, Pod]] = {}
+        """Pods as observed, by the foreign PodGroup that they name and by their workload's."""
         self.priority_classes: dict[str, tuple[int, bool]] = {}
         """Each one's value, and whether it may preempt."""
 
@@ -256,8 +269,8 @@ class Gangs:
         workload = self.workloads.get(ref) if ref else None
         return workload if workload and workload.uid in (pod.owner_uid, "") else None
 
-    def pods_of(self, job: Workload, among: Mapping[str, Pod]) -> list[Pod]:
-        found = filter(None, map(among.get, sorted(self.pods_by_source.get(job.ref, ()))))
+    def pods_of(self, job: Workload) -> list[Pod]:
+        found = self.pods_by_source.get(job.ref, {}).values()
         return [pod for pod in found if job.uid in (pod.owner_uid, "")]
 
     def priority_of(self, group: Group) -> tuple[int, bool] | str | None:

@@ -5,10 +5,11 @@ import time
 from functools import partial
 from typing import NamedTuple
 
-from berth.kube import timestamps
+from berth.kube import jobs, timestamps
 from berth.kube.client import Api, Json
 from berth.kube.workqueue.write_queue import WriteQueue
 from berth.model.gangs.pod_group import Group
+from berth.model.gangs.suspension import JobRef
 from berth.model.kinds import EVENTS, POD_GROUPS_BY_API_GROUP, PODS, Key, Kind
 from berth.model.pod import Pod
 from berth.model.wire import OwnerReference
@@ -32,6 +33,7 @@ PREEMPTED = EventType("Normal", "Preempted", "Preempting")
 RELEASED = EventType("Warning", "GangReleased", "Releasing")
 MOVED = EventType("Normal", "Moved", "Rebalancing")
 EVICTION_REFUSED = EventType("Warning", "EvictionRefused", "Evicting")
+NOT_SUSPENDED = EventType("Warning", "NotSuspended", "Suspending")
 STARTED = EventType("Normal", "Started", "Binding")
 RESERVED = EventType("Normal", "Reserved", "Reserving")
 RESERVATION_LAPSED = EventType("Warning", "ReservationLapsed", "Reserving")
@@ -53,6 +55,9 @@ class Events:
     def record_on_group(self, group: Group, kind: EventType, note: str, *, by: str) -> None:
         key = Key(group.ref.namespace, group.ref.name, group.uid)
         self._put(POD_GROUPS_BY_API_GROUP[group.ref.api_group], key, kind, note, by)
+
+    def record_on_job(self, job: JobRef, kind: EventType, note: str, *, by: str) -> None:
+        self._put(jobs.kind_of(job), Key(job.namespace, job.name, job.uid), kind, note, by)
 
     def record_on_owner(self, pod: Pod, owner: OwnerReference, kind: EventType, note: str) -> None:
         """Queues an Event on a pod's workload. It is named after the pod, whose name is valid."""

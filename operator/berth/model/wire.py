@@ -438,7 +438,29 @@ class JobStatus(Wire, frozen=True):
     conditions: Sequence[BriefCondition] = ()
 
 
+class OwnedSpec(Wire, frozen=True):
+    suspend: Wire | None = field(default=None, name="f:suspend")
+
+
+class OwnedFields(Wire, frozen=True):
+    spec: OwnedSpec = field(default=OwnedSpec(), name="f:spec")
+
+
+class ManagedFields(Wire, frozen=True):
+    manager: str = ""
+    fields_v1: OwnedFields | None = None
+
+    @property
+    def owns_suspend(self) -> bool:
+        return self.fields_v1 is not None and self.fields_v1.spec.suspend is not None
+
+
+class ManagedMetadata(Metadata, frozen=True):
+    managed_fields: Sequence[ManagedFields] = ()
+
+
 class Job(Object, frozen=True):
+    metadata: ManagedMetadata
     spec: JobSpec = field(default_factory=JobSpec)
     status: JobStatus = JobStatus()
 

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from berth.allocators.protocol import ClaimRelease
 from berth.cluster.pacing import Pause
+from berth.model.gangs.membership import GroupRef
 from berth.model.gangs.pod_group import Group
 from berth.model.gangs.workload import Workload
 from berth.model.pod import Pod
@@ -69,10 +70,16 @@ class Evict(NamedTuple):
     """The PodGroup that the plan depends on."""
     suspensions: Sequence[Suspension] = ()
     """These jobs' pods are evicted only if suspending the job does not remove them."""
+    stranded: frozenset[GroupRef] = frozenset()
+    """The victims' gangs that have lacked their minimum for so long that any plan may take them."""
+    fresh_start: Sequence[Pod] = ()
+    """If the plan is to restart its own gang, stand-ins on the nodes held for the new pods."""
 
     @property
     def purpose(self) -> str:
         who = self.group.ref if self.group else self.nominees[0]
+        if self.fresh_start:
+            return f"to start {who} afresh"
         return f"to make room for {who}" if self.nominees else f"to release {who}"
 
     @property
@@ -88,7 +95,7 @@ class Preempt(NamedTuple):
 
 
 class Release(NamedTuple):
-    """Evict the bound members of a gang that has stayed below its minimum for too long."""
+    """Remove the bound members of a gang that has stayed below its minimum for too long."""
 
     plan: Evict
 

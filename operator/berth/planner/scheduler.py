@@ -15,6 +15,7 @@ from berth.cluster.pacing import Pacer, Stopwatch
 from berth.cluster.state import Cluster, Presence
 from berth.cluster.utilization import Utilization
 from berth.filters.rejection import RequeueOn
+from berth.model import kinds
 from berth.model.gangs.pod_group import Group
 from berth.model.kinds import Key, Kind
 from berth.model.pod import Pod
@@ -22,18 +23,20 @@ from berth.model.schemas.config import Extender
 from berth.model.schemas.rebalance import RebalanceStatus
 from berth.planner import results
 from berth.planner.algorithm import SchedulingAlgorithm
-from berth.planner.decisions import Decision, Evict, Eviction, Fault, Rebalance, Release, plan_of
+from berth.planner.decisions import Decision, Evict, Fault, Preempt, Rebalance, Release, plan_of
 from berth.planner.event_handlers import EventHandlers
 from berth.planner.extenders import ExtenderRequests
 from berth.planner.gangs.made_groups import GroupWrite
 from berth.planner.gangs.status import GangReport
+from berth.planner.gangs.suspensions import Resume
 from berth.planner.gangs.tracker import GangTracker
 from berth.planner.holds import Purpose, Requester
 from berth.planner.pod_states import PodStates
-from berth.planner.preemption.evictions import plan_for
 from berth.planner.preemption.preemptor import Preemption
+from berth.planner.preemption.release import Releases
 from berth.planner.queue.scheduling_queue import SchedulingQueue
 from berth.planner.quota.status import QueueReport, queue_reports
+from berth.planner.rebalance.devices import with_devices_claimed
 from berth.planner.rebalance.in_flight import InFlightMoves
 from berth.planner.rebalance.overload import Overloads
 from berth.planner.rebalance.plan import RebalanceContext
@@ -94,6 +97,7 @@ class Scheduler:
         self._now = self._no_rebalancing_until = -math.inf
         self._extender_requests = requests = ExtenderRequests(cluster, queue, pods.pending)
         self._preemption = Preemption(cluster)
+        self._releases = Releases(cluster, queue.holds, gangs)
         scorer = NodeScorer(cluster, random, utilization)
         algorithm = SchedulingAlgorithm(
             cluster, queue.holds, scorer, self._preemption, reserver, pods.pending
@@ -115,7 +119,14 @@ class Scheduler:
     def observe(self, kind: Kind, key: Key, value: Any, now: float) -> None:
         """Takes an object as its kind's reader returns it, or None once it is gone."""
         assert not self.is_mid_decision
+        job = self._events.adoption.owner_of(key.uid) if kind is kinds.PODS else key.uid
+        if kind is kinds.POD_GROUPS and value and value.fresh_start:
+            value = value._replace(fresh_start=tuple(map(with_devices_claimed, value.fresh_start)))
         self._events.observe(kind, key, value, now)
+        if job:
+            self._gangs.suspensions.job_changed(job, now)
+        if kind is kinds.BUDGETS:
+            self._gangs.budget_changed(key.namespace)
 
     def observe_not_pending(self, uid: str) -> None:
         """Takes word that a pod has been bound or deleted, from a watch that cannot tell which."""
@@ -140,7 +151,9 @@ class Scheduler:
         rebalancing = max(self._rebalancer.next_due(), self._no_rebalancing_until)
         queue = self._queue.next_due(self._now)
         holds = min(self._gangs.next_due(), self._events.daemon_vacancies.next_due())
-        return min(self._preemption.next_retry, queue, holds, rebalancing)
+        return min(
+            self._preemption.next_retry, self._releases.next_due(), queue, holds, rebalancing
+        )
 
     def tidy(self, now: float) -> None:
         """Drops what has expired, without deciding. A standby calls this in place of `decide`."""
@@ -182,6 +195,10 @@ class Scheduler:
     def take_group_writes(self) -> list[GroupWrite]:
         """Returns the workloads whose PodGroups must be made or changed."""
         return self._gangs.take_writes()
+
+    def take_resumes(self, now: float) -> list[Resume]:
+        """Returns the jobs that Berth has suspended, and whose pods have gone."""
+        return self._gangs.suspensions.take_resumes(now)
 
     def queue_reports(self) -> list[QueueReport] | None:
         """Returns each Queue's figures, or None while a decision or a recount is under way."""
@@ -233,20 +250,16 @@ class Scheduler:
         except Exception as error:
             self._no_rebalancing_until = now + _SECONDS_AFTER_A_FAULT
             return Fault(None, error)
-        while stuck := self._gangs.review(now):
-            if isinstance(stuck, Fault):
-                return stuck
-            if sees_all_pending:
-                return self._release(stuck)
-            self._gangs.postpone_release(stuck.ref, now)
+        if release := self._review_gangs(now, sees_all_pending=sees_all_pending):
+            return release
         self._queue.activate_due(now)
         may_rebalance &= sees_all_pending and self._cycle.long_plan is None
         if not may_rebalance or self._rebalancer.next_step() > now:
             self._last_step = math.inf
-            return self._cycle.schedule_one(now)
+            return self._schedule_one(now)
         self._last_step = min(self._last_step, now)
         pods_go_first = now - self._last_step < _MAX_SECONDS_BETWEEN_STEPS
-        if pods_go_first and (decision := self._cycle.schedule_one(now)):
+        if pods_go_first and (decision := self._schedule_one(now)):
             return decision
         self._last_step = now
         return self._rebalancer.step(now)
@@ -257,13 +270,41 @@ class Scheduler:
         self._pods.retry_now(self._pods.pending)
         for part in (self._queue, self._gangs, self._preemption, self._events.daemon_vacancies):
             part.clock_went_back()
+        self._releases.clock_went_back()
+        self._gangs.suspensions.clock_went_back(now)
         self._rebalancer.clock_went_back(now)
 
-    def _release(self, gang: Gang) -> Release:
-        ours = [pod for pod in gang.at(*CONFIRMED) if pod.scheduler_name in self.view.names]
-        victims = [Eviction(pod, keeps_budgets=False) for pod in ours]
-        plan = plan_for([victims], [], gang.group, self._cluster)
+    def _schedule_one(self, now: float) -> Decision | None:
+        decision = self._cycle.schedule_one(now)
+        if isinstance(decision, Preempt):
+            self._gangs.planned(decision.plan, now)
+        return decision
+
+    def _review_gangs(self, now: float, *, sees_all_pending: bool) -> Release | Fault | None:
+        while stuck := self._gangs.review(now):
+            if isinstance(stuck, Fault):
+                return stuck
+            if not sees_all_pending:
+                self._gangs.postpone_release(stuck.ref, now)
+            elif plan := self._releases.release(stuck, self._own_members(stuck)):
+                return self._release(plan, now)
+        return self._fresh_start(now) if sees_all_pending and not self._cycle.long_plan else None
+
+    def _own_members(self, gang: Gang) -> list[Pod]:
+        return [pod for pod in gang.at(*CONFIRMED) if pod.scheduler_name in self.view.names]
+
+    def _fresh_start(self, now: float) -> Release | Fault | None:
+        while ref := self._releases.take_stuck(now):
+            try:
+                if plan := self._releases.fresh_start(ref, now):
+                    return self._release(plan, now)
+            except Exception as error:
+                return Fault(None, error, str(ref))
+        return None
+
+    def _release(self, plan: Evict, now: float) -> Release:
         self._pods.mark_evicting(each.pod.uid for each in plan.evictions)
+        self._gangs.planned(plan, now)
         return Release(plan)
 
     def _take_answer(self, uid: str, answer: ExtenderResult | None, now: float) -> None:
@@ -299,6 +340,9 @@ class Scheduler:
         if isinstance(decision, Rebalance):
             causes = {refused.victim.uid: refused.cause} if refused else {}
             self._rebalancer.call_off(decision, spared, causes, now)
+            return
+        if refused and decision.group and not decision.nominees:
+            self._gangs.postpone_release(decision.group.ref, now, was_refused=True)
         elif refused:
             self._preemption.refused(refused.victim, refused.cause, now)
 

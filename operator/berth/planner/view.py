@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Set
 
 from berth.allocators.protocol import ClaimWrite, NotReady, Patch, Sent, allocators_of, worst
+from berth.cluster.gangs import Displacement
 from berth.model.gangs.pod_group import Group
+from berth.model.gangs.workload import Workload
 from berth.model.pod import Pod
 from berth.model.wire import OwnerReference
 from berth.planner.decisions import Evict, Rebalance
@@ -73,6 +75,16 @@ class View:
     def group_of(self, pod: Pod) -> Group | None:
         gang = self._cluster.gangs.by_ref.get(pod.group) if pod.group else None
         return gang.group if gang else None
+
+    def displacement_of(self, pod: Pod) -> tuple[Group, Displacement] | None:
+        """Returns the pod's PodGroup if it is of Berth's kind, and what its status must record."""
+        group = self.group_of(pod)
+        if group is None or group.ref.is_foreign:
+            return None
+        return group, self._cluster.gangs.by_ref[group.ref].displacement
+
+    def job(self, uid: str) -> Workload | None:
+        return self._cluster.gangs.workloads_by_uid.get(uid)
 
     def owners_of(self, pod: Pod) -> list[OwnerReference]:
         return self._cluster.workloads.owners(pod)

@@ -121,6 +121,8 @@ async def _preemption(narrator: Narrator) -> None:
     await narrator.sandbox.apply(urgent)
     await narrator.expect_running("urgent", 1, lambda nodes: nodes == ["gpu-1"])
     await narrator.expect_gone("train")
+    narrator.tell("train is not lost. Its Job makes new pods, which wait for a fourth GPU.")
+    await narrator.expect_waiting("train", f"3 of 4 fit; short of 1 {GPU}")
 
 
 async def _devices(narrator: Narrator) -> None:

@@ -1,6 +1,7 @@
 """Random work, while requests fail, replies get lost, watches break and the operator is killed."""
 
 import asyncio
+import json
 import os
 from random import Random
 
@@ -18,7 +19,7 @@ from berth.sandbox.objects import deployment, pod_group, queue
 from tests.builders import budget, gang, node, nodes, pod, taint
 from tests.devices import allocated
 from tests.e2e.stage import eventually, path_of
-from tests.jobs import job
+from tests.jobs import job, needs_resumable_jobs
 from tests.queues import of, quota
 from tests.rebalancing import GENEROUS, OVERLOADED, rebalancing
 
@@ -153,7 +154,7 @@ async def end_some_pods(stage, random, app):
 
 @pytest.mark.parametrize("seed", SEEDS)
 async def test_each_run_of_jobs_that_recur_and_retry_is_all_or_nothing(stage, proxy, checker, seed):
-    random, last_shared, has_failed = Random(seed), None, set()
+    random, last_shared = Random(seed), None
     await stage.start()
     await checker.add_nodes(*nodes(4, cpu=4))
     await stage.create(pod_group("shared", 3))
@@ -170,10 +171,33 @@ async def test_each_run_of_jobs_that_recur_and_retry_is_all_or_nothing(stage, pr
                 await stage.create(job(name, 3, **joins, **fields))
         elif roll < 0.8:
             # A Job that has had a failure is left alone, or it would back off for minutes.
-            if apps := sorted(checker.runs.keys() - has_failed):
+            if apps := sorted(checker.runs.keys() - checker.failures.keys()):
                 app = last_shared if last_shared in apps and roll < 0.6 else random.choice(apps)
                 if await end_some_pods(stage, random, app) == "Failed":
-                    has_failed.add(app)
+                    checker.failures[app] = 1
+        else:
+            await break_something(stage, proxy, random)
+        await asyncio.sleep(random.uniform(0, 1))
+    proxy.misbehaves = None
+    await checker.all_ends_well()
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+async def test_jobs_that_displace_each_other_lose_no_retry(stage, proxy, checker, seed):
+    await needs_resumable_jobs(stage)
+    random = Random(seed)
+    await stage.start()
+    await checker.add_nodes(*nodes(3, cpu=2))
+    checker.runs["low"] = 3
+    await stage.create(job("low", 3, cpu=2, spec={"backoffLimit": 0}))
+    for step in range(STEPS // 3):
+        proxy.misbehaves, roll, name = Random(random.random()), random.random(), f"w{step}"
+        if roll < 0.5:
+            checker.runs[name] = random.randint(1, 3)
+            fields = {"priorityClassName": random.choice(["high", "highest"]), "cpu": 2}
+            await stage.create(job(name, checker.runs[name], spec={"backoffLimit": 0}, **fields))
+        elif roll < 0.75 and len(checker.runs) > 1:
+            await stage.kubectl("delete", "job", checker.runs.popitem()[0])
         else:
             await break_something(stage, proxy, random)
         await asyncio.sleep(random.uniform(0, 1))
@@ -224,6 +248,43 @@ async def test_a_kill_between_the_writes_of_a_gang_with_claims(
     await checker.all_ends_well()
 
 
+async def test_a_kill_between_suspending_jobs_and_resuming_them(stage, proxy, checker):
+    """One keeps its PodGroup, one loses it, one has none, and one is suspended by its owner too."""
+    await needs_resumable_jobs(stage)
+    checker.runs = dict.fromkeys(["kept", "lost", "plain", "paused"], 1)
+    ways = {
+        "lost": {"annotations": {}, "labels": {GROUP_LABEL: "own"}},
+        "plain": {"annotations": {}},
+    }
+    made = [job(k, 1, cpu=1, spec={"backoffLimit": 0}, **ways.get(k, {})) for k in checker.runs]
+    await checker.add_nodes(node("n", cpu=4))
+    await stage.start()
+    await stage.create(pod_group("own", 1), *made)
+    await eventually(stage.bound, lambda bound: len(bound) == 4)
+    resumes = [proxy.stick("PATCH", f"/jobs/{name}", after=1) for name in checker.runs]
+    await stage.create(pod("urgent", cpu=4, labels={"app": "urgent"}, priorityClassName="high"))
+    await eventually(lambda: all(each.waiting for each in resumes))
+    await kill_at(resumes[0], stage)
+    for each in resumes:
+        each.released.set()
+    assert [each["spec"]["suspend"] for each in await stage.list("Job")] == [True] * 4
+    for group, name in ("job-kept", "kept"), ("own", "lost"):
+        (listed,) = await stage.status("PodGroup", group, "suspendedJobs")
+        assert listed["name"] == name
+
+    await stage.delete("PodGroup", "own")
+    paused = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "paused"}}
+    manifest = json.dumps(paused | {"spec": {"suspend": True}})
+    await stage.kubectl("apply", "--server-side", "--filename=-", stdin=manifest)
+    await stage.start()
+    await eventually(lambda: stage.status("PodGroup", "job-paused", "suspendedJobs"), None)
+    assert (await stage.get("Job", "paused"))["spec"]["suspend"]
+    await eventually(stage.bound, {"urgent": "n"})
+    await stage.kubectl("delete", "job/paused", "pod/urgent")
+    await stage.create(pod_group("own", 1))
+    await checker.all_ends_well()
+
+
 async def test_a_kill_in_the_middle_of_a_preemption(stage, proxy, checker):
     await checker.add_nodes(*nodes(2, cpu=3))
     await stage.start()
@@ -264,6 +325,17 @@ async def test_the_checker_sees_what_a_careless_scheduler_does(stage, checker):
     await eventually(
         lambda: set(checker.faults), {"n is overcommitted", "the budget of a is broken"}
     )
+
+
+async def test_the_checker_sees_a_job_that_is_suspended_or_has_lost_a_retry(stage, checker):
+    checker.runs["w"] = 1
+    await checker.add_nodes(node("n"))
+    await stage.create(job("w", 1, cpu=1, nodeName="n"))
+    (name,) = await eventually(stage.bound, bool)
+    await stage.delete("Pod", name)
+    await eventually(checker._what_is_amiss, lambda amiss: "w has lost a retry" in amiss)
+    await stage.patch("Job", "w", {"spec": {"suspend": True}})
+    assert "w is suspended" in await checker._what_is_amiss()
 
 
 @pytest.mark.usefixtures("with_devices")

@@ -66,7 +66,7 @@ def test_a_gang_that_stays_partly_bound_is_released_but_no_pending_pod_is_delete
     assert world.evicted == []
     world.after(1).run()
     assert world.evicted == ["a", "b"]
-    assert not any(eviction.keeps_budgets for eviction in world.plans[0].evictions)
+    assert all(eviction.keeps_budgets for eviction in world.plans[0].evictions)
 
 
 def test_a_timeout_of_zero_never_releases():

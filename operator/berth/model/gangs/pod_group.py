@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from berth.model import wire
-from berth.model.gangs.membership import GroupRef
+from berth.model.gangs.membership import GROUP_LABEL, GroupRef
+from berth.model.gangs.suspension import JobRef
 from berth.model.interning import Value, bounded
-from berth.model.pod import Pod
+from berth.model.pod import Pod, read_pod
 from berth.model.quantity import in_units, seconds_of, thousandths
 from berth.model.requests import Amounts
 from berth.model.schemas.base import GROUP, problems_in
-from berth.model.schemas.pod_group import GroupSpec, GroupStatus, RunStatus
+from berth.model.schemas.pod_group import GroupSpec, GroupStatus, HeldRoom, RunStatus
 from berth.model.selectors import Selector
 
 MADE_BY_BERTH = "app.kubernetes.io/managed-by", "berth-scheduler"
@@ -60,6 +61,8 @@ class Group(Value, frozen=True):
     preferred: tuple[str, ...] = ()
     reserve_after: int = _DEFAULTS.reserve_after_seconds
     partial_bind_timeout: int = _DEFAULTS.partial_bind_timeout_seconds
+    has_own_timeout: bool = False
+    """Whether its owner has written that timeout, which then releases it in any case."""
     disruption: Disruption = Disruption.SPARES_FIRST
     priority: int | None = None
     """If it is set, or else the class, it stands in for each member's own."""
@@ -113,6 +116,9 @@ class StoredGroup(NamedTuple):
     history: History = History()
     run: Run = Run()
     succeeded: int = 0
+    suspended_jobs: tuple[JobRef, ...] = ()
+    fresh_start: tuple[Pod, ...] = ()
+    """Stand-ins for the gang's next pods, on the nodes where room is held for them."""
 
 
 def read_stored_group(found: wire.CustomResource) -> StoredGroup:
@@ -136,7 +142,23 @@ def read_stored_group(found: wire.CustomResource) -> StoredGroup:
         has_asked=run.resources_taken,
         started=_seconds(run.start_time) or 0.0,
     )
-    return StoredGroup(_group(found), history, remembered, status.succeeded)
+    group = _group(found)
+    jobs = tuple(
+        JobRef(each.api_version, each.kind, group.ref.namespace, each.name, each.uid)
+        for each in status.suspended_jobs or ()
+    )
+    room = tuple(_stand_in(group, *each) for each in enumerate(status.fresh_start or ()))
+    return StoredGroup(group, history, remembered, status.succeeded, jobs, room)
+
+
+def _stand_in(group: Group, index: int, held: HeldRoom) -> Pod:
+    name, requests = group.ref.name, {k: str(each) for k, each in held.requests.items()}
+    meta = wire.Metadata(
+        name, group.ref.namespace, f"{group.uid}/{index}", labels={GROUP_LABEL: name}
+    )
+    container = wire.Container(resources=wire.Resources(requests))
+    spec = wire.PodSpec(priority=held.priority, containers=[container])
+    return read_pod(wire.Pod(meta, spec)).on(held.node)
 
 
 def _readable(status: Mapping[str, Any]) -> GroupStatus:
@@ -176,6 +198,7 @@ def _group(found: wire.CustomResource) -> Group:
         preferred=tuple(spec.topology.preferred),
         reserve_after=spec.reserve_after_seconds,
         partial_bind_timeout=spec.partial_bind_timeout_seconds,
+        has_own_timeout="partial_bind_timeout_seconds" in spec.model_fields_set,
         made_for=made_for,
     )
 

@@ -23,8 +23,8 @@ def retries_left(job: wire.Job) -> float:
             return 0
     if spec.backoff_limit_per_index == 0:
         return 0
-    if (limit := spec.backoff_limit) is None:
-        return _DEFAULT_BACKOFF_LIMIT if spec.backoff_limit_per_index is None else math.inf
+    default = _DEFAULT_BACKOFF_LIMIT if spec.backoff_limit_per_index is None else math.inf
+    limit = default if spec.backoff_limit is None else spec.backoff_limit
     return limit - job.status.failed - len(job.status.uncounted_terminated_pods.failed)
 
 

@@ -18,6 +18,7 @@ from berth.model.gangs.membership import (
 )
 from berth.model.gangs.pod_group import MADE_BY_BERTH
 from berth.model.gangs.retries import retries_left
+from berth.model.gangs.suspension import JobRef, Suspended, read_suspended
 from berth.model.interning import Value
 from berth.model.pod import Pod
 from berth.model.quantity import seconds_of
@@ -63,7 +64,8 @@ class Workload(Value, frozen=True):
     """How many successes it needs beyond those of the first pods."""
     can_be_suspended: bool = False
     """Whether its controller deletes its pods while spec.suspend is true."""
-    is_suspended: bool = False
+    suspended: Suspended | None = None
+    generation: int = 0
     retries_left: float = math.inf
     """It fails for good if more of its pods than this are evicted."""
 
@@ -78,6 +80,10 @@ class Workload(Value, frozen=True):
     def ref(self) -> GroupRef:
         """The PodGroup that it gets if it is a gang."""
         return group_of_workload(self.namespace, self.kind, self.name)
+
+    @property
+    def job_ref(self) -> JobRef:
+        return JobRef(self.api_version, self.kind, self.namespace, self.name, self.uid)
 
     def pod_group(self) -> dict[str, Any]:
         """Returns the manifest of its PodGroup."""
@@ -125,7 +131,8 @@ def read_job(job: wire.Job) -> Workload:
         succeeded=status.succeeded,
         later_completions=completions - at_once,
         can_be_suspended=is_live and spec.managed_by == wire.JobSpec().managed_by,
-        is_suspended=spec.suspend,
+        suspended=read_suspended(job.metadata) if spec.suspend else None,
+        generation=job.metadata.generation,
         retries_left=retries_left(job),
     )
 

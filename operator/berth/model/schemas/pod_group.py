@@ -21,6 +21,9 @@ from berth.model.schemas.base import (
 
 MAX_LISTED_NODES = 64
 MAX_LISTED_CONTROLLERS = 64
+MAX_LISTED_JOBS = 256
+MAX_HELD_MEMBERS = 4096
+MAX_HELD_RESOURCES = 64
 MAX_UID = 128
 MAX_ROLES = 16
 
@@ -67,7 +70,8 @@ class GroupSpec(Model):
     """After the gang has waited this long, room that comes free is held for it. 300 if absent."""
     partial_bind_timeout_seconds: Seconds = 300
     """After the gang has been partly bound and below its minimum this long, its bound members
-    are deleted, unless the minimum was raised. 0 means never. 300 if absent."""
+    are evicted, unless the minimum was raised. 0 means never. If absent, 300 applies, but a gang
+    that has been whole keeps its members unless it is a job and their room is needed."""
 
 
 class ReservationStatus(Model):
@@ -107,6 +111,26 @@ class RunStatus(Model):
     """When the gang started, which its Queue's minRunSeconds counts from."""
 
 
+class SuspendedJob(Model):
+    api_version: str
+    """Its API group and version."""
+    kind: str
+    """Such as Job."""
+    name: str
+    """Its name, in the PodGroup's namespace."""
+    uid: str
+    """A later job of the same name has another."""
+
+
+class HeldRoom(Model):
+    node: str
+    """Where it is."""
+    requests: Annotated[dict[str, Quantity], Field(max_length=MAX_HELD_RESOURCES)]
+    """What one member needs."""
+    priority: int
+    """A pod with a higher one may take the room."""
+
+
 class GroupStatus(Model):
     phase: Phase = "Pending"
     """Pending until the minimum is bound, then Scheduled, then Running once the minimum runs.
@@ -131,6 +155,10 @@ class GroupStatus(Model):
     """Its reservation has lapsed, and it gets no other before this time."""
     run: RunStatus | None = None
     """What Berth remembers of the job that uses the group now."""
+    suspended_jobs: Annotated[list[SuspendedJob], Field(max_length=MAX_LISTED_JOBS)] | None = None
+    """The jobs that Berth is suspending, and will resume once their pods have gone."""
+    fresh_start: Annotated[list[HeldRoom], Field(max_length=MAX_HELD_MEMBERS)] | None = None
+    """The room that is held while the gang's members are replaced, so that it can start whole."""
     observed_generation: int = 0
     """The generation of the spec that Berth last read."""
     conditions: Conditions = []

@@ -28,15 +28,19 @@ class Adoption:
     def observe(self, uid: str, pod: Pod | None) -> Pod | None:
         if old := self._observed.pop(uid, None):
             for ref in self._sources(old):
-                self._by_source[ref].remove(uid)
+                del self._by_source[ref][uid]
                 if not self._by_source[ref]:
                     del self._by_source[ref]
         if pod is None or not (sources := self._sources(pod)):
             return pod
         self._observed[uid] = pod
         for ref in sources:
-            self._by_source.setdefault(ref, set()).add(uid)
+            self._by_source.setdefault(ref, {})[uid] = pod
         return self.completed(pod)
+
+    def owner_of(self, uid: str) -> str:
+        """Returns the UID of the pod's Job, if it has one."""
+        return self._observed[uid].owner_uid if uid in self._observed else ""
 
     def observe_not_pending(self, uid: str) -> None:
         if uid in self._observed and not self._observed[uid].node_name:

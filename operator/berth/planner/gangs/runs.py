@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from berth.cluster.gangs import CONFIRMED, ENDED, LIVE, STAYING, Gang, Stage
 from berth.model.gangs.pod_group import Group, Run, StoredGroup
-from berth.model.pod import Pod
+from berth.model.pod import Lifetime, Pod
 from berth.model.quantity import seconds_of
 from berth.model.schemas.pod_group import MAX_LISTED_CONTROLLERS, MAX_UID
 
@@ -87,6 +87,17 @@ def may_be_released(gang: Gang, group: Group) -> bool:
         return True
     was_raised = 0 < run.whole_demand < group.demand
     return not gang.ref.is_foreign and not was_raised and gang.count(*CONFIRMED) < run.whole_with
+
+
+def is_released_outright(gang: Gang, group: Group) -> bool:
+    """Whether its members go after the timeout even if nobody needs their room."""
+    # Nothing says that pods which ran before their PodGroup was made have never been whole.
+    has_started = gang.run.whole_with > 0 or 0 < _first_arrival(gang) < group.created
+    return group.has_own_timeout or not has_started
+
+
+def is_job(gang: Gang) -> bool:
+    return all(pod.lifetime is Lifetime.TASK for pod in gang.at(*CONFIRMED))
 
 
 def _first_arrival(gang: Gang) -> float:

@@ -4,11 +4,12 @@ import math
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from berth.cluster.gangs import CONFIRMED, STAYING, Gang, Gangs, Stage
+from berth.cluster.gangs import CONFIRMED, STAYING, Displacement, Gang, Gangs, Stage
 from berth.model.gangs.membership import GroupRef
 from berth.model.gangs.pod_group import Group, History, Run, StoredGroup
 from berth.model.pod import Pod
 from berth.planner.feasibility import NoFit
+from berth.planner.gangs.fresh_start import FreshStart
 from berth.planner.gangs.messages import not_ready, other_schedulers
 from berth.planner.gangs.vacancies import Vacancies
 from berth.planner.queue.entry import Rank, Urgency
@@ -61,6 +62,7 @@ class Progress:
     arrivals: set[str] = field(default_factory=set)
     """Pending members that may not be in the right queue entry yet."""
     vacancies: Vacancies = field(default_factory=Vacancies)
+    fresh_start: FreshStart = field(default_factory=FreshStart)
     diagnosis: NoFit | None = None
     no_release_until: float = -math.inf
     reservation: Reservation | None = None
@@ -93,6 +95,8 @@ class GangReport(NamedTuple):
     reservation: Reservation | None
     waits: NoFit | None
     """Why the gang waits. None once the minimum is bound."""
+    displacement: Displacement
+    """The gang's own and no copy, so that an older report cannot erase what was written down."""
 
 
 def advanced(history: History, gang: Gang, now: float) -> History:
@@ -106,7 +110,8 @@ def advanced(history: History, gang: Gang, now: float) -> History:
     bound, is_whole = gang.count(*CONFIRMED), gang.need(*CONFIRMED).is_met
     is_active = gang.count(Stage.PENDING, *STAYING) > 0
     finishing = gang.succeeded > 0 or (history.finishing and bound > 0)
-    is_partly_bound = bound > 0 and not is_whole and not finishing
+    has_members = bound > 0 or (history.partly_bound_since is not None and gang.may_be_spared)
+    is_partly_bound = has_members and not is_whole and not finishing
     since = now if history.partly_bound_since is None else history.partly_bound_since
     if not is_active and gang.count(Stage.SUCCEEDED, Stage.FAILED):
         phase = "Succeeded" if is_whole or not gang.count(Stage.FAILED) else "Failed"
@@ -138,6 +143,7 @@ def report(
         waits=why_it_waits(gang, progress, gangs)
         if name or not gang.scheduler_names
         else _not_ours(gang),
+        displacement=gang.displacement,
     )
 
 

@@ -12,7 +12,7 @@ from berth.model.gangs.membership import GroupRef
 from berth.model.gangs.pod_group import History, StoredGroup
 from berth.model.gangs.workload import Workload
 from berth.model.pod import Pod
-from berth.planner.decisions import Fault
+from berth.planner.decisions import Evict, Fault
 from berth.planner.feasibility import INVALID_SPEC, NoFit
 from berth.planner.gangs import made_groups, runs, waiting
 from berth.planner.gangs.made_groups import GroupWrite
@@ -25,16 +25,18 @@ from berth.planner.gangs.status import (
     advanced,
     report,
 )
+from berth.planner.gangs.suspensions import Suspensions
 from berth.planner.queue.entry import Urgency, rank
 from berth.planner.queue.scheduling_queue import SchedulingQueue
 from berth.planner.unit import priority_of
 
 _RELEASE_RECHECK_SECONDS = 1.0
+_RELEASE_REFUSED_SECONDS = 60.0
 _REWRITE_SECONDS = 5.0
 
 
 class GangTracker:
-    """Queues each gang's members, and says when it is overdue or must be released."""
+    """Queues each gang's members, and says when it is overdue, stranded or to be released."""
 
     def __init__(
         self,
@@ -60,6 +62,11 @@ class GangTracker:
         self._alarms: Heap[GroupRef, float] = Heap()
         self._strangers: dict[str, tuple[GroupRef, str]] = {}
         self._writes: dict[GroupRef, GroupWrite] = {}
+        self._awaiting_budgets: dict[str, set[GroupRef]] = {}
+        self._has_newly_stranded = False
+        self.stuck: dict[GroupRef, None] = {}
+        """The stranded gangs whose last attempt has failed, which a fresh start may help."""
+        self.suspensions = Suspensions(cluster, self._touch)
 
     def observe_group(self, stored: StoredGroup) -> bool:
         """Takes a PodGroup. Returns whether its spec is new."""
@@ -141,6 +148,9 @@ class GangTracker:
                     return gang
             except Exception as error:
                 return Fault(None, error, str(ref))
+        if self._has_newly_stranded:
+            self._has_newly_stranded = False
+            self._queue.activate_all()
         return None
 
     def is_overdue(self, gang: Gang, now: float) -> bool:
@@ -154,16 +164,36 @@ class GangTracker:
             waiting.note_reservation(progress, None)
         if progress.goes_first:
             self._touch(gang).goes_first = False
+        if gang.ref in self._gangs.stranded:
+            if self._is_about_to_be_whole(gang):
+                self._touch(gang)
+            else:
+                self.stuck[gang.ref] = None
+
+    def planned(self, plan: Evict, now: float) -> None:
+        """Takes a plan whose victims have been marked as evicting."""
+        self.suspensions.planned(plan, now)
+        if plan.group and plan.fresh_start:
+            gang = self._gangs.by_ref[plan.group.ref]
+            self._touch(gang).fresh_start.hold(gang, [*plan.fresh_start], self._queue.holds, now)
+
+    def await_budgets(self, ref: GroupRef) -> None:
+        self._awaiting_budgets.setdefault(ref.namespace, set()).add(ref)
+
+    def budget_changed(self, namespace: str) -> None:
+        waiting = self._awaiting_budgets.pop(namespace, set())
+        self._changed.update(dict.fromkeys(waiting.intersection(self._progress)))
 
     def clock_went_back(self) -> None:
         for ref, progress in self._progress.items():
             progress.no_release_until = -math.inf
             self._changed[ref] = None
 
-    def postpone_release(self, ref: GroupRef, now: float) -> None:
-        """Looks at a gang's release again shortly, by when the watches may show more."""
+    def postpone_release(self, ref: GroupRef, now: float, *, was_refused: bool = False) -> None:
+        """Looks at a gang's release again later, by when the watches may show more."""
+        wait = _RELEASE_REFUSED_SECONDS if was_refused else _RELEASE_RECHECK_SECONDS
         if ref in self._progress:
-            self._progress[ref].no_release_until = until = now + _RELEASE_RECHECK_SECONDS
+            self._progress[ref].no_release_until = until = now + wait
             self._set_alarm(ref, until)
 
     def reservation_changed(self, old: Reservation | None, new: Reservation | None) -> None:
@@ -211,6 +241,7 @@ class GangTracker:
         is_wanted = self._check_group(gang, progress)
         self._follow_run(gang, progress, now)
         progress.vacancies.review(gang, self._cluster, self._queue.holds, now)
+        progress.fresh_start.review(gang, self._queue.holds, now)
         progress.history = advanced(progress.history, gang, now)
         if progress.vacancies.awaits_a_job:  # the time to fit the replacement starts when it comes
             progress.history = progress.history._replace(partly_bound_since=None)
@@ -227,13 +258,21 @@ class GangTracker:
         if gang.group is None and not (gang.size or gang.strangers or is_wanted):
             del self._gangs.by_ref[gang.ref], self._progress[gang.ref]
             self._unreported.discard(gang.ref)
+            self._gangs.stranded.discard(gang.ref)
             return False
         release_at = max(self._release_at(gang, progress), progress.no_release_until)
         self._set_alarms(gang, progress, release_at, now)
-        if release_at <= now and self._is_about_to_be_whole(gang):
+        is_due = release_at <= now
+        if is_due and self._is_about_to_be_whole(gang):
             self._set_alarm(gang.ref, now + _RELEASE_RECHECK_SECONDS)
-            return False
-        return release_at <= now
+            is_due = False
+        goes = is_due and gang.group is not None and runs.is_released_outright(gang, gang.group)
+        if is_due and not goes and runs.is_job(gang):
+            self._has_newly_stranded |= gang.ref not in self._gangs.stranded
+            self._gangs.stranded.add(gang.ref)
+        else:
+            self._gangs.stranded.discard(gang.ref)
+        return goes
 
     def _check_group(self, gang: Gang, progress: Progress) -> bool:
         """Finds the gang's obstacle, if any. Returns whether Berth is to make its PodGroup."""
@@ -274,6 +313,10 @@ class GangTracker:
         gang.reported_successes = sum(job.succeeded for job in jobs if job)
         if stored and self._our_name(gang):
             progress.vacancies.resume(gang, self._cluster, self._queue.holds)
+        for job in stored.suspended_jobs if stored else ():
+            self.suspensions.record(job, gang.ref, now)
+        if stored and stored.fresh_start:
+            progress.fresh_start.hold(gang, [*stored.fresh_start], self._queue.holds, now)
         if gang.run.whole_with and not had_started and not stored and self._our_name(gang):
             since, progress.waiting_since = progress.waiting_since, None
             progress.news.append(Started(None if since is None else max(now - since, 0.0)))
@@ -323,7 +366,7 @@ class GangTracker:
         return min((name for name in gang.scheduler_names if name in self._names), default=None)
 
     def _set_alarms(self, gang: Gang, progress: Progress, release_at: float, now: float) -> None:
-        dues = [release_at, progress.vacancies.next_due]
+        dues = [release_at, progress.vacancies.next_due, progress.fresh_start.next_due]
         if progress.place:
             clocks = waiting.overdue_at, waiting.lapses_at
             dues += (

@@ -43,7 +43,9 @@ def plan_for(
     for victim_set in victim_sets:
         victim_set.sort(key=lambda eviction: not eviction.keeps_budgets)
     victim_sets.sort(key=lambda victim_set: not victim_set[0].keeps_budgets)
-    return Evict(victim_sets, nominees, group, suspensions)
+    groups = (each.pod.group for each in evictions.values() if each.pod.group)
+    stranded = frozenset(cluster.gangs.stranded.intersection(groups))
+    return Evict(victim_sets, nominees, group, suspensions, stranded)
 
 
 def _suspensions(victims: list[Pod], cluster: Cluster) -> Iterator[Suspension]:
@@ -52,10 +54,11 @@ def _suspensions(victims: list[Pod], cluster: Cluster) -> Iterator[Suspension]:
         if (job := cluster.gangs.workload_of(pod)) and job.can_be_suspended:
             by_job.setdefault(job, {})[pod.uid] = pod
     for job, own in by_job.items():
-        rest = [pod for pod in cluster.gangs.pods_of(job, cluster.pods) if pod.uid not in own]
+        others = sorted({pod.uid for pod in cluster.gangs.pods_of(job)} - own.keys())
+        rest = list(filter(None, map(cluster.pods.get, others)))
         staying = [pod for pod in rest if not cluster.is_leaving(pod)]
         is_taken_whole = not staying and any(pod.group for pod in own.values())
         # The job's status may have yet to count the pods that are leaving.
         would_fail = len(own) + len(rest) - len(staying) > job.retries_left
-        if is_taken_whole or would_fail or job.is_suspended:
+        if is_taken_whole or would_fail or job.suspended:
             yield Suspension(job, [*own.values(), *staying])

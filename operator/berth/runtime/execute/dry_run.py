@@ -56,6 +56,7 @@ class DryRun:
             self._cancel_evictions(decision)
             return
         purpose = printable(decision.purpose)
+        self._say(f"would suspend {job} {purpose}" for job, _ in decision.suspensions)
         self._say(f"would evict {p} from {p.node_name} {purpose}" for p, *_ in decision.evictions)
         if decision.nominees:
             self._plans_of.setdefault(decision.nominees[0].uid, []).append(decision)

@@ -21,8 +21,10 @@ from berth.planner.decisions import Bind, Evict, Rebalance, Wait
 from berth.planner.scheduler import Scheduler
 from berth.runtime import clock
 from berth.runtime.execute.binder import Binder, GroupReads
-from berth.runtime.execute.evictor import EvictionGate, Evictor
+from berth.runtime.execute.eviction_gate import EvictionGate
+from berth.runtime.execute.evictor import Evictor
 from berth.runtime.execute.group_writer import GroupWriter
+from berth.runtime.execute.suspender import Suspender
 from berth.runtime.metrics import Metrics
 from berth.runtime.status.gangs import GangStatuses
 from berth.runtime.status.pod import PodConditions
@@ -89,7 +91,8 @@ class ApiExecutor:
         self._gangs = GangStatuses(api, statuses, self._events, metrics, view.names)
         self._queues = QueueStatuses(Statuses(api, statuses, QUEUES))
         self._made_groups = GroupWriter(api, report)
-        gate = EvictionGate(api, view, self._binder, self._events, metrics)
+        self._suspender = Suspender(api, view)
+        gate = EvictionGate(api, view, self._binder, self._suspender, self._events, metrics)
         self._evictor = Evictor(
             report,
             gate,
@@ -158,6 +161,7 @@ class ApiExecutor:
             self._binder.run(),
             self._evictor.run(),
             self._made_groups.run(),
+            self._suspender.run(),
             self._keep_reporting(),
             self._report_queues(),
         )
@@ -194,6 +198,8 @@ class ApiExecutor:
             )
 
     async def _report_gangs(self) -> None:
+        async for resume in paced(self._scheduler.take_resumes(clock.now())):
+            self._suspender.resume(resume)
         async for write in paced(self._scheduler.take_group_writes()):
             self._made_groups.submit(write)
         async for report in paced(self._scheduler.take_gang_reports()):

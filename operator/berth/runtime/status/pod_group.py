@@ -2,11 +2,19 @@
 
 from collections.abc import Collection
 
+from berth.cluster.gangs import Displacement
 from berth.kube.client import Json
 from berth.kube.status import condition
 from berth.model.gangs.pod_group import Run
-from berth.model.quantity import timestamp_of
-from berth.model.schemas.pod_group import MAX_LISTED_NODES, GroupStatus
+from berth.model.pod import Pod
+from berth.model.quantity import format_quantity, timestamp_of
+from berth.model.schemas.pod_group import (
+    MAX_HELD_MEMBERS,
+    MAX_HELD_RESOURCES,
+    MAX_LISTED_JOBS,
+    MAX_LISTED_NODES,
+    GroupStatus,
+)
 from berth.planner.gangs.status import GangReport, Reservation
 
 
@@ -40,8 +48,29 @@ def group_status(report: GangReport, our_names: Collection[str], shown: Json) ->
             "run": _run(report.run) if report.run.owners else None,
             "observedGeneration": report.group.generation,
             "conditions": [scheduled],
+            **displacement_status(report.displacement),
         }
     )
+
+
+def displacement_status(displacement: Displacement) -> Json:
+    jobs = [
+        {"apiVersion": job.api_version, "kind": job.kind, "name": job.name, "uid": job.uid}
+        for job in displacement.suspended.values()
+    ]
+    room = [
+        {"node": pod.node_name, "priority": pod.priority, "requests": _requests(pod)}
+        for pod in displacement.room[:MAX_HELD_MEMBERS]
+    ]
+    return {"suspendedJobs": jobs[:MAX_LISTED_JOBS] or None, "freshStart": room or None}
+
+
+def _requests(pod: Pod) -> Json:
+    return {
+        name: format_quantity(name, amount)
+        for name, amount in pod.demand.charged[:MAX_HELD_RESOURCES]
+        if name != "pods"
+    }
 
 
 def _reservation(reservation: Reservation, last_gain: float | None) -> Json:

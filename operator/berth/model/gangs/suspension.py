@@ -1,0 +1,38 @@
+"""Who has suspended a job, as its managedFields show.
+
+Berth sets spec.suspend by server-side apply. So the write that suspends a job also says, on the job
+itself, that Berth did it, and anyone who sets the field later shows there too.
+"""
+
+from typing import NamedTuple
+
+from berth.model import wire
+
+FIELD_MANAGER = "berth-scheduler"
+
+
+class JobRef(NamedTuple):
+    """Names a job that can be suspended, and never a later one of the same name."""
+
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+    uid: str
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}"
+
+
+class Suspended(NamedTuple):
+    """The state of a job whose spec.suspend is true."""
+
+    by_berth: bool
+    by_others: bool
+    resource_version: str
+
+
+def read_suspended(meta: wire.ManagedMetadata) -> Suspended:
+    managers = {each.manager for each in meta.managed_fields if each.owns_suspend}
+    others = managers - {FIELD_MANAGER}
+    return Suspended(FIELD_MANAGER in managers, bool(others), meta.resource_version)

@@ -1,0 +1,67 @@
+"""What victims are told. They read no name from another namespace, nor that of a Queue."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from berth.kube.events import MOVED, PREEMPTED, RELEASED, EventType
+from berth.model.pod import Pod
+from berth.planner.decisions import Evict, Eviction, Rebalance
+
+_BELOW_MINIMUM = "stayed below its minimum for too long"
+
+
+class Explanation(NamedTuple):
+    """What a victim's event and DisruptionTarget condition say."""
+
+    event: EventType
+    note: str
+    scheduler_name: str
+    note_for_owners: str = ""
+    """What a moved pod's workload is told, since the pod's own events go with it."""
+
+    @property
+    def condition_reason(self) -> str:
+        """For DisruptionTarget. The Eviction API sets its own."""
+        return "PreemptionByScheduler" if self.event is PREEMPTED else "ReleaseByScheduler"
+
+
+Explain = Callable[[Eviction], Explanation]
+
+
+def explainer(decision: Evict | Rebalance) -> Explain:
+    if isinstance(decision, Rebalance):
+        moves = _explain_moves(decision)
+        return lambda eviction: moves[eviction.pod.uid]
+    if decision.nominees:
+        return lambda eviction: _made_room(decision, eviction)
+    note = f"Deleted {decision.purpose}: it {_BELOW_MINIMUM}"
+    return lambda eviction: Explanation(RELEASED, note, eviction.pod.scheduler_name)
+
+
+def _explain_moves(decision: Rebalance) -> dict[str, Explanation]:
+    by = f"by policy {decision.policy}"
+    return {
+        pod.uid: Explanation(
+            MOVED,
+            f"Moving from {pod.node_name} to {to}: {reason}, {by}",
+            pod.scheduler_name,
+            f"Moving pod {pod.name} from {pod.node_name} to {to}: {reason} ({detail}), {by}",
+        )
+        for pod, to, reason, detail in decision.moves
+    }
+
+
+def _made_room(plan: Evict, eviction: Eviction) -> Explanation:
+    victim, by = eviction.pod, plan.nominees[0].scheduler_name
+    who = f"{_waiter(plan, victim)} on node {victim.node_name}"
+    if eviction.reclaimed_by:
+        return Explanation(PREEMPTED, f"Reclaimed for {who}", by)
+    if victim.group in plan.stranded:
+        return Explanation(RELEASED, f"Released for {who}: its gang {_BELOW_MINIMUM}", by)
+    return Explanation(PREEMPTED, f"Preempted by {who}", by)
+
+
+def _waiter(plan: Evict, victim: Pod) -> str:
+    pod = plan.nominees[0]
+    kind, name = ("PodGroup", plan.group.ref.name) if plan.group else ("pod", pod.name)
+    return f"{kind} {name}" if pod.namespace == victim.namespace else f"another namespace's {kind}"
