@@ -146,6 +146,25 @@ async def test_preemption_and_reclaim_take_devices(stage):
     assert len(await stage.running("high")) == 1
 
 
+async def test_a_queue_gets_no_devices_by_another_name_or_without_a_finalizer(stage):
+    await stage.use_namespaces("a")
+    await stage.create(device_class(extendedResourceName=GPU), *gpu_node("n", 3))
+    await stage.create(queue("default", quota(limit=2)))
+    await stage.create(resource_claim("many", request(3)), resource_claim("c", request(2)))
+    await stage.create(pod("first", nodeName="n", **claiming("many")))
+    await stage.create(pod("second", **claiming("many")), pod("p", **claiming("c")))
+    await stage.start()
+    assert (await stage.waits("second", "limit"))["reason"] == "QuotaExceeded"
+    await eventually(stage.bound, {"first": "n", "p": "n"})
+    await stage.patch("ResourceClaim", "c", {"metadata": {"finalizers": None}})
+    await stage.delete("Pod", "p")
+    await eventually(lambda: stage.status("ResourceClaim", "c", "reservedFor"), None)
+    assert len(await given(stage)) == 2
+    await stage.create(*of("a", resource_claim("all", request(3)), pod("q", **claiming("all"))))
+    await eventually(lambda: given(stage, "a"), lambda devices: len(devices) == 3)
+    assert await given(stage) == []
+
+
 async def test_a_class_serves_a_plain_request(stage):
     def asking(name):
         return container(name) | {"resources": {"limits": {GPU: "1"}}}

@@ -2,7 +2,9 @@
 
 import pytest
 
+from berth.model import kinds
 from berth.model.devices.slices import IMPLICIT_PREFIX, class_resource
+from berth.model.kinds import Key
 from berth.sandbox.device_objects import (
     DRIVER,
     claim_template,
@@ -12,7 +14,7 @@ from berth.sandbox.device_objects import (
     request,
     resource_claim,
 )
-from berth.sandbox.objects import GPU
+from berth.sandbox.objects import GPU, queue
 from tests import queues
 from tests.builders import container, gang, node, pod, pods
 from tests.devices import GPUS, DeviceWorld, first_available, gpu_node, gpu_nodes, gpus, has
@@ -91,6 +93,15 @@ def test_a_pod_that_is_made_with_a_node_does_not_pay_for_a_claim_in_advance(reso
     assert reason(world, "b") == "QuotaExceeded"
 
 
+def test_a_pod_that_a_manifest_places_is_charged_under_a_name_that_comes_later():
+    world = DeviceWorld(CLASS, *gpu_nodes(1), *user("default", "old", request(2), nodeName="n0"))
+    world.settle()
+    placed = world.cluster.reserve(world.cluster.pods["old"])
+    world.scheduler.observe(kinds.PODS, Key("default", "old", "old"), placed, 0)
+    world.apply(queue("default", quota(limit=2))).settle()
+    assert world.cluster.pods["old"].demand.of(GPU) == 2
+
+
 def two_models(limit):
     hosts = *gpu_node("large", gpus(4, model="large")), *gpu_node("small", gpus(1, model="small"))
     limited = team("red", limit=limit, resource=class_resource("large"))
@@ -151,15 +162,14 @@ def test_a_claim_without_its_finalizer_is_reclaimed_all_the_same():
     assert (world.run(), world.evicted) == ({"blue": "n0"}, ["red"])
 
 
-@pytest.mark.parametrize(("resource", "bound"), [(GPU, {"blue": "n0"}), (None, {})])
-def test_a_claim_that_outlives_its_pods_is_cleared_if_it_has_a_queue(resource, bound):
+@pytest.mark.parametrize(("has_queue", "bound"), [(True, {"blue": "n0"}), (False, {})])
+def test_a_claim_that_outlives_its_pods_is_cleared_if_it_has_a_queue(has_queue, bound):
     red = team("red", limit=2)
-    world = DeviceWorld(CLASS, *gpu_nodes(1, 2), *(red if resource else red[:1]), *team("blue"))
+    world = DeviceWorld(CLASS, *gpu_nodes(1, 2), *(red if has_queue else red[:1]), *team("blue"))
     world.apply(*user("red", "hoard", request(2))).run()
     world.apply(without_finalizer(world, "hoard")).remove("hoard").run()
     assert len(world.devices("hoard")) == 2
     assert world.apply(*user("blue", "blue", request(1))).run() == bound
-    assert not any("hoard" in each or "red" in each.split() for each in world.messages.values())
 
 
 def test_a_claim_that_is_deleted_under_its_pod_stays_taken_and_charged():

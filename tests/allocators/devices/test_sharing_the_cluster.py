@@ -241,3 +241,18 @@ def test_a_pod_that_names_its_claim_is_not_moved_from_its_devices():
     world.apply(node("old", cpu=64, taints=[taint("retired")]), *gpu_node("new", 1))
     world.apply(rebalancing(repair=["Taints"], limits=GENEROUS)).settle()
     assert world.moves == []
+
+
+def test_no_message_names_the_claim_or_the_pod_that_has_the_devices():
+    spaces = [*team("secret", 0, 9), *team("mine", 0, 9)]
+    theirs = (
+        resource_claim("secret-claim", request(2)),
+        pod("secret-pod", **claiming("secret-claim")),
+    )
+    world = running(*gpu_nodes(1, 2), *spaces, *of("secret", *theirs))
+    wishes = [request(), request(0), first_available(request(name="a"), request(2, name="b"))]
+    for at, wanted in enumerate(wishes):
+        own = resource_claim(f"c{at}", wanted), pod(f"p{at}", **claiming(f"c{at}"))
+        world.apply(*of("mine", *own))
+    assert (world.settle(), len(world.messages)) == ({}, 3)
+    assert [each for each in world.messages.values() if "secret" in each] == []

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from msgspec import structs
 
+from berth.allocators.devices.allowance import OutOfTime
 from berth.allocators.devices.claims import Claims, chosen_devices
 from berth.allocators.devices.completion import Completion, claim_name
 from berth.allocators.devices.extended import extended_claim
@@ -38,10 +39,6 @@ from berth.model.pod import RESOURCE_CLAIM, Allocation, ClaimRef, Pod
 _MAX_SECONDS_TO_PREPARE = 0.25
 
 
-class _OutOfTime(Exception):
-    """Ends `prepare`. All that was found until then is kept."""
-
-
 class DeviceAllocator:
     """Allocates ResourceClaims as kube-scheduler's DynamicResources plugin does."""
 
@@ -60,7 +57,7 @@ class DeviceAllocator:
         names = DeviceNames(table, matcher, cluster.quotas, pacer)
         self.offers = Offers(table, matcher, names, pacer)
         self.completion = Completion(claims, matcher, names, self.offers, cluster.nodes)
-        self._rules = rules = DeviceFilters(table, matcher, claims, self.offers)
+        self._rules = rules = DeviceFilters(table, matcher, claims, self.offers, pacer)
         self._limits = QueueLimits(table, names, rules)
         self.filters = [self._limits.past_limits, rules.unavailable_claims, rules.too_few_devices]
 
@@ -94,11 +91,10 @@ class DeviceAllocator:
             return pod
         allocations = (
             Allocation(RESOURCE_CLAIM, claim_name(pod, ref), devices=allocated)
-            for ref, _, allocated in found
+            for ref, allocated in found
         )
-        charges = ((ref, self.completion.charge_for(spec, got)) for ref, spec, got in found)
-        charged = self.completion.charged(pod, charges)
-        return structs.replace(charged, allocations=(*pod.allocations, *allocations))
+        pod = structs.replace(pod, allocations=(*pod.allocations, *allocations))
+        return self.completion.charged_as_chosen(pod)
 
     def count(self, pod: Pod, sign: int, presence: Presence) -> None:
         self._claims.count(pod, sign, presence)
@@ -131,13 +127,13 @@ class DeviceAllocator:
         def tick() -> None:
             self._pacer.checkpoint()
             if self._pacer.spent > until:
-                raise _OutOfTime
+                raise OutOfTime
 
         variants = self._variants(pods)
         try:
             for specs in () if _too_varied(variants) else variants:
                 self._rules.fit(specs, tick).prepare(tick)
-        except _OutOfTime:
+        except OutOfTime:
             return False
         return True
 
@@ -149,9 +145,9 @@ class DeviceAllocator:
         """Returns the feasible nodes that give the earliest of the pod's alternatives."""
         ranks = np.zeros(len(feasible))
         for nodes, _, specs in self._rules.unallocated(pod):
-            if any(len(request) > 1 for spec in specs for request in spec.requests):
-                tick = self._pacer.checkpoint
-                ranks += nodes * self._rules.fit(specs, tick).ranks(tick)
+            has_choice = any(len(request) > 1 for spec in specs for request in spec.requests)
+            if has_choice and (fit := self._rules.known_fit(specs)):
+                ranks += nodes * fit.ranks(self._pacer.checkpoint)
         best: Mask = feasible & (ranks == ranks.min(where=feasible, initial=np.inf))
         return best
 
@@ -161,8 +157,8 @@ class DeviceAllocator:
         for nodes, refs, specs in self._variants_of(pod):
             # Such pods would share a claim that has a name, and each get the others anew.
             own = tuple(spec for ref, spec in zip(refs, specs, strict=True) if not ref.name)
-            fit = self._rules.fit(own, self._pacer.checkpoint)
-            copies = np.where(nodes, fit.copies(if_all_were_free=if_all_were_free), copies)
+            if fit := self._rules.known_fit(own):
+                copies = np.where(nodes, fit.copies(if_all_were_free=if_all_were_free), copies)
         return copies
 
     def leftovers(
@@ -205,18 +201,19 @@ class DeviceAllocator:
         each_pod = map(self._variants_of, self._pacer.paced(distinct.values()))
         return dict.fromkeys(specs for variants in each_pod for _, _, specs in variants)
 
-    def _allocations(self, pod: Pod) -> list[tuple[ClaimRef, ClaimSpec, Allocated]] | None:
+    def _allocations(self, pod: Pod) -> list[tuple[ClaimRef, Allocated]] | None:
         found = [
-            (ref, ref.need.spec, allocated)
+            (ref, allocated)
             for ref in pod.claims
             if ref.need and ref.need.spec and (allocated := self._rules.allocation_of(pod, ref))
         ]
         row = self._table.nodes.rows.by_name[pod.node_name]
         for nodes, refs, specs in self._rules.unallocated(pod):
             if nodes[row]:
-                if (new := self._rules.fit(specs, self._pacer.checkpoint).allocate(row)) is None:
+                fit = self._rules.known_fit(specs)
+                if fit is None or (new := fit.allocate(row)) is None:
                     return None
-                found += zip(refs, specs, new, strict=True)
+                found += zip(refs, new, strict=True)
         return found
 
     def _write(self, pod: Pod, ref: ClaimRef, name: str, allocated: Allocated) -> ClaimWrite:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from msgspec import structs
 
-from berth.allocators.devices.claims import Claims
+from berth.allocators.devices.claims import Claims, chosen_devices
 from berth.allocators.devices.extended import extended_claim, extended_claim_name
 from berth.allocators.devices.matching import Matcher
 from berth.allocators.devices.names import Charge, DeviceNames
@@ -57,7 +57,9 @@ class Completion:
         if served and (not pod.node_name or pod.allocations):
             names.add(extended_claim_name(pod))
         self._claims.set_user(uid, [(pod.namespace, name) for name in names])
-        if pod.allocations or not (pod.claims or served):
+        if pod.allocations:
+            return self.charged_as_chosen(pod) if any(chosen_devices(pod)) else pod
+        if not (pod.claims or served):
             return pod
         refs = [*self._refs(pod), *([_EXTENDED_REF] if served else [])]
         others = (each for each in pod.claims if each.kind != RESOURCE_CLAIM)
@@ -67,29 +69,18 @@ class Completion:
                 ref = (
                     _EXTENDED_REF if claim.is_extended else ClaimRef(RESOURCE_CLAIM, key[1], False)
                 )
-                charges.append((ref, self.charge_for(claim.spec, claim.allocated)))
-        return structs.replace(self.charged(pod, charges), claims=(*others, *refs))
+                charges.append((ref, self._charge_for(claim.spec, claim.allocated)))
+        return structs.replace(self._charged(pod, charges), claims=(*others, *refs))
 
-    def charge_for(self, spec: ClaimSpec, allocated: Allocated) -> Charge:
-        class_of = {ask.name: ask.class_name for ask in spec.asks}
-        results = (r for r in allocated.results if not r.is_admin and r.request in class_of)
-        return _total(self._names.of_result(class_of[each.request], each) for each in results)
-
-    def charged(self, pod: Pod, charges: Iterable[tuple[ClaimRef, Charge]]) -> Pod:
-        """Returns the pod with these claims' devices in its demand."""
-        each_claim, shared = [], []
-        for ref, (devices, aliases) in charges:
-            if ref.need and ref.need.entry == EXTENDED:  # its plain requests are charged already
-                aliases = aliases - Counter(dict(pod.demand.requests))
-            each_claim.append(Charge(devices, aliases))
-            if devices and not ref.is_generated:
-                shared.append((ref.name, _amounts(devices + aliases)))
-        total = _total(each_claim)
-        new = _amounts(total.devices), _amounts(total.aliases), tuple(shared)
-        if new == (pod.demand.devices, pod.demand.aliases, pod.demand.shared):
-            return pod
-        demand = structs.replace(pod.demand, devices=new[0], aliases=new[1], shared=new[2])
-        return structs.replace(pod, demand=demand)
+    def charged_as_chosen(self, pod: Pod) -> Pod:
+        """Returns the pod charged for the devices that the planner has chosen for it."""
+        chosen = dict(chosen_devices(pod))
+        charges = [
+            (ref, self._charge_for(ref.need.spec or self._extended_spec(pod), chosen[name]))
+            for ref in pod.claims
+            if ref.need and (name := claim_name(pod, ref)) in chosen
+        ]
+        return self._charged(pod, charges)
 
     def claim_changed(self, key: ClaimKey, old: Claim | None, new: Claim | None) -> None:
         if old and new and _as_pods_see_it(old) == _as_pods_see_it(new):
@@ -109,6 +100,31 @@ class Completion:
             outdated |= {uid: None for uid, pod in pods.items() if pod.demand.extended}
         self.classes_changed = False
         return outdated
+
+    def _extended_spec(self, pod: Pod) -> ClaimSpec:
+        classes = {e.resource: self._matcher.class_serving(e.resource) for e in pod.demand.extended}
+        return extended_claim(pod, {k: name for k, name in classes.items() if name}).spec
+
+    def _charge_for(self, spec: ClaimSpec, allocated: Allocated) -> Charge:
+        class_of = {ask.name: ask.class_name for ask in spec.asks}
+        results = (r for r in allocated.results if not r.is_admin and r.request in class_of)
+        return _total(self._names.of_result(class_of[each.request], each) for each in results)
+
+    def _charged(self, pod: Pod, charges: Iterable[tuple[ClaimRef, Charge]]) -> Pod:
+        """Returns the pod with these claims' devices in its demand."""
+        each_claim, shared = [], []
+        for ref, (devices, aliases) in charges:
+            if ref.need and ref.need.entry == EXTENDED:  # its plain requests are charged already
+                aliases = aliases - Counter(dict(pod.demand.requests))
+            each_claim.append(Charge(devices, aliases))
+            if devices and not ref.is_generated:
+                shared.append((ref.name, _amounts(devices + aliases)))
+        total = _total(each_claim)
+        new = _amounts(total.devices), _amounts(total.aliases), tuple(shared)
+        if new == (pod.demand.devices, pod.demand.aliases, pod.demand.shared):
+            return pod
+        demand = structs.replace(pod.demand, devices=new[0], aliases=new[1], shared=new[2])
+        return structs.replace(pod, demand=demand)
 
     def _is_served(self, resource: str) -> bool:
         if is_served := bool(self._matcher.class_serving(resource)):
@@ -138,7 +154,7 @@ class Completion:
         assert ref.need is not None
         claim = self._claims[pod.namespace, claim_name(pod, ref)].stored
         if claim and claim.allocated and (ref.name or pod.node_name):
-            return self.charge_for(claim.spec, claim.allocated)
+            return self._charge_for(claim.spec, claim.allocated)
         # A pod that was made with a node passed no limit, so it must not pay for those to come.
         if ref.need.spec and (ref.is_generated or not pod.node_name):
             return self._most(pod, ref.need.spec)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from berth.allocators.devices.allowance import Allowance, OutOfTime
 from berth.allocators.devices.cel.errors import ReadsList
 from berth.allocators.devices.claims import Claims, ClaimState
 from berth.allocators.devices.completion import claim_name
@@ -20,6 +21,7 @@ from berth.allocators.devices.table import DeviceTable
 from berth.allocators.protocol import Refusal
 from berth.cluster.indexes.caches import Lru
 from berth.cluster.indexes.rows import Mask
+from berth.cluster.pacing import Pacer
 from berth.cluster.state import Cluster, Presence
 from berth.filters import eligible
 from berth.filters.rejection import Rejection, RequeueOn, Shortfall
@@ -50,8 +52,9 @@ class Unallocated(NamedTuple):
 
 class DeviceFilters:
     def __init__(
-        self, table: DeviceTable, matcher: Matcher, claims: Claims, offers: Offers
+        self, table: DeviceTable, matcher: Matcher, claims: Claims, offers: Offers, pacer: Pacer
     ) -> None:
+        self._allowance = Allowance(pacer)
         self._table = table
         self._matcher = matcher
         self._claims = claims
@@ -94,6 +97,13 @@ class DeviceFilters:
         fit.sync(tick)
         return fit
 
+    def known_fit(self, specs: tuple[ClaimSpec, ...]) -> Fit | None:
+        """Returns None if the selectors have not been run yet, and there is no time for that."""
+        try:
+            return self.fit(specs, self._allowance.ticker())
+        except OutOfTime:
+            return None
+
     def refusal_of_its_spec(self, pod: Pod) -> Refusal | None:
         """Returns what is wrong with the claims that takes no look at any device to tell."""
         for need in filter(None, (ref.need for ref in pod.claims)):
@@ -116,7 +126,8 @@ class DeviceFilters:
                     message = f"request for {resource}: {failure.message}"
                     return Refusal(message, failure.reason, RequeueOn.DEVICES)
         for nodes, refs, specs in self.unallocated(pod):
-            for option in (each for options in self.fit(specs, tick).requests for each in options):
+            fit = self.known_fit(specs)
+            for option in (each for options in fit.requests for each in options) if fit else ():
                 if failure := self._failure_of(option, pod, nodes, cluster):
                     who = f"{_labels(refs)[option.claim]}, request {option.ask.name}"
                     return Refusal(f"{who}: {failure.message}", failure.reason, RequeueOn.DEVICES)
@@ -138,7 +149,9 @@ class DeviceFilters:
         """Nodes on which the claims that have no devices yet cannot all get theirs."""
         tick = cluster.pacer.checkpoint
         for nodes, refs, specs in self.unallocated(pod):
-            fit = self.fit(specs, tick)
+            if (fit := self.known_fit(specs)) is None:
+                yield Rejection(nodes, _TIMED_OUT, RequeueOn.CLAIMS | RequeueOn.DEVICES)
+                continue
             ranks = fit.ranks(tick)
             if (
                 not (lacking := nodes & (ranks == NO_DEVICES)).any()

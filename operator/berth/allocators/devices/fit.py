@@ -37,7 +37,7 @@ class Fit:
         self._demands: list[_Demand] = []
         self._is_only_counting = False
         self._shared: Mask = np.zeros(0, np.bool_)
-        self._versions = -1, -1
+        self._versions, self._forgotten = (-1, -1), 0
         self._missing, self._missing_at = np.zeros(0), -1
         self._lasting: tuple[Mask, Vector] | None = None
         self._ranks: Indices = np.zeros(0, np.intp)
@@ -46,7 +46,8 @@ class Fit:
     def sync(self, tick: Tick) -> None:
         """Matches the requests with the devices and classes as they now are."""
         versions = self._table.version, self._matcher.version
-        if versions == self._versions:
+        # Messages read the verdicts, so those that were forgotten are found again here.
+        if versions == self._versions and self._matcher.forgotten == self._forgotten:
             return
         self.requests = [
             [
@@ -62,6 +63,7 @@ class Fit:
             for claim, spec in enumerate(self._specs)
             for request in spec.requests
         ]
+        self._forgotten = self._matcher.forgotten
         self._count_demands()
         if versions[1] != self._versions[1]:
             self._found_at[:] = -1

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from berth.allocators.devices.cel.program import Program
 
 Tick = Callable[[], None]
-"""Called between small pieces of work. It may pause, or raise to end the work for now."""
+"""Called before and after small pieces of work. It may pause, or raise to end the work for now."""
 
 _UNKNOWN, _TRUE, _FALSE, _FAILED = range(4)
 _BLOCKING = ("NoSchedule", "NoExecute")
@@ -65,9 +65,11 @@ class Matcher:
         self._rules: dict[str, TaintRule] = {}
         self._serving: dict[str, str] = {}
         self._verdicts: Lru[str, _Verdicts] = Lru(
-            2 * MAX_DEVICE_SELECTORS, size_of=lambda _: _BYTES_PER_ENTRY
+            2 * MAX_DEVICE_SELECTORS, self._note_forgotten, size_of=lambda _: _BYTES_PER_ENTRY
         )
         self._programs: Lru[str, Program] = Lru(_MAX_PROGRAMS, size_of=lambda _: _BYTES_PER_ENTRY)
+        self.forgotten = 0
+        """Rises when the verdicts of a selector are dropped."""
         self.version = 0
         """Rises when a class or a rule changes."""
 
@@ -134,12 +136,7 @@ class Matcher:
     def failure_on(self, ask: Ask, slot: int) -> Failure:
         """Returns what is wrong with one of the request's `failed` devices."""
         for name, expression in self._selectors_of(ask):
-            verdicts = self._verdicts.use(expression)
-            if (
-                verdicts
-                and verdicts.version == self._table.version
-                and verdicts.values[slot] == _TRUE
-            ):
+            if self._verdicts.entries[expression].values[slot] == _TRUE:
                 continue
             try:
                 self._program(expression).matches(self._table.device(slot))
@@ -154,6 +151,9 @@ class Matcher:
             yield f"class {ask.class_name}'s selector #{at}", expression
         for at, expression in enumerate(ask.selectors):
             yield f"selector #{at}", expression
+
+    def _note_forgotten(self, _: str) -> None:
+        self.forgotten += 1
 
     def _with(self, predicate: Callable[[Traits], bool]) -> Mask:
         return self._table.traits.map(lambda each: each is not None and predicate(each)) > 0
@@ -181,6 +181,7 @@ class Matcher:
         if verdicts.compile_error:
             values[:] = _FAILED
         for slot in np.flatnonzero(among & (values == _UNKNOWN)).tolist():
+            tick()
             try:
                 is_match = self._program(expression).matches(table.device(slot))
                 values[slot] = _TRUE if is_match else _FALSE
@@ -192,6 +193,7 @@ class Matcher:
     def _verdicts_of(self, expression: str, tick: Tick) -> _Verdicts:
         if verdicts := self._verdicts.use(expression):
             return verdicts
+        tick()
         new = _Verdicts(None, np.zeros(0, np.int8))
         try:
             self._program(expression)

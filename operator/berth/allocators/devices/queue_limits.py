@@ -53,7 +53,8 @@ class QueueLimits:
         for nodes, _, specs in self._rules.unallocated(pod):
             asks = (ask for spec in specs for ask in spec.asks)
             for resource in sorted(frozenset().union(*map(self._names.possible, asks))):
-                fit = self._rules.fit(specs, cluster.pacer.checkpoint)
+                if (fit := self._rules.known_fit(specs)) is None:
+                    break
                 most, suitable = nodes * self._most(fit, resource), fit.lasting_shortage == 0
                 for amount in np.unique(most[most > 0]).tolist():
                     for each in _past_limits_with(resource, int(amount), pod, cluster):
