@@ -50,13 +50,16 @@ class Host:
         self.tasks.append(asyncio.create_task(self._send(address, bytes_per_second)))
 
     async def start_agent(self, node_name: str, kubeconfig: Path, *options: str) -> Process:
+        return await self.start_berth("agent", kubeconfig, f"--node-name={node_name}", *options)
+
+    async def start_berth(self, command: str, kubeconfig: Path, *options: str) -> Process:
         """The API server's port on the host's own loopback is relayed to the real one."""
-        listener = self._socket(socket.SOCK_STREAM)
+        listener = self.new_socket(socket.SOCK_STREAM)
         listener.bind((LOOPBACK, self._api_port))
         server = await asyncio.start_server(self._relay, sock=listener)
         self.tasks.append(asyncio.create_task(server.serve_forever()))
-        flags = f"--node-name={node_name}", f"--kubeconfig={kubeconfig}", *options
-        return self.start("agent", sys.executable, "-P", "-m", "berth", "agent", *flags)
+        flags = f"--kubeconfig={kubeconfig}", *options
+        return self.start(command, sys.executable, "-P", "-m", "berth", command, *flags)
 
     @property
     def _inside(self) -> list[str]:
@@ -66,7 +69,7 @@ class Host:
     def _api_port(self) -> int:
         return int(self._sandbox.server.rpartition(":")[2])
 
-    def _socket(self, kind: int) -> socket.socket:
+    def new_socket(self, kind: int) -> socket.socket:
         def make() -> socket.socket:
             with Path("/run/netns", self.name).open() as namespace:
                 if ctypes.CDLL(None).setns(namespace.fileno(), _CLONE_NEWNET):
@@ -77,7 +80,7 @@ class Host:
             return thread.submit(make).result()
 
     async def _send(self, address: str, bytes_per_second: float) -> None:
-        with self._socket(socket.SOCK_DGRAM) as sender:
+        with self.new_socket(socket.SOCK_DGRAM) as sender:
             sender.setblocking(False)
             started, sent = time.monotonic(), 0
             while True:

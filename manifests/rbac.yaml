@@ -86,6 +86,18 @@ rules:
 - apiGroups: [scheduling.volcano.sh]
   resources: [podgroups, podgroups/status]
   verbs: [patch]
+# Who leads for each scheduler name, in kube-system. An overlay would move a Role out of there.
+- apiGroups: [coordination.k8s.io]
+  resources: [leases]
+  resourceNames: [scheduling.berth.dev]
+  verbs: [create, get, update]
+# To find out whether a token may read /metrics.
+- apiGroups: [authentication.k8s.io]
+  resources: [tokenreviews]
+  verbs: [create]
+- apiGroups: [authorization.k8s.io]
+  resources: [subjectaccessreviews]
+  verbs: [create]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

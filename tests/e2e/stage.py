@@ -10,6 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from berth.allocators.volumes.allocator import VolumeAllocator
 from berth.kube.client import MERGE_PATCH, ApiError
+from berth.kube.lease_locks import NAMES_LEASE, NAMES_NAMESPACE
 from berth.model import kinds
 from tests.builders import namespace, pod
 
@@ -224,7 +225,10 @@ class Stage:
         outputs = "".join(operator.process.output for operator in self._operators)
         print(outputs)
         await eventually(self._sweep, 0)
-        await self.api.send("DELETE", kinds.LEASES.path("berth-system"))
+        for space in ("berth-system", "default"):
+            await self.api.send("DELETE", kinds.LEASES.path(space))
+        only = {"fieldSelector": f"metadata.name={NAMES_LEASE}"}
+        await self.api.send("DELETE", kinds.LEASES.path(NAMES_NAMESPACE), query=only)
         assert "Traceback" not in outputs
 
     async def _sweep(self):

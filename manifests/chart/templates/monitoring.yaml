@@ -9,6 +9,7 @@ spec:
   ports:
   - {name: http, port: 8080, targetPort: http}
 {{- if .Values.serviceMonitor.enabled }}
+{{- $reader := printf "%s-metrics-reader" (include "berth.name" .) }}
 ---
 apiVersion: monitoring.coreos.com/v1
 kind: ServiceMonitor
@@ -19,7 +20,48 @@ spec:
     matchLabels:
       {{- include "berth.selector" . | nindent 6 }}
   endpoints:
-  - {port: http, path: /metrics}
+  - port: http
+    path: /metrics
+    scheme: https
+    # Each replica signs its own certificate. So the token is one that may do nothing else.
+    tlsConfig: {insecureSkipVerify: true}
+    authorization:
+      credentials: {name: {{ $reader }}, key: token}
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $reader }}
+  namespace: {{ .Release.Namespace | quote }}
+  {{- include "berth.ownLabels" . | nindent 2 }}
+automountServiceAccountToken: false
+---
+apiVersion: v1
+kind: Secret
+metadata:
+  name: {{ $reader }}
+  namespace: {{ .Release.Namespace | quote }}
+  {{- include "berth.ownLabels" . | nindent 2 }}
+  annotations: {kubernetes.io/service-account.name: {{ $reader }}}
+type: kubernetes.io/service-account-token
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $reader }}
+  {{- include "berth.ownLabels" . | nindent 2 }}
+rules:
+- nonResourceURLs: [/metrics]
+  verbs: [get]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $reader }}
+  {{- include "berth.ownLabels" . | nindent 2 }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $reader }}}
+subjects:
+- {kind: ServiceAccount, name: {{ $reader }}, namespace: {{ .Release.Namespace | quote }}}
 {{- end }}
 {{- if .Values.alerts.enabled }}
 ---

@@ -53,7 +53,7 @@ def sandbox(no_scheduler: bool) -> None:
 
 def _run_until_interrupted(work: Callable[[], Coroutine[Any, Any, None]]) -> bool:
     """Returns whether the work finished. A signal cancels it, so that it cleans up."""
-    if not all(map(find_spec, ["cryptography", "rattler"])):
+    if not find_spec("rattler"):
         raise UserError(
             "this command needs the `sandbox` extra; "
             'in a clone of Berth, run `pip install ".[sandbox]"`'

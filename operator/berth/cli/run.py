@@ -51,14 +51,15 @@ def listen_address(_: click.Context, __: click.Parameter, text: str) -> tuple[st
 @click.option(
     "--lease-namespace",
     metavar="NAMESPACE",
-    help="Where the Lease is. If absent: the pod's own namespace, else default.",
+    help="Where the replicas' own Lease is. If absent: the pod's own namespace, else default.",
 )
 @click.option(
     "--listen",
     metavar="HOST:PORT",
     default="127.0.0.1:8080",
     callback=listen_address,
-    help="Serve /healthz, /readyz and /metrics here. Port 0 picks a free one.",
+    help="Serve /healthz, /readyz and /metrics here, over HTTP and HTTPS. Port 0 picks a free one. "
+    "Off loopback, /metrics takes HTTPS and a token.",
 )
 @click.option("--dry-run", is_flag=True, help="Log each decision, and write nothing.")
 @click.option("--seed", type=int, help="Break ties the same way each time.")

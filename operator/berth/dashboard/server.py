@@ -38,6 +38,10 @@ async def serving(board: Board, host: str, port: int) -> AsyncIterator[str]:
             raise web.HTTPForbidden(text="This page answers only as localhost or 127.0.0.1.\n")
         return await handler(request)
 
+    async def start(host: str | None, port: int) -> tuple[str, int]:
+        await web.TCPSite(runner, host, port).start()
+        return runner.addresses[0][0], runner.addresses[0][1]
+
     app, pages = web.Application(middlewares=[check_host]), Pages(board)
     app.router.add_get("/", pages.overview)
     app.router.add_get("/node", pages.node)
@@ -49,7 +53,7 @@ async def serving(board: Board, host: str, port: int) -> AsyncIterator[str]:
     await runner.setup()
     keeping = asyncio.create_task(board.run())
     try:
-        yield await listen(runner, host, port)
+        yield await listen(start, host, port)
     finally:
         keeping.cancel()
         await asyncio.wait([keeping])

@@ -124,6 +124,7 @@ _STORAGE = "storage.k8s.io", "v1"
 _METRICS = "metrics.k8s.io", "v1beta1"
 _DEVICES = "resource.k8s.io", "v1"
 _OFFLINE: dict[str, Any] = {"source": Source.OFFLINE, "read_verbs": ()}
+_WRITTEN: dict[str, Any] = {"source": Source.NONE, "read_verbs": ()}
 _POD_GROUP: dict[str, Any] = {
     "optional": True,
     "shape": wire.CustomResource,
@@ -300,11 +301,15 @@ PODS = _row(
     source=Source.HANDLER, shape=wire.Pod, read=read_pod, kept=snapshot.POD,
     act_verbs=("get", "delete", "create/binding", "create/eviction", "patch/status"),
 )
-EVENTS = _row(
-    "events.k8s.io", "v1", "events", "Event",
-    source=Source.NONE, read_verbs=(), act_verbs=("create",),
+EVENTS = _row("events.k8s.io", "v1", "events", "Event", **_WRITTEN, act_verbs=("create",))
+LEASES = _row("coordination.k8s.io", "v1", "leases", "Lease", **_WRITTEN)
+TOKEN_REVIEWS = _row(
+    "authentication.k8s.io", "v1", "tokenreviews", "TokenReview", namespaced=False, **_WRITTEN,
 )
-LEASES = _row("coordination.k8s.io", "v1", "leases", "Lease", source=Source.NONE, read_verbs=())
+ACCESS_REVIEWS = _row(
+    "authorization.k8s.io", "v1", "subjectaccessreviews", "SubjectAccessReview", namespaced=False,
+    **_WRITTEN,
+)
 # fmt: on
 
 ALL = tuple(_TABLE)

@@ -1,22 +1,11 @@
 """What the probes answer. A task that dies ends the process, so only stalls are left to find."""
 
 import asyncio
-import logging
-from collections.abc import AsyncIterator, Iterable
-from contextlib import asynccontextmanager
-from http import HTTPStatus
+from collections.abc import Iterable
 from typing import Protocol
 
-from aiohttp import web
-from prometheus_client import CollectorRegistry
-from prometheus_client.aiohttp import make_aiohttp_handler
-
 from berth.kube.heartbeat import Heartbeat
-from berth.listening import listen
 from berth.model.kinds import Kind
-
-log = logging.getLogger(__name__)
-
 
 _POLL_SECONDS = 0.01
 
@@ -59,33 +48,3 @@ class Health:
         """Returns the seconds since each kind's watches last proved alive."""
         by_silence = sorted(self._watches, key=lambda each: each.heartbeat.silence)
         return {str(each.kind): each.heartbeat.silence for each in by_silence}
-
-
-@asynccontextmanager
-async def serving(
-    host: str, port: int, registry: CollectorRegistry, health: Health
-) -> AsyncIterator[None]:
-    async def healthz(_: web.Request) -> web.Response:
-        return _response("stalled:", health.stalled())
-
-    async def readyz(_: web.Request) -> web.Response:
-        return _response("still reading", health.unread())
-
-    app = web.Application()
-    app.router.add_get("/healthz", healthz)
-    app.router.add_get("/readyz", readyz)
-    app.router.add_get("/metrics", make_aiohttp_handler(registry))
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
-    await runner.setup()
-    try:
-        log.info("serving /healthz, /readyz and /metrics on %s", await listen(runner, host, port))
-        yield
-    finally:
-        await runner.cleanup()
-
-
-def _response(complaint: str, parts: list[str]) -> web.Response:
-    if not parts:
-        return web.Response(text="ok\n")
-    text = f"{complaint} {', '.join(parts)}\n"
-    return web.Response(status=HTTPStatus.SERVICE_UNAVAILABLE, text=text)

@@ -11,6 +11,7 @@ from berth.kube import preflight
 from berth.kube.auth.access import own_namespace
 from berth.kube.client import Api, open_api
 from berth.kube.lease import Lease
+from berth.kube.lease_locks import DeploymentLock, NamesLock
 from berth.model.kinds import POD_GROUPS, POLICIES, REQUIRED_CRDS
 from berth.planner.results import Result
 from berth.planner.scheduler import Scheduler
@@ -18,10 +19,11 @@ from berth.runtime import clock, rbac
 from berth.runtime.execute.dry_run import DryRun
 from berth.runtime.execute.executor import ApiExecutor, Executor
 from berth.runtime.execute.extenders import ExtenderCaller
-from berth.runtime.health import Health, serving
+from berth.runtime.health import Health
 from berth.runtime.inbox import Inbox
 from berth.runtime.loop import Loop, report_failure
 from berth.runtime.metrics import Metrics
+from berth.runtime.serving import serving
 from berth.runtime.settings import Settings
 from berth.runtime.supervisor import Supervisor
 from berth.runtime.watch.feed import Feed
@@ -40,8 +42,11 @@ async def run(settings: Settings) -> None:
         needed = rbac.TO_READ + ([] if settings.dry_run else rbac.TO_SCHEDULE)
         lease = None
         if settings.leader_elect and not settings.dry_run:
-            namespace = settings.lease_namespace or own_namespace()
-            lease = Lease(api, namespace, settings.lease_name)
+            namespace = settings.lease_namespace or own_namespace() or "default"
+            # Whoever can write to Berth's namespace can be Berth. Other namespaces may be tenants'.
+            is_ours = bool(settings.lease_namespace or own_namespace())
+            own = DeploymentLock(api, namespace, settings.lease_name)
+            lease = Lease(own, NamesLock(api, settings.scheduler_names), trusts_own=is_ours)
             needed += rbac.to_lead(namespace, settings.lease_name)
         await preflight.check(api, REQUIRED_CRDS, needed)
         await _Operator(settings, api, lease).run()
@@ -102,7 +107,8 @@ class _Operator:
         self._catch_signals()
         settings, tasks, watches = self._settings, self._tasks, self._watches
         self._health.expect([*watches.informers, *watches.deliveries])
-        async with serving(settings.host, settings.port, self._metrics.registry, self._health):
+        registry = self._metrics.registry
+        async with serving(settings.host, settings.port, self._api, registry, self._health):
             kopf = tasks.start("kopf", self._kopf.run())
             try:
                 for informer in watches.informers:

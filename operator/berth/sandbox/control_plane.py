@@ -10,9 +10,6 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from pathlib import Path
 
-from cryptography.hazmat.primitives import serialization
-from cryptography.hazmat.primitives.asymmetric import ec
-
 from berth.errors import UserError
 from berth.kube.client import Api, ApiError, Json, open_api
 from berth.model.kinds import NAMESPACES
@@ -20,6 +17,7 @@ from berth.model.schemas import crds
 from berth.sandbox.binaries import find_binaries
 from berth.sandbox.kubelets import Kubelets
 from berth.sandbox.processes import LOOPBACK, Process, Processes, free_ports
+from berth.transport.certificates import as_pem, new_key
 
 _PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kubectl")
 # Not the node lifecycle controller: simulated nodes send no heartbeats, and it would evict.
@@ -98,7 +96,7 @@ class Sandbox:
         etcd, peer = f"http://{LOOPBACK}:{etcd_port}", f"http://{LOOPBACK}:{peer_port}"
         tokens, key = self.folder / "tokens.csv", self.folder / "service-accounts.key"
         tokens.write_text(f"{self.token},admin,admin,system:masters\n")
-        key.write_bytes(_new_private_key())
+        key.write_bytes(as_pem(new_key()))
         self._start(
             "etcd",
             data_dir=self.folder / "etcd",
@@ -188,11 +186,3 @@ async def start_sandbox(
             stack.push_async_callback(asyncio.wait, [kubelets])
             stack.callback(kubelets.cancel)
         yield sandbox
-
-
-def _new_private_key() -> bytes:
-    return ec.generate_private_key(ec.SECP256R1()).private_bytes(
-        serialization.Encoding.PEM,
-        serialization.PrivateFormat.TraditionalOpenSSL,
-        serialization.NoEncryption(),
-    )

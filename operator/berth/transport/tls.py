@@ -1,4 +1,4 @@
-"""TLS settings, and the context that verifies a server as client-go does."""
+"""TLS settings, and their contexts. A server is verified as client-go does it."""
 
 import os
 import ssl
@@ -38,11 +38,16 @@ class Tls:
             context.load_default_certs()
         if self.certificate:
             try:
-                with _piped(self.certificate) as chain, _piped(self.key or self.certificate) as key:
-                    context.load_cert_chain(chain, key, password="")
+                _load_pair(context, self.certificate, self.key or self.certificate)
             except OSError as error:
                 raise ValueError("its client certificate and key are not a pair in PEM") from error
         return context
+
+
+def serving_context(certificate: bytes, key: bytes) -> ssl.SSLContext:
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    _load_pair(context, certificate, key)
+    return context
 
 
 def read_pem(path: str | None) -> bytes:
@@ -58,6 +63,11 @@ class _Context(ssl.SSLContext):
         if self.server_name:
             options["server_hostname"] = self.server_name
         return super().wrap_bio(*buffers, **options)
+
+
+def _load_pair(context: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
+    with _piped(certificate) as chain_path, _piped(key) as key_path:
+        context.load_cert_chain(chain_path, key_path, password="")
 
 
 @contextmanager

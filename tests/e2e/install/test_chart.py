@@ -9,6 +9,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from berth.kube.client import open_api
+from berth.kube.reviews import Reviewer
 from berth.model.kinds import Kind
 from berth.model.schemas import crds
 from berth.sandbox.control_plane import start_sandbox
@@ -176,6 +178,20 @@ async def test_it_installs_runs_with_its_own_rights_and_uninstalls(tools):
         _, exported = await operator.fetch("/metrics")
         asked = " ".join(queries(tools.chart(alerts=ON, dashboard=ON)))
         assert [name for name in re.findall(r"(\w+)\{", asked) if name not in exported] == []
+
+        (monitor,) = json.loads(await sandbox.kubectl("get", "servicemonitors", "-A", "-ojson"))[
+            "items"
+        ]
+        (endpoint,) = monitor["spec"]["endpoints"]
+        secret = await sandbox.api.get(
+            f"/api/v1/namespaces/ops/secrets/{endpoint['authorization']['credentials']['name']}"
+        )
+        # The sandbox has no controller that would fill the Secret in.
+        reader = secret["metadata"]["annotations"]["kubernetes.io/service-account.name"]
+        token = await sandbox.kubectl("create", "token", reader, "--namespace=ops")
+        async with open_api(str(sandbox.write_kubeconfig("berth", stage.token))) as api:
+            verdict = await Reviewer(api, endpoint["path"]).verdict(token.strip(), "prometheus")
+        assert (endpoint["scheme"], verdict) == ("https", 200)
 
         tools.run("helm", "uninstall", "main", *where)
         assert (await sandbox.kubectl("get", "crd", "--output=name")).count("berth.dev") == 4

@@ -29,18 +29,25 @@ SNIPPETS = [
 @pytest.mark.parametrize("way", ["kustomize", "helm"])
 def test_the_roles_grant_what_the_operator_needs_and_no_more(tools, way):
     granted = {
-        (role["metadata"].get("namespace", ""), group, resource, verb)
+        (role["metadata"].get("namespace") or name, group, resource, verb)
         for role in (tools.chart() if way == "helm" else tools.kustomized(MANIFESTS))
         if role["metadata"]["name"] not in ("berth-edit", "berth-view")  # those are the tenants'
         for rule in role.get("rules", [])
         for group in rule["apiGroups"]
         for resource in rule["resources"]
         for verb in rule["verbs"]
+        for name in rule.get("resourceNames", [""])
     }
-    needed = [*rbac.TO_READ, *rbac.TO_SCHEDULE, *rbac.to_lead("berth-system", "berth")]
+    needed = [
+        *rbac.TO_READ,
+        *rbac.TO_SCHEDULE,
+        *rbac.TO_REVIEW,
+        *rbac.to_lead("berth-system", "berth"),
+    ]
     assert granted == {
-        (r.namespace, r.kind.group, f"{r.kind.plural}/{r.subresource}".rstrip("/"), r.verb)
+        (scope, r.kind.group, f"{r.kind.plural}/{r.subresource}".rstrip("/"), r.verb)
         for r in needed
+        for scope in [r.name if r.namespace == "kube-system" else r.namespace]
     }
 
 

@@ -27,8 +27,9 @@ class Access(NamedTuple):
     """The headers that name another user to act as."""
 
 
-def own_namespace() -> str:
-    return _OWN_NAMESPACE.read_text().strip() if _OWN_NAMESPACE.exists() else "default"
+def own_namespace() -> str | None:
+    """Returns None outside a pod."""
+    return _OWN_NAMESPACE.read_text().strip() if _OWN_NAMESPACE.exists() else None
 
 
 def from_service_account() -> Access:
@@ -43,7 +44,7 @@ def from_service_account() -> Access:
 
     load()
     tls = Tls(ca=read_pem(settings.ssl_ca_cert))
-    return Access(str(settings.host), fetch, tls, namespace=own_namespace())
+    return Access(str(settings.host), fetch, tls, namespace=own_namespace() or "default")
 
 
 def credential_in(
