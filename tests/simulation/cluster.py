@@ -21,13 +21,17 @@ from tests.simulation.account import Account, Member, asks_of, without
 from tests.simulation.history import CPU
 
 START = seconds_of("2026-01-01T00:00:00Z")
+# It stops this long after the last event. Until then only the breaker can slow a fight with it.
+_OTHER_SCHEDULER_SECONDS = 600
 _EXTENDER = {"urlPrefix": "http://extender.invalid", "filterVerb": "filter"}
 
 
 class Cluster(Behaviour):
     def __init__(self, setting):
         self._setting, self.latency = setting, setting.latency
-        self._looks = 0
+        self._other_scheduler_stops = START
+        self.busy_seconds = 0.0
+        """How far the planner's stopwatch is ahead of the clock."""
         self._refusals = Counter()
         self.account = Account(setting.refused_node)
         self.works, self.members = {}, {}
@@ -112,6 +116,7 @@ class Cluster(Behaviour):
         return claim.volume_name.partition("-")[0] if claim else ""
 
     def apply(self, event):
+        self._other_scheduler_stops = self.clock.now + _OTHER_SCHEDULER_SECONDS
         match event:
             case history.Node(name):
                 known, volumes = self.store.objects[kinds.VOLUMES], manifests.volumes_of(event)
@@ -140,7 +145,7 @@ class Cluster(Behaviour):
 
     def run_other_scheduler(self):
         """It takes any room that is free, and knows nothing of holds and Queues."""
-        for member in self.pending():
+        for member in self.pending() if self.clock.now < self._other_scheduler_stops else ():
             for node in self.account.nodes if member.work.is_foreign else ():
                 layout = self.placed() | {member: node}
                 unsound = self.account.why_unsound(layout, [member])
@@ -150,8 +155,8 @@ class Cluster(Behaviour):
                     break
 
     def _stopwatch(self):
-        self._looks += 1
-        return self.clock.now - START + self._looks * self._setting.tick if self.members else 0.0
+        self.busy_seconds += self._setting.tick
+        return self.clock.now - START + self.busy_seconds if self.members else 0.0
 
     def _pod_changed(self, uid, old, new):
         if old is None:

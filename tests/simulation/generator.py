@@ -71,7 +71,7 @@ FEATURES = {
     "restarts": (0.3, ""),
 }
 _TEAMS = {"red": "qa", "blue": "qb", "green": "qc"}
-_GAPS = 0, 0, 1, 2, 5, 10, 20, 45, 120, 400
+_GAPS = 0, 1, 2, 5, 10, 10, 20, 45, 45, 120, 300
 
 
 class Generator:
@@ -84,12 +84,12 @@ class Generator:
         self.setting = Setting(
             seed,
             latency=random.choice([0.05, 1.0]) if "latency" in on else 0.0,
-            tick=random.choice([0.004, 0.015, 0.05]) if "stopwatch" in on else 0.0,
+            tick=random.choice([0.01, 0.03, 0.1]) if "stopwatch" in on else 0.0,
             refused_node="n0" if "extender" in on else "",
         )
         # Rebalancing needs somewhere to move to.
-        self._most_nodes = 5 if "rebalancing" in on else random.choice([1, 2, 3, 4])
-        self._unit = random.choice([2, 4, 4, 8])
+        self._most_nodes = 5 if "rebalancing" in on else random.choice([1, 1, 2, 2, 3, 4])
+        self._unit = random.choice([4, 4, 8])
         self._serials = count()
         self._nodes, self._spaces, self._queues, self._works = {}, {}, {}, {}
 
@@ -107,11 +107,11 @@ class Generator:
             first.append(self._policy())
         steps, now = [Step(0, each) for each in first], 0
         draws = [each for each in self._draws() if not each[2] or each[2] in on]
-        for _ in range(random.randint(12, 36)):
+        for _ in range(random.randint(20, 50)):
             (draw,) = random.choices([each[0] for each in draws], [each[1] for each in draws])
-            for event in draw():
-                now += random.choice(_GAPS)
-                steps.append(Step(now, event, "stopwatch" in on and self._chance(0.7)))
+            now += (gap := random.choice(_GAPS))
+            interrupts = self._chance(0.7, "stopwatch")
+            steps += (Step(now, each, interrupts, waits=gap > 20) for each in draw())
         return steps
 
     def _draws(self):
@@ -119,7 +119,7 @@ class Generator:
         pick = self._random.choice
         return [
             (self._new_work, 10, ""),
-            (self._deletion, 2, ""),
+            (self._deletion, 3, ""),
             (lambda: [Audit()], 1, ""),
             (lambda: self._disturbance("fail", "succeed", "delete"), 3, "pod faults"),
             (lambda: self._disturbance("grow", "shrink"), 3, "resizes"),
@@ -194,22 +194,24 @@ class Generator:
                 q for each in self._queues.values() if each.name != queue for q in each.quotas
             )
             left -= sum(q.guaranteed for q in others if (q.resource, q.model) == (resource, model))
-        guaranteed = self._random.randint(0, max(min(left, total * 2 // 3 + 1), 0))
+        guaranteed = self._random.randint(1, max(total * 2 // 3, 1))
+        guaranteed = min(guaranteed, max(left, 0))
         if self._chance(0.2):
             guaranteed = 0
         limit = guaranteed + self._random.randint(0, total // 2 + 1)
         return Quota(resource, guaranteed, limit if self._chance(0.5, "limits") else None, model)
 
     def _queue_edit(self):
-        name = self._random.choice(list(_TEAMS.values()))
-        return [Delete(name) if self._chance(0.15) else self._queue(name)]
+        for name in self._random.sample(list(_TEAMS.values()), self._random.randint(1, 3)):
+            yield Delete(name) if self._chance(0.1) else self._queue(name)
 
     def _label_edits(self):
         random, name = self._random, self._random.choice(list(self._spaces))
-        for _ in range(random.randint(1, 2)):
-            change = random.choice(
-                [{"note": str(next(self._serials))}, {"queue": random.choice(["", *self._queues])}]
-            )
+        changes = [
+            {"note": str(next(self._serials))},
+            {"queue": random.choice(["", *self._queues])},
+        ]
+        for change in random.sample(changes, random.choice([1, 2, 2])):
             self._spaces[name] = replace(self._spaces[name], **change)
             yield self._spaces[name]
 
@@ -236,7 +238,7 @@ class Generator:
 
     def _new_work(self):
         # A cluster that is swamped shows no more than one that is full, and takes longer.
-        if len(self._works) >= 3 + 2 * len(self._nodes):
+        if len(self._works) >= 5 + len(self._nodes):
             yield from self._deletion()
         random, on = self._random, self.features
         graces = [0, 5, 30, 30, 90, *[YEAR] * 2 * ("long grace" in on)] if "grace" in on else [0]

@@ -146,6 +146,8 @@ class Step(Value):
     event: Value
     interrupts: bool = False
     """Whether it comes early if a long plan gives way while it is next."""
+    waits: bool = False
+    """Whether it, and all after it, are put off while evictions go on, so that a loop shows."""
 
 
 class Setting(Value):

@@ -2,9 +2,11 @@
 
 from collections import Counter, deque
 from typing import NamedTuple
+from unittest.mock import patch
 
-from berth.cluster.pacing import Pause
+from berth.cluster.pacing import TURN_SECONDS, Pause
 from berth.planner.decisions import Bind, BindMembers, wait_of
+from berth.planner.gangs import placement
 from berth.planner.queue.entry import PodState
 from tests.simulation.account import Violation
 from tests.simulation.books import check_books
@@ -16,11 +18,14 @@ from tests.simulation.rest import Rest
 
 # Longer than a Job's backoff, a gang's timeout and the patience with a borrower, one after another.
 _QUIET_SECONDS = 1600
+_CALM_SECONDS = 100
 _MAX_SECONDS = 24 * 3600
 # From one event to the next, or to the end.
 _EVICTIONS_PER_POD = 4
 _MAX_STEPS_AT_ONE_TIME = 5000
-_MAX_WAKINGS = 10_000
+# Shuffling the members of gangs that cannot fit would take most of the time.
+_RANDOM_WORK = 12
+_MAX_DOZES = 1000
 
 
 class Run:
@@ -29,16 +34,19 @@ class Run:
         self._cluster = cluster = Cluster(setting)
         self._checker = Checker(cluster)
         self._steps, self._only, self._log = deque(steps), only, log
-        self._last_change = START
+        self._last_change, self._last_eviction, self._delay = START, 0, 0
         self._evictions_left = 0
         self._is_audit_due = False
+        self._may_interrupt = True
+        self._dozes, self._last_waking = 0, START
         self.counts = Counter()
         cluster.store.pod_watchers.append(self._pod_changed)
 
     def play(self):
         """Returns the first violation, or None."""
         try:
-            self._play()
+            with patch.object(placement, "_RANDOM_WORK_PER_NODE_SET", _RANDOM_WORK):
+                self._play()
         except Violation as violation:
             return violation
         except Exception as error:
@@ -55,9 +63,12 @@ class Run:
             at_once = 0 if decision is None else at_once + 1
             if at_once > _MAX_STEPS_AT_ONE_TIME:
                 raise Violation("the planner decides without end", _described(decision))
+            if decision and self._may_interrupt and self._steps and self._steps[0].interrupts:
+                self._may_interrupt = False
+                clock.after(0, self._interrupt)
             if isinstance(decision, Pause):
-                self._interrupt()
-            elif decision:
+                continue
+            if decision:
                 self._say(lambda d=decision: _described(d))
                 self._check(self._checker.check, decision)
                 self._count_evictions(decision)
@@ -71,8 +82,9 @@ class Run:
 
     def _is_at_rest(self):
         cluster = self._cluster
-        self.counts["wakings"] += 1
-        if self.counts["wakings"] > _MAX_WAKINGS:
+        is_sleepless = cluster.clock.now - self._last_waking < 0.02
+        self._dozes, self._last_waking = (self._dozes + 1) * is_sleepless, cluster.clock.now
+        if self._dozes > _MAX_DOZES:
             raise Violation(
                 "the planner is always due", cluster.engine.scheduler.next_due() - START
             )
@@ -92,18 +104,27 @@ class Run:
                 raise
 
     def _count_evictions(self, decision):
-        self._evictions_left -= len(decision.plan.victim_sets) if hasattr(decision, "plan") else 0
+        if hasattr(decision, "plan") and decision.plan.victim_sets:
+            self._evictions_left -= len(decision.plan.victim_sets)
+            self._last_eviction = self._cluster.clock.now
         if self._evictions_left < 0:
             raise Violation("the evictions do not end", dict(self._checker.evictions))
 
     def _expect_next(self):
         if self._steps:
             step = self._steps[0]
-            self._cluster.clock.at(START + step.at, lambda: self._take(step))
+            self._cluster.clock.at(START + step.at + self._delay, lambda: self._when_due(step))
 
-    def _take(self, step):
+    def _when_due(self, step):
         if not self._steps or self._steps[0] is not step:
             return  # It has come early.
+        if step.waits and self._cluster.clock.now < self._last_eviction + _CALM_SECONDS:
+            self._delay += _CALM_SECONDS
+            self._expect_next()
+        else:
+            self._take(step)
+
+    def _take(self, step):
         self._steps.popleft()
         self._say(lambda: step.event)
         self._last_change = self._cluster.clock.now
@@ -115,12 +136,14 @@ class Run:
         self._expect_next()
 
     def _interrupt(self):
-        scheduler = self._cluster.engine.scheduler
-        if scheduler.is_mid_decision or not (self._steps and self._steps[0].interrupts):
+        """Takes one event between two steps, if a long plan has given way."""
+        self._may_interrupt = True
+        if not (self._steps and self._steps[0].interrupts):
             return
-        if PodState.PLANNING in scheduler.view.count_by_state():
+        if PodState.PLANNING in self._cluster.view.count_by_state():
             self.counts["event in a long plan"] += 1
             self._say(lambda: "a long plan gives way")
+            self._cluster.busy_seconds += TURN_SECONDS
             self._take(self._steps[0])
 
     def _pod_changed(self, uid, old, new):
@@ -190,7 +213,10 @@ def explained(seed, only="", most_lines=40):
         [
             f"seed {seed}: {violation or 'no violation'}",
             f"  {setting}",
-            *(f"  {step.at:5} {'!' if step.interrupts else ' '}{step.event}" for step in steps),
+            *(
+                f"  {step.at:5} {'!' * step.interrupts:1}{'~' * step.waits:1}{step.event}"
+                for step in steps
+            ),
             "What happens:",
             *lines[-most_lines:],
         ]
