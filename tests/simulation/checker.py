@@ -38,6 +38,8 @@ class Checker:
     def check(self, decision):
         if wait := wait_of(decision):
             self._check_message(wait.pod.namespace, wait.diagnosis.message)
+        if isinstance(decision, Preempt | Release):
+            self._check_jobs(decision.plan)
         match decision:
             case Fault(_, error):
                 raise crash(error)
@@ -52,7 +54,7 @@ class Checker:
                 self._outrank(nominees[0])
                 self.owed |= dict.fromkeys(nominees if grounds else ())
             case Release(plan):
-                self._check_release([self._cluster.members[e.pod.uid] for e in plan.evictions])
+                self._check_release(plan)
             case Rebalance(_, moves, plan):
                 self._check_moves(moves, plan.nominees)
 
@@ -88,13 +90,30 @@ class Checker:
             if each.work.priority < taker.work.priority or (is_guaranteed and is_of_another):
                 del self.owed[each]
 
-    def _check_release(self, victims):
+    def _check_jobs(self, plan):
+        cluster, lasting = self._cluster, self._cluster.lasting()
+        victims = [m for each in plan.evictions if (m := cluster.members[each.pod.uid]) in lasting]
+        suspended = {each.job.name for each in plan.suspensions}
+        self.evictions["suspension"] += len(suspended)
+        for work, count in Counter(each.work for each in victims).items():
+            job = cluster.store.objects[kinds.JOBS].get((work.namespace, work.name))
+            if job and job.makes_pods and work.name not in suspended:
+                if count > job.retries_left:
+                    raise Violation("evictions fail a Job for good", victims)
+                if work.gang and count == sum(each.work is work for each in lasting):
+                    raise Violation("a Job's whole gang is evicted, and not suspended", victims)
+
+    def _check_release(self, plan):
+        victims = [self._cluster.members[each.pod.uid] for each in plan.evictions]
         work = victims[0].work
         if not self.gangs.has_timed_out(work):
             raise Violation("a gang is released that has not been short for its timeout", victims)
-        if work.is_service and work in self.gangs.has_been_whole and work.gang.timeout is None:
-            raise Violation("a service's gang is released", victims)
-        self.evictions["release"] += 1
+        is_kept = work in self.gangs.has_been_whole and work.gang.timeout is None
+        if is_kept and (work.is_service or not plan.fresh_start):
+            raise Violation("a gang that has been whole is released for nothing", victims)
+        if broken_budgets(self._cluster, victims):
+            raise Violation("a release breaks a budget", victims)
+        self.evictions["fresh start" if plan.fresh_start else "release"] += 1
 
     def _check_moves(self, moves, nominees):
         cluster, account = self._cluster, self._account

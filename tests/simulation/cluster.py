@@ -198,7 +198,7 @@ class Cluster(Behaviour):
             return
         make = getattr(controllers, work.kind)
         if work.kind == "Job":
-            make = partial(make, name=(work.namespace, work.name), backoff_limit=6)
+            make = partial(make, name=(work.namespace, work.name))
         self.engine.controllers.add(work.name, make(self.store, self.clock, models))
 
     def _delete(self, name):

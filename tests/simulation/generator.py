@@ -249,6 +249,7 @@ class Generator:
             kind,
             (self._role(random.choice([1, 1, 1, 2, 3])),),
             priority=random.randint(0, 3) * ("priorities" in on),
+            backoff_limit=0 if kind == "Job" and self._chance(0.3) else 6,
             grace=random.choice(graces),
             model=random.choice("xy") * self._chance(0.15),
             is_shy=self._chance(0.4, "anti-affinity"),

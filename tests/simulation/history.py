@@ -92,6 +92,7 @@ class Work(Value):
     seconds: int = 0
     """How long each pod needs. 0 is for ever."""
     has_deadline: bool = False
+    backoff_limit: int = 6
     grace: int = 0
     model: str = ""
     is_shy: bool = False

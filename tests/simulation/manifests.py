@@ -132,6 +132,8 @@ def _controller(work):
     made = (objects.job if work.kind == "Job" else objects.deployment)(work.size, template)
     annotations = template["metadata"].get("annotations", {})
     made["spec"]["template"]["metadata"]["annotations"] = annotations
+    if work.kind == "Job":
+        made["spec"]["backoffLimit"] = work.backoff_limit
     if work.kind == "StatefulSet":
         made["spec"]["podManagementPolicy"] = "Parallel"
     return made | {"kind": work.kind}

@@ -25,6 +25,9 @@ class Rest:
 
     def check(self):
         self._check_holds()
+        for name, job in self._cluster.store.objects[kinds.JOBS].items():
+            if job.suspended:
+                raise Violation("a Job stays suspended", name)
         for work, members in self._waiting.items():
             for member in members if not work.gang else ():
                 self._check_single(member)

@@ -92,14 +92,12 @@ class Job(ReplicaSet):
     A pod that fails or is deleted uses up a retry and starts a backoff, unless it is suspended.
     """
 
-    def __init__(
-        self, store: Store, clock: Clock, models: Models, name: Name, backoff_limit: float
-    ) -> None:
+    def __init__(self, store: Store, clock: Clock, models: Models, name: Name) -> None:
         super().__init__(store, clock, models)
-        self._own_name, self._backoff_limit = name, backoff_limit
+        self._own_name, self._backoff_limit = name, store.objects[JOBS][name].retries_left
         self._succeeded: set[str] = set()
         self._backs_off_until = -math.inf
-        self.failures = 0
+        self._failures = 0
 
     def watches(self, kind: Kind, name: Name) -> bool:
         return kind is JOBS and name == self._own_name
@@ -114,15 +112,15 @@ class Job(ReplicaSet):
                 else:
                     self._count_failure()
         status: dict[str, Any] = {"succeeded": len(self._succeeded)}
-        status["retries_left"] = self._backoff_limit - self.failures
-        if self.failures > self._backoff_limit or self._succeeded >= self.models.keys():
+        status["retries_left"] = self._backoff_limit - self._failures
+        if self._failures > self._backoff_limit or self._succeeded >= self.models.keys():
             status |= {"makes_pods": False, "can_be_suspended": False}
         self._store.patch(JOBS, self._own_name, **status)
         super().sync()
 
     def _count_failure(self) -> None:
-        backoff = min(_FIRST_BACKOFF_SECONDS * 2 ** min(self.failures, 16), _MAX_BACKOFF_SECONDS)
-        self.failures += 1
+        backoff = min(_FIRST_BACKOFF_SECONDS * 2 ** min(self._failures, 16), _MAX_BACKOFF_SECONDS)
+        self._failures += 1
         self._backs_off_until = self._clock.now + backoff
         self._clock.at(self._backs_off_until, self.sync)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from berth.model import kinds
 from berth.model.gangs.pod_group import StoredGroup
+from berth.model.gangs.workload import Workload
 from berth.model.kinds import Key, Kind
 from berth.model.pod import Pod
 from berth.model.quantity import timestamp_of
@@ -15,6 +16,7 @@ from berth.offline.engine.budgets import Budgets
 from berth.offline.engine.claims import Claims
 from berth.offline.engine.clock import Clock
 from berth.offline.engine.controllers import Controllers
+from berth.offline.engine.evictor import Evictor
 from berth.offline.engine.executor import Executor
 from berth.offline.engine.kubelets import Kubelets
 from berth.offline.engine.store import Name, Store
@@ -38,7 +40,8 @@ class Engine:
         self.kubelets = Kubelets(store, clock, behaviour)
         self.controllers = Controllers(store, clock, behaviour.latency)
         self.budgets = Budgets(store)
-        self.executor = Executor(store, clock, behaviour, Claims(store, clock), self.budgets)
+        self._evictor = Evictor(store, clock, behaviour, self.budgets, self.controllers)
+        self.executor = Executor(store, clock, behaviour, Claims(store, clock), self._evictor)
         self.executor.serve(scheduler)
 
     def play(
@@ -57,6 +60,7 @@ class Engine:
                 yield decision
                 self.executor.submit(decision)
                 continue
+            self._evictor.resume_jobs(self.scheduler)
             self.executor.store_statuses()
             if self.executor.make_groups() or clock.next_due <= clock.now:
                 continue
@@ -112,4 +116,6 @@ class Engine:
 
 
 def _key(name: Name, value: Any) -> Key:
-    return Key(*name, value.group.uid if isinstance(value, StoredGroup) else "")
+    if isinstance(value, StoredGroup):
+        return Key(*name, value.group.uid)
+    return Key(*name, value.uid if isinstance(value, Workload) else "")

@@ -12,9 +12,9 @@ from berth.model.pod import Pod
 from berth.model.quantity import timestamp_of
 from berth.model.schemas.rebalance import RebalanceStatus
 from berth.offline.engine.behaviour import Behaviour, Write
-from berth.offline.engine.budgets import Budgets
 from berth.offline.engine.claims import Claims
 from berth.offline.engine.clock import Clock
+from berth.offline.engine.evictor import Evictor
 from berth.offline.engine.store import Store
 from berth.planner import results
 from berth.planner.decisions import (
@@ -30,6 +30,7 @@ from berth.planner.decisions import (
     plan_of,
 )
 from berth.planner.gangs.made_groups import imagined
+from berth.planner.gangs.status import GangReport
 from berth.planner.scheduler import Scheduler
 
 
@@ -37,10 +38,10 @@ class Executor:
     """The writes of one decision land together, and in the order of the decisions."""
 
     def __init__(
-        self, store: Store, clock: Clock, behaviour: Behaviour, claims: Claims, budgets: Budgets
+        self, store: Store, clock: Clock, behaviour: Behaviour, claims: Claims, evictor: Evictor
     ) -> None:
         self._store, self._clock, self._behaviour = store, clock, behaviour
-        self._claims, self._budgets = claims, budgets
+        self._claims, self._evictor = claims, evictor
         self._scheduler: Scheduler
         self._nominees: dict[str, None] = {}
         """The UIDs of the pods whose stored status has a nomination."""
@@ -92,8 +93,7 @@ class Executor:
         for report in scheduler.take_gang_reports():
             ref = report.group.ref
             if not ref.is_foreign and self._is_current(report.group):
-                status = StoredGroup(report.group, report.history, report.run, report.succeeded)
-                store.put(POD_GROUPS, (ref.namespace, ref.name), status)
+                store.put(POD_GROUPS, (ref.namespace, ref.name), _stored(report))
         self.recorded_moves |= {k: v.status for k, v in scheduler.take_policy_reports().items()}
         for uid in list(self._nominees):
             self._store_nomination(uid)
@@ -134,32 +134,15 @@ class Executor:
         return bind
 
     def _evict(self, decision: Evict | Rebalance) -> None:
-        plan, pods, view = plan_of(decision), self._store.pods, self._scheduler.view
-        if not self._is_confirmed(decision):
+        if self._is_confirmed(decision):
+            self._report(self._evictor.evict(decision, self._scheduler.view))
+        else:
             self._report(results.PlanAbandoned(decision))
-            return
-        staying = {each.pod.uid for each in plan.evictions}
-        there = [(pods[each.pod.uid], each) for each in plan.evictions if each.pod.uid in pods]
-        refused = self._budgets.forbid([pod for pod, each in there if each.keeps_budgets])
-        refusals = (pod for pod, _ in there if self._behaviour.refuses(Write.EVICTION, pod))
-        if victim := refused or next(refusals, None):
-            self._report(
-                results.EvictionRefused(decision, staying, victim, "429 Too Many Requests")
-            )
-            return
-        for victim_set in plan.victim_sets:
-            if not view.still_wants(decision, victim_set[0].pod):
-                break
-            for each in victim_set:
-                staying.remove(each.pod.uid)
-                if each.pod.uid in view.evicting:
-                    self._store.delete_pod(each.pod.uid)
-        self._report(results.Evicted(decision, staying))
 
     def _is_confirmed(self, decision: Evict | Rebalance) -> bool:
-        """Stores the plan's moves and nominations, and returns whether it still stands."""
+        """Stores the plan's moves, jobs and nominations, and returns whether it still stands."""
         plan = plan_of(decision)
-        if isinstance(decision, Rebalance):
+        if isinstance(decision, Rebalance) or plan.suspensions:
             self.store_statuses()
         if plan.group and not self._is_current(plan.group):
             return False
@@ -182,3 +165,8 @@ class Executor:
             refusals = dict.fromkeys(self._behaviour.refused_by_extenders(pod), "refused")
             answer = ExtenderResult(frozenset(asked), refusals, {})
             self._report(results.ExtendersAnswered(pod.uid, answer))
+
+
+def _stored(report: GangReport) -> StoredGroup:
+    jobs, room = tuple(report.displacement.suspended.values()), tuple(report.displacement.room)
+    return StoredGroup(report.group, report.history, report.run, report.succeeded, jobs, room)
