@@ -38,7 +38,7 @@ FEATURES = {
     "two resources": (0.45, "queues"),
     "node classes": (0.25, "queues"),
     "minRunSeconds": (0.15, "queues"),
-    "limits": (0.5, "queues"),
+    "limits": (0.4, "queues"),
     "overpromised": (0.15, "queues"),
     "no Queue": (0.4, "queues"),
     "Queue edits": (0.4, "queues"),
@@ -71,6 +71,7 @@ FEATURES = {
     "restarts": (0.3, ""),
 }
 _TEAMS = {"red": "qa", "blue": "qb", "green": "qc"}
+_MOST_WORKS = 10
 _GAPS = 0, 1, 2, 5, 10, 10, 20, 45, 45, 120, 300
 
 
@@ -88,14 +89,17 @@ class Generator:
             refused_node="n0" if "extender" in on else "",
         )
         # Rebalancing needs somewhere to move to.
-        self._most_nodes = 5 if "rebalancing" in on else random.choice([1, 1, 2, 2, 3, 4])
+        self._most_nodes = (
+            random.randint(3, 4) if "rebalancing" in on else random.choice([1, 1, 2, 2, 3, 4])
+        )
         self._unit = random.choice([4, 4, 8])
+        self._most_load = random.choice([0.5, 0.8, 1.2] if "rebalancing" in on else [1, 1.3, 1.8])
         self._serials = count()
         self._nodes, self._spaces, self._queues, self._works = {}, {}, {}, {}
 
     def history(self):
         random, on = self._random, self.features
-        first = [self._node() for _ in range(max(self._most_nodes - random.randint(0, 2), 1))]
+        first = [self._node() for _ in range(max(self._most_nodes - random.randint(0, 1), 1))]
         teams = list(_TEAMS)[: random.randint(2, 3)]
         self._spaces = {name: Namespace(name, _TEAMS[name]) for name in teams}
         if "no Queue" in on:
@@ -107,7 +111,8 @@ class Generator:
             first.append(self._policy())
         steps, now = [Step(0, each) for each in first], 0
         draws = [each for each in self._draws() if not each[2] or each[2] in on]
-        for _ in range(random.randint(20, 50)):
+        is_slow = on & {"stopwatch", "rebalancing"}
+        for _ in range(random.randint(15, 35) if is_slow else random.randint(30, 90)):
             (draw,) = random.choices([each[0] for each in draws], [each[1] for each in draws])
             now += (gap := random.choice(_GAPS))
             interrupts = self._chance(0.7, "stopwatch")
@@ -119,7 +124,7 @@ class Generator:
         pick = self._random.choice
         return [
             (self._new_work, 10, ""),
-            (self._deletion, 3, ""),
+            (self._deletion, 1, ""),
             (lambda: [Audit()], 1, ""),
             (lambda: self._disturbance("fail", "succeed", "delete"), 3, "pod faults"),
             (lambda: self._disturbance("grow", "shrink"), 3, "resizes"),
@@ -137,11 +142,11 @@ class Generator:
 
     def _node(self):
         random, name = self._random, f"n{len(self._nodes)}"
-        size = random.choice([self._unit, self._unit, self._unit // 2, self._unit + 2])
+        size = random.choice([self._unit] * 3 + [self._unit // 2, self._unit + 2])
         has_devices = self._chance(0.7, "devices")
         self._nodes[name] = Node(
             name,
-            cpu=size * random.choice([1, 2, 2, 4]),
+            cpu=size * random.choice([1, 2, 2, 3]),
             gpus=0 if has_devices else size,
             devices=size * has_devices,
             volumes=2 * self._chance(0.8, "volumes"),
@@ -198,7 +203,7 @@ class Generator:
         guaranteed = min(guaranteed, max(left, 0))
         if self._chance(0.2):
             guaranteed = 0
-        limit = guaranteed + self._random.randint(0, total // 2 + 1)
+        limit = guaranteed + self._random.randint(0, total // 2) + self._unit // 2
         return Quota(resource, guaranteed, limit if self._chance(0.5, "limits") else None, model)
 
     def _queue_edit(self):
@@ -238,7 +243,7 @@ class Generator:
 
     def _new_work(self):
         # A cluster that is swamped shows no more than one that is full, and takes longer.
-        if len(self._works) >= 5 + len(self._nodes):
+        while len(self._works) > _MOST_WORKS or self._load() > self._most_load:
             yield from self._deletion()
         random, on = self._random, self.features
         graces = [0, 5, 30, 30, 90, *[YEAR] * 2 * ("long grace" in on)] if "grace" in on else [0]
@@ -251,13 +256,19 @@ class Generator:
             priority=random.randint(0, 3) * ("priorities" in on),
             backoff_limit=0 if kind == "Job" and self._chance(0.3) else 6,
             grace=random.choice(graces),
-            model=random.choice("xy") * self._chance(0.15),
+            model=random.choice(list(self._nodes.values())).model * self._chance(0.15),
             is_shy=self._chance(0.4, "anti-affinity"),
             may_preempt=self._chance(0.95),
         )
         work = self._varied(work)
         self._works[work.name] = work
         yield work
+
+    def _load(self):
+        """Returns how many times over the work asks for the nodes' GPUs and devices."""
+        roles = (role for work in self._works.values() for role in work.roles)
+        asked = sum(role.count * (role.gpus + role.devices) for role in roles)
+        return asked / sum(node.gpus + node.devices for node in self._nodes.values())
 
     def _varied(self, work):
         random = self._random
@@ -286,9 +297,7 @@ class Generator:
 
     def _role(self, size):
         random, unit = self._random, self._unit
-        amount = random.choice([1, 1, 2, unit // 2, unit // 2, unit]) * self._chance(0.85)
-        if "rebalancing" in self.features:
-            amount = min(amount, random.choice([0, 1, unit]))
+        amount = random.choice([1, 2, unit // 2, unit // 2, unit]) * self._chance(0.9)
         cpu = random.choice([1, 1, 2, unit // 2, unit])
         if self._chance(0.65, "devices"):
             return Role(size, cpu, devices=amount)

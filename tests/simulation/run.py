@@ -1,12 +1,12 @@
 """Plays one history under the checker, and shrinks one that fails."""
 
 from collections import Counter, deque
+from contextlib import ExitStack
 from typing import NamedTuple
 from unittest.mock import patch
 
 from berth.cluster.pacing import TURN_SECONDS, Pause
 from berth.planner.decisions import Bind, BindMembers, wait_of
-from berth.planner.gangs import placement
 from berth.planner.queue.entry import PodState
 from tests.simulation.account import Violation
 from tests.simulation.books import check_books
@@ -23,8 +23,12 @@ _MAX_SECONDS = 24 * 3600
 # From one event to the next, or to the end.
 _EVICTIONS_PER_POD = 4
 _MAX_STEPS_AT_ONE_TIME = 5000
-# Shuffling the members of gangs that cannot fit would take most of the time.
-_RANDOM_WORK = 12
+# At their real values these would take most of the time, and no promise depends on them.
+_FRUGAL = {
+    "gangs.placement._RANDOM_WORK_PER_NODE_SET": 12,
+    "queue.scheduling_queue._RECHECK_SECONDS": 300.0,
+    "rebalance.effect._REST_SECONDS": 300.0,
+}
 _MAX_DOZES = 1000
 
 
@@ -45,7 +49,9 @@ class Run:
     def play(self):
         """Returns the first violation, or None."""
         try:
-            with patch.object(placement, "_RANDOM_WORK_PER_NODE_SET", _RANDOM_WORK):
+            with ExitStack() as stack:
+                for name, value in _FRUGAL.items():
+                    stack.enter_context(patch(f"berth.planner.{name}", value))
                 self._play()
         except Violation as violation:
             return violation
