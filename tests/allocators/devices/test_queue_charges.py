@@ -155,6 +155,14 @@ def test_a_guarantee_of_the_extended_resource_takes_claimed_devices_back():
     assert world.evicted == ["red"]
 
 
+def test_a_guarantee_under_one_name_is_not_borrowed_under_another():
+    world = DeviceWorld(CLASS, *gpu_nodes(1, 4), *team("red", 2, resource="cpu"), *team("blue", 2))
+    world.apply(*user("red", "red", request(2))).run()
+    assert world.cluster.pods["red"].demand.of(GPU) == 2
+    world.apply(*team("red", 2, resource=GPUS)).settle()
+    assert world.cluster.pods["red"].demand.of(GPU) == 0
+
+
 def test_a_claim_without_its_finalizer_is_reclaimed_all_the_same():
     world = DeviceWorld(CLASS, *gpu_nodes(1, 2), *team("red", 0), *team("blue", 2))
     world.apply(*user("red", "red", request(2))).run()

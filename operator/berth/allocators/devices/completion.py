@@ -113,7 +113,8 @@ class Completion:
     def _charged(self, pod: Pod, charges: Iterable[tuple[ClaimRef, Charge]]) -> Pod:
         """Returns the pod with these claims' devices in its demand."""
         each_claim, shared = [], []
-        for ref, (devices, aliases) in charges:
+        for ref, charge in charges:
+            devices, aliases = charge.devices, self._names.aliases_for(pod.namespace, charge)
             if ref.need and ref.need.entry == EXTENDED:  # its plain requests are charged already
                 aliases = aliases - Counter(dict(pod.demand.requests))
             each_claim.append(Charge(devices, aliases))

@@ -68,6 +68,8 @@ class DeviceNames:
             queues = self._pacer.paced(self._quotas.by_name.values())
             amounts = (q.guaranteed + q.limit for queue in queues for q in queue.quotas)
             self.of_queues = frozenset(name for each in amounts for name, _ in each)
+            if len(self._members) > 1:  # `aliases_for` depends on the Queues
+                self.on_change()
         if not (matcher.classes or self._classes):
             return
         table.sync()
@@ -114,6 +116,16 @@ class DeviceNames:
     def of_result(self, class_name: str, result: Result) -> Charge:
         names, shared = self._devices.get(result.device, _OfDevice())
         return self._charge(class_name, names, shared.shares_in(result.share) if shared else 1)
+
+    def aliases_for(self, namespace: str, charge: Charge) -> Counter[str]:
+        """Devices that a Queue is guaranteed under one name are not borrowed under the others."""
+        if not charge.aliases or (queue := self._quotas.of(namespace)) is None:
+            return charge.aliases
+        guaranteed = {name for quota in queue.quotas for name, _ in quota.guaranteed}
+        if guaranteed.isdisjoint(charge.devices + charge.aliases):
+            return charge.aliases
+        own = guaranteed.union(name for quota in queue.quotas for name, _ in quota.limit)
+        return Counter({name: count for name, count in charge.aliases.items() if name in own})
 
     def _charge(self, class_name: str, names: Names, amount: int) -> Charge:
         own = class_resource(class_name)

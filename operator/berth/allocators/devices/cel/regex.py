@@ -1,7 +1,7 @@
 """How large a program RE2 makes of a pattern. Ten characters can take it a tenth of a second."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 TOO_LARGE = "a computed regular expression is past Berth's limit on its size"
 
@@ -28,30 +28,18 @@ _ANY_LENGTH = re.compile(r"^\.|^\[\^|\[:\^|\\[DSW]")
 _FOR_UNICODE_CLASS = 3000
 _FOR_CODE_POINT = 300
 _FOR_ANY_LENGTH = 8
+_BRANCH_PAIRS_PER_INSTRUCTION = 256
 # RE2 refuses more, also as the product of nested repeats.
 _MAX_REPEAT = 1000
 
 
 def program_size(pattern: str) -> int:
-    """Returns a bound on the instructions that the pattern compiles to."""
-    groups, last = [1], 0
-    for token in _TOKEN.finditer(pattern):
-        match token.lastgroup:
-            case "capture" | "group":
-                groups.append(1)
-                continue
-            case "end" if len(groups) > 1:
-                last = added = groups.pop()
-            case "repeat":
-                added = last * min(max(_counts(token[0])), _MAX_REPEAT)
-                last = min(last + added, 2**64)
-            case _:
-                added = _size_of(token)
-                # A repeat after one of these is of what came before it.
-                is_no_atom = token.lastgroup in ("flags", "quoted") or token[0] in "*+?"
-                last = last + added if is_no_atom else added
-        groups[-1] += added
-    return sum(groups)
+    """Returns a bound on the work of compiling the pattern, in instructions.
+
+    RE2 takes quadratic time over a run of optional parts, such as `a{0,1000}`.
+    """
+    branches = _total(pattern, lambda token: token[0] in "*+?|")
+    return _total(pattern, _size_of) + branches**2 // _BRANCH_PAIRS_PER_INSTRUCTION
 
 
 def allowance(length: int) -> int:
@@ -68,6 +56,28 @@ def computed_pattern(pattern: str) -> str:
     if program_size(pattern) > allowance(len(pattern)):
         raise ValueError(TOO_LARGE)
     return without_captures(pattern)
+
+
+def _total(pattern: str, size_of: Callable[[re.Match[str]], int]) -> int:
+    """Adds up the tokens' sizes, each as often as it is repeated."""
+    groups, last = [1], 0
+    for token in _TOKEN.finditer(pattern):
+        match token.lastgroup:
+            case "capture" | "group":
+                groups.append(1)
+                continue
+            case "end" if len(groups) > 1:
+                last = added = groups.pop()
+            case "repeat":
+                added = (last + 1) * min(max(_counts(token[0])), _MAX_REPEAT)
+                last = min(last + added, 2**64)
+            case _:
+                added = size_of(token)
+                # A repeat after one of these is of what came before it.
+                is_no_atom = token.lastgroup in ("flags", "quoted") or token[0] in "*+?"
+                last = last + added if is_no_atom else added
+        groups[-1] += added
+    return sum(groups)
 
 
 def _counts(repeat: str) -> Iterator[int]:
