@@ -70,16 +70,29 @@ FEATURES = {
     "failed writes": (0.25, ""),
     "restarts": (0.3, ""),
 }
+_PLAIN = {
+    "queues": 1,
+    "priorities": 0.9,
+    "grace": 0.9,
+    "FairShare": 0.5,
+    "two resources": 0.5,
+    "no Queue": 0.3,
+    "gangs": 0.2,
+}
 _TEAMS = {"red": "qa", "blue": "qb", "green": "qc"}
 _MOST_WORKS = 10
-_GAPS = 0, 1, 2, 5, 10, 10, 20, 45, 45, 120, 300
+_GAPS = 0, 1, 2, 5, 10, 10, 20, 45, 100, 300
 
 
 class Generator:
     def __init__(self, seed):
         self._random = random = Random(seed)
         self.features = on = set()
+        # Some faults need many features, and others many events without any to disturb them.
+        self._is_plain = random.random() < 0.4
         for name, (chance, needs) in FEATURES.items():
+            if self._is_plain:
+                chance = _PLAIN.get(name, 0.05)
             if random.random() < chance and (not needs or needs in on):
                 on.add(name)
         self.setting = Setting(
@@ -92,8 +105,12 @@ class Generator:
         self._most_nodes = (
             random.randint(3, 4) if "rebalancing" in on else random.choice([1, 1, 2, 2, 3, 4])
         )
+        kinds = ["ReplicaSet"] * 4 + ["Job"] * 2 + ["StatefulSet", "Pod"]
+        self._kinds = ["ReplicaSet"] * 4 + ["Pod"] if self._is_plain else kinds
+        if self._is_plain and "rebalancing" not in on:
+            self._most_nodes = random.choice([1, 1, 2])
         self._unit = random.choice([4, 4, 8])
-        self._most_load = random.choice([0.5, 0.8, 1.2] if "rebalancing" in on else [1, 1.3, 1.8])
+        self._most_load = random.choice([0.5, 0.8, 1.2] if "rebalancing" in on else [1.2, 1.5, 2])
         self._serials = count()
         self._nodes, self._spaces, self._queues, self._works = {}, {}, {}, {}
 
@@ -125,7 +142,7 @@ class Generator:
         return [
             (self._new_work, 10, ""),
             (self._deletion, 1, ""),
-            (lambda: [Audit()], 1, ""),
+            (lambda: [Audit()], 0.5, ""),
             (lambda: self._disturbance("fail", "succeed", "delete"), 3, "pod faults"),
             (lambda: self._disturbance("grow", "shrink"), 3, "resizes"),
             (self._queue_edit, 3, "Queue edits"),
@@ -246,13 +263,13 @@ class Generator:
         while len(self._works) > _MOST_WORKS or self._load() > self._most_load:
             yield from self._deletion()
         random, on = self._random, self.features
-        graces = [0, 5, 30, 30, 90, *[YEAR] * 2 * ("long grace" in on)] if "grace" in on else [0]
-        kind = random.choice(["ReplicaSet"] * 4 + ["Job"] * 2 + ["StatefulSet", "Pod"])
+        graces = [0, 30, 30, 30, 90, *[YEAR] * 2 * ("long grace" in on)] if "grace" in on else [0]
+        kind = random.choice(self._kinds)
         work = Work(
             f"w{next(self._serials)}",
             random.choice(list(self._spaces)),
             kind,
-            (self._role(random.choice([1, 1, 1, 2, 3])),),
+            (self._role(random.choice([1, 1, 1, 1, 2, 3])),),
             priority=random.randint(0, 3) * ("priorities" in on),
             backoff_limit=0 if kind == "Job" and self._chance(0.3) else 6,
             grace=random.choice(graces),
@@ -297,7 +314,9 @@ class Generator:
 
     def _role(self, size):
         random, unit = self._random, self._unit
-        amount = random.choice([1, 2, unit // 2, unit // 2, unit]) * self._chance(0.9)
+        amount = random.choice(
+            [1, unit // 4, unit // 4, unit // 2, unit // 2, unit]
+        ) * self._chance(0.9)
         cpu = random.choice([1, 1, 2, unit // 2, unit])
         if self._chance(0.65, "devices"):
             return Role(size, cpu, devices=amount)
