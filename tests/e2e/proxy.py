@@ -6,6 +6,7 @@ import ssl
 import time
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 
 import aiohttp
 from aiohttp import web
@@ -34,7 +35,7 @@ class Sticking:
     released: asyncio.Event = field(default_factory=asyncio.Event)
 
     async def delay(self, request):
-        if request.method == self.method and request.path.endswith(self.ending):
+        if request.method == self.method and fnmatchcase(request.path, f"*{self.ending}"):
             self.to_pass -= 1
             if self.to_pass < 0:
                 self.waiting += 1

@@ -170,6 +170,14 @@ def test_services_with_one_selector_count_until_the_last_has_gone():
     assert world.delete(first).cluster.workloads.siblings(member) is None
 
 
+def test_a_pod_with_too_many_different_services_is_not_spread_by_them():
+    labels = dict.fromkeys(names(257), "a")
+    first, *others = (service(key, **{key: "a"}) for key in labels)
+    world, member = World(first, *others), parsed(pod("p", labels=labels))
+    assert world.cluster.workloads.siblings(member) is None
+    assert len(world.delete(first).cluster.workloads.siblings(member).requirements) == 256
+
+
 def owned(api_version, kind, annotations=(), **spec):
     owner = {"apiVersion": api_version, "kind": kind, "name": "n", "uid": "u", "controller": True}
     meta = {"ownerReferences": [owner], "annotations": dict.fromkeys(annotations, "x")}

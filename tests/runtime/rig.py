@@ -19,14 +19,15 @@ class ScriptedApi:
     def __init__(self):
         self.faults = Faults()
         self.log = []
-        """The method and the end of the path of each request, apart from events."""
+        """The method and the path from its namespace on, "default" left out, of all but events."""
         self.answers = {}
         """By a line of the log: an object, a status to fail with, or an event to wait for."""
 
-    async def send(self, method, path, body=None, **_):
-        is_dry = bool(body and body.get("deleteOptions", body).get("dryRun"))
-        line = f"{method} {path.partition('/default/')[2]}{' (dry run)' * is_dry}"
-        if line != "POST events":
+    async def send(self, method, path, body=None, query=None, **_):
+        is_dry = any(each and each.get("dryRun") for each in (body, query))
+        end = path.partition("/namespaces/")[2].removeprefix("default/")
+        line = f"{method} {end}{' (dry run)' * is_dry}"
+        if not line.endswith("events"):
             self.log.append(line)
         answer = self.answers.get(line, {})
         await asyncio.sleep(0)

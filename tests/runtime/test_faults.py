@@ -68,7 +68,7 @@ async def test_a_fault_in_reading_a_group_frees_the_room_of_all_its_members(size
 
 
 async def test_a_fault_in_prebinding_frees_the_room(monkeypatch):
-    monkeypatch.setattr(binder, "prebind", broken)
+    monkeypatch.setattr(binder.Prebinder, "prebind", broken)
     monkeypatch.setattr(binder, "any", lambda _: True, raising=False)
     world = World(node("n"), pod("p"))
     rig = Rig(world)

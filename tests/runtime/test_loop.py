@@ -1,7 +1,9 @@
 import asyncio
+import math
 
 from berth.model.kinds import POD_GROUPS, Key
 from berth.runtime import loop
+from berth.runtime.execute import window
 from berth.sandbox.objects import pod_group
 from tests.builders import member, node, pod, pods
 from tests.e2e.stage import eventually
@@ -20,7 +22,8 @@ async def test_nothing_is_decided_while_the_lease_is_not_held():
         await eventually(lambda: rig.api.log, ["POST pods/p/binding"])
 
 
-async def test_decisions_run_only_so_far_ahead_of_their_bindings():
+async def test_decisions_run_only_so_far_ahead_of_their_bindings(monkeypatch):
+    monkeypatch.setattr(window, "_PATIENCE_SECONDS", math.inf)
     count, answered = 2 * loop._WINDOW, asyncio.Event()
     world = World(node("n", other={"pods": count}), *pods("p", count))
     rig = Rig(world)
@@ -45,4 +48,4 @@ async def test_while_kopf_lags_pods_are_bound_but_no_gang_is_released():
         await eventually(lambda: "POST pods/p/binding" in rig.api.log)
         assert not world.view.evicting
         rig.lag = None
-        await eventually(lambda: "DELETE pods/bound" in rig.api.log)
+        await eventually(lambda: "POST pods/bound/eviction" in rig.api.log)

@@ -13,6 +13,8 @@ from berth.model.wire import OwnerReference
 _NO_CONTROLLER = ControllerSpec(EVERYTHING)
 # Owner references can form a loop. A LeaderWorkerSet's worker is four steps from the top.
 _MAX_OWNERS = 8
+# Every placement tries these selectors. A pod that has more is spread by its controller alone.
+_MAX_SERVICES = 256
 
 
 class Workloads:
@@ -58,7 +60,9 @@ class Workloads:
     def siblings(self, pod: Pod) -> Selector | None:
         """Selects the pods that share the pod's controller and all its Services, if it has any."""
         selector = self._controller_of(pod).selector
-        if services := self._service_index.matching(pod.identity, {}):
+        index = self._service_index
+        is_affordable = index.count_candidates(pod.identity, {}) <= _MAX_SERVICES
+        if is_affordable and (services := index.matching(pod.identity, {})):
             # They all match the pod, so no two requirements that differ have the same key.
             by_key = {each.key: each for query in services for each in query.selector.requirements}
             selector &= Selector(tuple(by_key[key] for key in sorted(by_key)))

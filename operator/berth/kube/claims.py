@@ -1,16 +1,17 @@
-"""Requests that allocate and reserve a ResourceClaim, and that take both back.
+"""Requests that allocate and reserve a ResourceClaim, take both back, or bind a volume.
 
 Each write names the version that it has just read, and starts over on a conflict.
 """
 
 import uuid
-from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
 
 import msgspec
+from msgspec import structs
 
-from berth.allocators.protocol import ClaimWrite
+from berth.allocators.protocol import ClaimWrite, Patch
 from berth.kube import finalizers, nesting
 from berth.kube.client import MERGE_PATCH, Api, ApiError, Json
 from berth.model import wire
@@ -22,7 +23,10 @@ from berth.model.pod import Pod
 from berth.model.quantity import MEMORY, format_quantity
 
 _ATTEMPTS = 8
+_DRY_RUN = {"dryRun": "All"}
 _NULL = msgspec.Raw(b"null")
+
+_Query = Mapping[str, str] | None
 
 
 class ClaimChanged(Exception):
@@ -68,14 +72,35 @@ async def reserve(api: Api, write: ClaimWrite) -> None:
     if write.mappings is None:
         await _until_unopposed(lambda: _reserve(api, write))
         return
+    await _put_status(api, write, await _create(api, write))
+    await _tell_pod(api, write.pods[0], _extended_status(write))
+
+
+async def rehearse(api: Api, write: ClaimWrite, *, has_failed: bool) -> None:
+    """Sends the writes of `reserve` as dry runs.
+
+    A status can be tried only on a claim that exists. So for a pod that has failed before, the
+    claim for its extended resources is really made, without devices, and deleted again.
+    """
+    if write.mappings is None:
+        await _until_unopposed(lambda: _rehearse(api, write))
+        return
     (pod,) = write.pods
-    made = _decode(await api.send("POST", RESOURCE_CLAIMS.path(pod.namespace), _extended(write)))
-    await _put_status(api, write, made)
-    mappings = [
-        {"containerName": container, "resourceName": resource, "requestName": request}
-        for container, resource, request in write.mappings
-    ]
-    await _tell_pod(api, pod, {"resourceClaimName": write.key.name, "requestMappings": mappings})
+    if has_failed:
+        try:
+            await _put_status(api, write, await _create(api, write), _DRY_RUN)
+        finally:
+            await delete_extended(api, write.key, pod)
+    else:
+        await _create(api, write, _DRY_RUN)
+    await _tell_pod(api, pod, _extended_status(write), _DRY_RUN)
+
+
+async def send_patch(api: Api, change: Patch, *, dry_run: bool) -> None:
+    kind, key, version, body = change
+    versioned = {**body, "metadata": {**body.get("metadata", {}), "resourceVersion": version}}
+    path, query = kind.path(key.namespace, key.name), _DRY_RUN if dry_run else None
+    await api.send("PATCH", path, versioned, query=query, content_type=MERGE_PATCH)
 
 
 async def release(
@@ -117,16 +142,29 @@ async def delete_extended(api: Api, key: Key, pod: Pod) -> None:
     await _unless_gone(_tell_pod(api, pod, None))
 
 
-async def _reserve(api: Api, write: ClaimWrite) -> None:
+async def _rehearse(api: Api, write: ClaimWrite) -> None:
+    stored = await _protect(api, write, _DRY_RUN)
+    # The victims may have the claim's devices or all of its reservations, until they are gone.
+    status = structs.replace(stored.status, reserved_for=())
+    await _put_status(api, write, structs.replace(stored, status=status), _DRY_RUN)
+
+
+async def _protect(api: Api, write: ClaimWrite, query: _Query = None) -> _Stored:
+    """Returns the claim, which gets the finalizer unless it has been allocated before."""
     path = _path(write.key)
     if write.allocated.is_stored:
         reply = await api.send("GET", path)
     else:
         # The status subresource would drop the finalizer. The reply serves as the read.
-        reply = await finalizers.add(api, path, write.key.uid, FINALIZER)
+        reply = await finalizers.add(api, path, write.key.uid, FINALIZER, query)
     stored = nesting.decoded(_decode, reply)
     if stored.metadata.deletion_timestamp or write.key.uid not in ("", stored.metadata.uid):
         raise ClaimChanged(f"claim {write.key.name} has been deleted")
+    return stored
+
+
+async def _reserve(api: Api, write: ClaimWrite) -> None:
+    stored = await _protect(api, write)
     if stored.is_allocated:
         found = read_allocation(nesting.decoded(_decode_allocation, stored.status.allocation))
         if found.results != write.allocated.results:
@@ -136,7 +174,7 @@ async def _reserve(api: Api, write: ClaimWrite) -> None:
     await _put_status(api, write, stored)
 
 
-async def _put_status(api: Api, write: ClaimWrite, stored: _Stored) -> None:
+async def _put_status(api: Api, write: ClaimWrite, stored: _Stored, query: _Query = None) -> None:
     meta, status = stored.metadata, stored.status
     consumers = {each.uid: each for each in status.reserved_for}
     consumers |= {pod.uid: device_wire.Consumer("pods", pod.name, pod.uid) for pod in write.pods}
@@ -151,7 +189,7 @@ async def _put_status(api: Api, write: ClaimWrite, stored: _Stored) -> None:
             "devices": status.devices,
         },
     }
-    await api.send("PUT", _path(write.key, "status"), body)
+    await api.send("PUT", _path(write.key, "status"), body, query=query)
 
 
 def _allocation(write: ClaimWrite, stored: _Stored) -> Json:
@@ -219,10 +257,23 @@ def _extended(write: ClaimWrite) -> Json:
     }
 
 
-async def _tell_pod(api: Api, pod: Pod, status: Json | None) -> None:
+async def _create(api: Api, write: ClaimWrite, query: _Query = None) -> _Stored:
+    path = RESOURCE_CLAIMS.path(write.key.namespace)
+    return _decode(await api.send("POST", path, _extended(write), query=query))
+
+
+def _extended_status(write: ClaimWrite) -> Json:
+    mappings = [
+        {"containerName": container, "resourceName": resource, "requestName": request}
+        for container, resource, request in write.mappings or ()
+    ]
+    return {"resourceClaimName": write.key.name, "requestMappings": mappings}
+
+
+async def _tell_pod(api: Api, pod: Pod, status: Json | None, query: _Query = None) -> None:
     patch = {"metadata": {"uid": pod.uid}, "status": {"extendedResourceClaimStatus": status}}
     path = PODS.path(pod.namespace, pod.name, "status")
-    reply = await api.send("PATCH", path, patch, content_type=MERGE_PATCH)
+    reply = await api.send("PATCH", path, patch, query=query, content_type=MERGE_PATCH)
     if status and b'"extendedResourceClaimStatus"' not in reply:
         # The kubelet would start the pod without its devices.
         raise ClaimChanged("the API server does not have the feature DRAExtendedResource")

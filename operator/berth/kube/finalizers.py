@@ -4,7 +4,7 @@ A claim's spec is immutable, and the server compares its opaque parameters byte 
 request in JSON sorts their keys or drops their spaces, and is refused. Protobuf leaves them alone.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import cache
 from http import HTTPStatus
 from typing import Any
@@ -33,7 +33,9 @@ message_type {
 """
 
 
-async def add(api: Api, path: str, uid: str, finalizer: str) -> bytes:
+async def add(
+    api: Api, path: str, uid: str, finalizer: str, query: Mapping[str, str] | None
+) -> bytes:
     """Returns the object as JSON, with the finalizer."""
 
     def change(metadata: Any) -> None:
@@ -41,7 +43,7 @@ async def add(api: Api, path: str, uid: str, finalizer: str) -> bytes:
         metadata.finalizers[:] = dict.fromkeys([*metadata.finalizers, finalizer])
 
     patch = {"uid": uid or None, "finalizers": [finalizer]}
-    return await _write(api, path, patch, STRATEGIC_PATCH, change)
+    return await _write(api, path, patch, STRATEGIC_PATCH, change, query)
 
 
 async def replace(api: Api, path: str, version: str, finalizers: list[str]) -> None:
@@ -56,11 +58,18 @@ async def replace(api: Api, path: str, version: str, finalizers: list[str]) -> N
 
 
 async def _write(
-    api: Api, path: str, patch: object, patch_type: str, change: Callable[[Any], None]
+    api: Api,
+    path: str,
+    patch: object,
+    patch_type: str,
+    change: Callable[[Any], None],
+    query: Mapping[str, str] | None = None,
 ) -> bytes:
     """A patch comes first, since it takes one request and suits most claims."""
     try:
-        return await api.send("PATCH", path, {"metadata": patch}, content_type=patch_type)
+        return await api.send(
+            "PATCH", path, {"metadata": patch}, query=query, content_type=patch_type
+        )
     except ApiError as error:
         if error.status != HTTPStatus.UNPROCESSABLE_ENTITY:
             raise
@@ -68,7 +77,7 @@ async def _write(
     envelope = _envelope_type().FromString(stored.removeprefix(_MAGIC))
     change(envelope.object.metadata)
     body = _MAGIC + envelope.SerializeToString()
-    return await api.send("PUT", path, body, content_type=_PROTOBUF)
+    return await api.send("PUT", path, body, query=query, content_type=_PROTOBUF)
 
 
 @cache

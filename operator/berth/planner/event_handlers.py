@@ -32,6 +32,7 @@ from berth.planner.rebalance.rebalancer import Rebalancer
 
 # What every node is taken to have of a resource that an extender accounts for.
 _PLENTY = 2**50
+_BY_NAMESPACE_LABELS = RequeueOn.OWN_RULES | RequeueOn.OTHERS_RULES | RequeueOn.QUOTA
 
 
 class EventHandlers:
@@ -150,11 +151,19 @@ class EventHandlers:
             self._queue.activate_all()
 
     def _namespace(self, key: Key, labels: Labels | None) -> None:
-        if self._cluster.namespaces.get(key.name) != labels:
-            self._cluster.set_namespace(key.name, labels)
-            if any(each.automatic_gangs for each in self._cluster.policies.by_name.values()):
-                self.adoption.all_changed()
-            self._queue.activate_all()
+        if (old := self._cluster.namespaces.get(key.name)) == labels:
+            return
+        self._cluster.set_namespace(key.name, labels)
+        policies = self._cluster.policies.by_name.values()
+        before, after = (
+            [each.namespaces.matches(side or {}) for each in policies] for side in (old, labels)
+        )
+        if before == after:  # then only a Queue or a pod's namespaceSelector reads the labels
+            self._queue.on_cluster_event(_BY_NAMESPACE_LABELS)
+            return
+        if any(each.automatic_gangs for each in policies):
+            self.adoption.all_changed()
+        self._queue.activate_all()
 
     def _policy(self, key: Key, policy: Policy | None) -> None:
         name = key.name
@@ -209,8 +218,9 @@ class EventHandlers:
             self.adoption.source_changed(ref)
 
     def _budget(self, key: Key, budget: Budget | None) -> None:
-        if self._cluster.budgets.by_name.get((key.namespace, key.name)) != budget:
-            self._cluster.budgets.replace(key.namespace, key.name, budget)
+        old = self._cluster.budgets.by_name.get((key.namespace, key.name))
+        self._cluster.budgets.replace(key.namespace, key.name, budget)
+        if old and _may_let_more_go(old, budget):
             self._queue.on_cluster_event(RequeueOn.PROTECTION)
 
     def _service(self, key: Key, selector: Labels | None) -> None:
@@ -226,6 +236,13 @@ class EventHandlers:
 
     def _for_allocator(self, allocator: Allocator, kind: Kind, key: Key, value: Any) -> None:
         self._queue.on_allocator_event(allocator.observe(kind, key, value))
+
+
+def _may_let_more_go(old: Budget, new: Budget | None) -> bool:
+    """No other change is worth a new search for victims by every preemptor that a budget blocks."""
+    if new is None or new.selector != old.selector:
+        return True
+    return new.allowed > old.allowed or not new.charged <= old.charged
 
 
 def _is_news(uids: dict[str, str], key: Key, *, exists: bool) -> bool:

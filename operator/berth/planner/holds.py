@@ -142,9 +142,9 @@ class Holds:
         self._count_for_innermost()
         self._on_change(pod, True)
 
-    def drop(self, purpose: Purpose, uid: str) -> None:
+    def drop(self, purpose: Purpose, uid: str) -> Hold | None:
         key = (purpose, uid)
-        if key in self._holds:
+        if hold := self._holds.get(key):
             self._set_counted(key, False)
             pod, _, _, terms = self._holds.pop(key)
             discard_from(self._by_class, terms, key)
@@ -154,6 +154,7 @@ class Holds:
             if purpose in _FIRM:
                 self._cluster.quotas.count_hold(Entry.FIRM, pod, -1)
             self._on_change(pod, False)
+        return hold
 
     def queues_changed(self) -> None:
         """Files each hold under the Queue that its namespace is in now."""

@@ -8,6 +8,7 @@
                +------ backing off
 
 A pod keeps its assumed room until the informer shows it placed or gone, or its Binding has failed.
+A nominee then gets its nomination back, since pods were evicted for that room.
 """
 
 from collections.abc import Callable, Collection, Iterable
@@ -22,6 +23,9 @@ from berth.planner.gangs.tracker import GangTracker
 from berth.planner.holds import Purpose
 from berth.planner.queue.entry import PodState
 from berth.planner.queue.scheduling_queue import SchedulingQueue
+
+# A nominee whose Bindings have failed for this long gives up its room at the next failure.
+RETRY_SECONDS = 120.0
 
 
 class PodStates:
@@ -48,6 +52,10 @@ class PodStates:
         """Our pods that the watch shows without a node, by UID."""
         self.assumed: set[str] = set()
         self._finished_members: dict[str, Pod] = {}
+        self._suspended_nominations: dict[str, int] = {}
+        """The priority of the nomination that each assumed nominee had."""
+        self._failing_since: dict[str, float] = {}
+        """When each nominee's Binding first failed."""
 
     def state_of(self, uid: str) -> PodState:
         """Returns the state of one of our pending pods."""
@@ -107,13 +115,21 @@ class PodStates:
         self._queue.remove(placed.uid)
         self.assumed.add(placed.uid)
         self._set_pod(placed.uid, placed)
-        self._queue.holds.drop(Purpose.NOMINATION, placed.uid)
+        if nomination := self._queue.holds.drop(Purpose.NOMINATION, placed.uid):
+            self._suspended_nominations[placed.uid] = nomination.priority
+        else:
+            self._failing_since.pop(placed.uid, None)
 
     def forget(self, uid: str, now: float) -> None:
         """Frees the room of a pod whose Binding failed, and tries the pod again later."""
+        if uid in self._suspended_nominations:
+            since = self._failing_since.setdefault(uid, now)
+            if abs(now - since) >= RETRY_SECONDS:  # the clock may have stepped back
+                del self._suspended_nominations[uid], self._failing_since[uid]
         if (old := self._free_assumed_room(uid)) and uid in self.pending:
             self.back_off(uid, now)
-            self._gangs.keep_vacancy(old, has_failed=False)
+            if not self._queue.holds.nominated_node(uid):
+                self._gangs.keep_vacancy(old, has_failed=False)
 
     def cancel_binding(self, uid: str) -> None:
         """Requeues an assumed pod whose Binding was not sent, since its plan is outdated."""
@@ -177,13 +193,21 @@ class PodStates:
         if uid not in self.assumed:
             return None
         self.assumed.remove(uid)
-        self._on_forget(self._cluster.pods[uid])
-        return self._set_pod(uid, None)
+        cluster, old = self._cluster, self._cluster.pods[uid]
+        is_still_its_room = uid not in cluster.evicting and old.node_name in cluster.nodes.by_name
+        self._on_forget(old)
+        self._set_pod(uid, None)
+        priority = self._suspended_nominations.pop(uid, None)
+        if priority is not None and is_still_its_room:
+            self._queue.holds.add(Purpose.NOMINATION, old, priority)
+        return old
 
     def _drop_pending(self, uid: str) -> None:
         if self.pending.pop(uid, None):
             self._queue.remove(uid)
             self._queue.backoff.forget(uid)
+            self._suspended_nominations.pop(uid, None)
+            self._failing_since.pop(uid, None)
         self._gangs.set_stranger(uid, None)
         self._queue.holds.drop(Purpose.NOMINATION, uid)
 

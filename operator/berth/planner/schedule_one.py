@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
-from berth.cluster.gangs import Gang
+from berth.cluster.gangs import Gang, Stage
 from berth.cluster.pacing import Pause
 from berth.cluster.state import Cluster
 from berth.model.pod import Pod
@@ -126,7 +126,9 @@ class SchedulingCycle:
     def _decide_for_gang(self, gang: Gang, entry: QueueEntry, now: float) -> Decision:
         members = [self._pods.pending[uid] for uid in entry.in_order()]
         if missing := not_ready(gang, members, self._cluster.gangs):
-            self._drop_nominations(members)
+            # Members whose Bindings have failed come back one by one, and keep their room.
+            if not any(uid in self._queue.backoff for uid in gang.members[Stage.PENDING]):
+                self._drop_nominations(members)
             self._reserver.drop(gang.ref)
             self._gangs.failed(gang, missing)
             hint = QueueingHint(missing.requeue_on, (), 0)
@@ -144,8 +146,9 @@ class SchedulingCycle:
         if nodes and self._queue.promote_rivals(entry, nodes):
             return Pause()
         if not isinstance(outcome, FailedAttempt):
-            self._drop_nominations(members)
-            return self._bind(unit, entry, outcome)
+            decision = self._bind(unit, entry, outcome)
+            self._drop_nominations(members)  # those of the members that were not needed
+            return decision
         outcome = self._with_reservation(gang, unit, entry, outcome, now)
         self._nominate(unit, outcome.plan)
         decision, entry.outdated_plans = self._wait(entry, outcome, unit), 0

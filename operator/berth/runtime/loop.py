@@ -6,7 +6,6 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from berth.cluster.pacing import Pause
-from berth.errors import one_line
 from berth.kube.client import Fence
 from berth.kube.faults import Faults, Step
 from berth.kube.heartbeat import Heartbeat
@@ -32,6 +31,7 @@ from berth.runtime.metrics import Metrics
 # in smaller batches, which costs both Berth and the API server more CPU for each.
 _SLICE_SECONDS = 0.02
 # Decisions run only this far ahead of their Bindings, so that an urgent pod never waits long.
+# Those of a namespace whose writes hang do not count: see `execute/window.py`.
 _WINDOW = 256
 # A request takes several turns of the event loop, which must not each wait for a step.
 _BETWEEN_STEPS_SECONDS = 0.002
@@ -151,9 +151,9 @@ class Loop:
         pod, error, subject = fault
         self._faults.record(Step.PLAN, pod or subject, error)
         if pod:
-            report_failure(
-                self._executor, self._metrics, pod, f"internal error: {one_line(error)}", since
-            )
+            # The error's words may name any object that the attempt has looked at.
+            message = f"internal error: {type(error).__name__}; see the scheduler's log"
+            report_failure(self._executor, self._metrics, pod, message, since)
 
 
 def report_failure(

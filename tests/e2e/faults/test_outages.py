@@ -27,7 +27,7 @@ async def test_what_has_stalled_fails_the_probe_and_what_is_quiet_does_not(stage
     operator = await stage.start()
     assert await operator.fetch("/healthz") == HEALTHY
     watches = "the watch of nodes, the watch of schedulingpolicies.scheduling.berth.dev"
-    told = f"stalled: the scheduling loop, {watches}\n"
+    told = f"stalled: {watches}\n"
     await eventually(lambda: operator.fetch("/healthz"), (503, told))
     assert await operator.metric("berth_watch_silence_seconds", resource="nodes") > 30
     for released in (*stalled, reads, bindings.released):

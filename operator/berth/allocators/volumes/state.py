@@ -122,9 +122,7 @@ class Storage:
         self.inline.count(pod, sign)
         for name in pod.claim_names(VOLUME_CLAIM):
             key = pod.namespace, name
-            self._count_disk(key, -1)
-            add_to(self.users, key, pod.node_name, sign)
-            self._count_disk(key, +1)
+            self._count_user(key, pod.node_name, sign)
         for name, volume in chosen_volumes(pod):
             add_to(self.allocations, (pod.namespace, name), Choice(volume, pod.node_name), sign)
             if volume:
@@ -153,17 +151,27 @@ class Storage:
         found = self.classes.get(claim.class_name) if claim else None
         return Disk(found.driver, "claim " + "/".join(key)) if found and found.driver else None
 
-    def _recount(self, key: ClaimKey) -> None:
-        self._count_disk(key, -1)
-        self._count_disk(key, +1)
+    def _count_user(self, key: ClaimKey, node_name: str, sign: int) -> None:
+        if key not in self.users and (disk := self.disk_of(key)):
+            self._counted_as[key] = disk
+        if disk := self._counted_as.get(key):
+            self.disks.count_use(disk, node_name, sign)
+        add_to(self.users, key, node_name, sign)
+        if key not in self.users:
+            self._counted_as.pop(key, None)
 
-    def _count_disk(self, key: ClaimKey, sign: int) -> None:
-        disk = self._counted_as.pop(key, None) if sign < 0 else self.disk_of(key)
-        if disk and key in self.users:
+    def _recount(self, key: ClaimKey) -> None:
+        """Walks the claim's nodes only if its disk has changed, since they may be thousands."""
+        old, new = self._counted_as.get(key), self.disk_of(key)
+        if old == new or key not in self.users:
+            return
+        for disk, sign in ((old, -1), (new, +1)):
             for node_name, pods in self.users[key].items():
-                self.disks.count_use(disk, node_name, sign * pods)
-            if sign > 0:
-                self._counted_as[key] = disk
+                if disk:
+                    self.disks.count_use(disk, node_name, sign * pods)
+        self._counted_as.pop(key, None)
+        if new:
+            self._counted_as[key] = new
 
     def _count_attached(self, name: str, by_node: Mapping[str, int], sign: int) -> None:
         volume = self.volumes.get(name)

@@ -133,6 +133,10 @@ class QueryIndex(Generic[T]):
                 self._queries[slot].remove(query)
                 self._queries.drop_if_empty(slot)
 
+    def count_candidates(self, pod: Identity, namespace_labels: Labels) -> int:
+        """Returns how many queries `matching` would try."""
+        return sum(map(len, self._queries.reached_by(pod, namespace_labels))) if self._items else 0
+
     def matching(self, pod: Identity, namespace_labels: Labels) -> list[T]:
         if not self._items:
             return []

@@ -1,7 +1,8 @@
 """A queue for a pool of workers, of which no namespace can occupy more than its share."""
 
 import asyncio
-from collections import deque
+import heapq
+from itertools import count
 from typing import Generic, TypeVar
 
 T = TypeVar("T")
@@ -13,31 +14,31 @@ def with_spares(share: int) -> int:
 
 
 class FairQueue(Generic[T]):
-    """Offers workers at most `share` items of a namespace at once. The rest wait their turn."""
+    """Offers workers at most `share` items of a namespace at once. The rest wait by priority."""
 
     def __init__(self, share: int) -> None:
         self._share = share
         self._offered: asyncio.Queue[tuple[str, T]] = asyncio.Queue()
         self._unfinished: dict[str, int] = {}
-        self._backlogs: dict[str, deque[T]] = {}
+        self._backlogs: dict[str, list[tuple[int, int, T]]] = {}
+        self._arrivals = count()
         self.workers = with_spares(share)
         self.get = self._offered.get
         """Returns a namespace and its next item. `done` must follow."""
 
-    def put(self, namespace: str, item: T) -> None:
-        count = self._unfinished[namespace] = self._unfinished.get(namespace, 0) + 1
-        if count <= self._share:
+    def put(self, namespace: str, item: T, *, priority: int = 0) -> None:
+        unfinished = self._unfinished[namespace] = self._unfinished.get(namespace, 0) + 1
+        if unfinished <= self._share:
             self._offered.put_nowait((namespace, item))
-        elif count == self._share + 1:
-            self._backlogs[namespace] = deque([item])
         else:
-            self._backlogs[namespace].append(item)
+            backlog = self._backlogs.setdefault(namespace, [])
+            heapq.heappush(backlog, (-priority, next(self._arrivals), item))
 
     def done(self, namespace: str) -> None:
-        count = self._unfinished[namespace] = self._unfinished[namespace] - 1
-        if count >= self._share:
-            self._offered.put_nowait((namespace, self._backlogs[namespace].popleft()))
-        if count == self._share:
+        unfinished = self._unfinished[namespace] = self._unfinished[namespace] - 1
+        if unfinished >= self._share:
+            self._offered.put_nowait((namespace, heapq.heappop(self._backlogs[namespace])[-1]))
+        if unfinished == self._share:
             del self._backlogs[namespace]
-        elif not count:
+        elif not unfinished:
             del self._unfinished[namespace]

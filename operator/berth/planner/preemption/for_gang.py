@@ -31,10 +31,14 @@ class PreemptionPlan(NamedTuple):
 
 def clear_for_pod(pod: Pod, policy: VictimPolicy) -> PreemptionPlan | None:
     """Returns the cheapest plan found that makes room for one pod."""
-    candidate = VictimSearch(policy).choose(pod)
-    return candidate and PreemptionPlan(
-        [pod.on(candidate.node)], candidate.victims, candidate.awaited
-    )
+    if (candidate := VictimSearch(policy).choose(pod)) is None:
+        return None
+    nominee = pod.on(candidate.node)
+    if pod.claims:  # the writes for its volumes and devices are rehearsed before anybody is evicted
+        with policy.cluster.trial() as trial:
+            trial.remove([*candidate.victims.pods, *candidate.awaited])
+            nominee = policy.cluster.reserve(nominee)
+    return PreemptionPlan([nominee], candidate.victims, candidate.awaited)
 
 
 def clear_for_gang(placer: GangPlacer, policy: VictimPolicy) -> PreemptionPlan | None:

@@ -22,7 +22,8 @@ from berth.planner.view import View
 from berth.runtime import clock
 from berth.runtime.execute.binding_queue import BindingQueue
 from berth.runtime.execute.claim_writer import ClaimWriter
-from berth.runtime.execute.prebind import prebind
+from berth.runtime.execute.prebind import Prebinder
+from berth.runtime.execute.window import Window
 
 log = logging.getLogger(__name__)
 
@@ -31,6 +32,7 @@ _WORKERS_PER_NAMESPACE = 64
 _UNDONE_AT_ONCE = 256
 _REREAD_SECONDS = 1.0
 _POLL_SECONDS = 0.02
+_REVIEW_SECONDS = 0.25
 _FINISH_TIMEOUT_SECONDS = 5.0
 
 
@@ -94,11 +96,15 @@ class Binder:
         self._outcomes = outcomes
         self._throttle = throttle
         self._wake = wake
-        self._queue = BindingQueue(_WORKERS_PER_NAMESPACE)
+        self._window = Window()
+        self._queue = BindingQueue(_WORKERS_PER_NAMESPACE, self._window)
         self._unchecked: FairQueue[tuple[list[Bind], Group]] = FairQueue(_WORKERS_PER_NAMESPACE)
         self.claims = ClaimWriter(api, view)
-        self._in_flight: set[str] = set()
+        self._prebinder = Prebinder(view, self.claims)
+        self._in_flight: dict[str, Pod] = {}
+        """The pods that wait for the answer to a write, or for its turn."""
         self._prebinding: set[str] = set()
+        self._being_undone = 0
         self._to_prebind: asyncio.Queue[_Prebinding] = asyncio.Queue()
         self._failed: set[str] = set()
         self._is_closed = False
@@ -109,7 +115,7 @@ class Binder:
     @property
     def ahead(self) -> int:
         """How many Bindings a new one could have to wait for."""
-        return len(self) - self._queue.held_back
+        return self._window.size + self._being_undone
 
     def submit(self, binds: list[Bind], group: Group | None) -> None:
         assumed = [self._view.placed[bind.pod.uid] for bind in binds]
@@ -117,45 +123,61 @@ class Binder:
             self._prebinding.update(pod.uid for pod in assumed)
             if claiming := [pod for pod in assumed if pod.has_device_claims]:
                 self._report(results.Writing(claiming, begins=True))
-                self._in_flight.update(pod.uid for pod in claiming)
-                self._throttle.note(self, len(self))
+            self._begin(assumed)
             self._to_prebind.put_nowait((binds, group, assumed))
         else:
             self._start(binds, group)
 
     async def would_bind(self, nominees: Sequence[Pod]) -> bool:
-        """Rehearses the Binding of a nominee that has failed before, so none goes in vain."""
-        for pod in nominees:
-            shown = pod.scheduled_condition
-            if pod.uid in self._failed or (shown and shown.reason == "SchedulerError"):
-                try:
-                    await pods.bind(self._api, pod, pod.node_name, dry_run=True)
-                except ApiError as error:
-                    self._failed.add(pod.uid)
-                    self._outcomes.failed(pod, f"cannot bind to {pod.node_name}: {error}")
-                    return False
-                break
-        return True
+        """Rehearses the writes that will bind a plan's nominees, so that no victim goes in vain.
+
+        Those to claims and volumes are always rehearsed, and a Binding once one has failed.
+        """
+        has_failed = next(filter(self._has_failed, nominees), None)
+        if has_failed:
+            try:
+                await pods.bind(self._api, has_failed, has_failed.node_name, dry_run=True)
+            except ApiError as error:
+                self._tell_failure(has_failed, f"cannot bind to {has_failed.node_name}: {error}")
+                return False
+        claiming = [pod for pod in nominees if pod.allocations]
+        problem = await self._prebinder.rehearse(claiming, has_failed=has_failed is not None)
+        for pod in claiming if problem else ():
+            self._tell_failure(pod, _cannot_prebind(pod, pod.node_name, problem))
+        return not problem
 
     def forget(self, uid: str) -> None:
         """Takes a pod that is no longer pending."""
         self._failed.discard(uid)
 
     async def settled(self, uid: str) -> None:
-        """Returns once this pod has no prebind or Binding in flight."""
+        """Returns once a victim has no prebind or Binding in flight, or its namespace is behind.
+
+        No preemptor waits for such a namespace. Its pod gives up its room if nothing has been sent
+        for it, and is else evicted as if it were bound.
+        """
         while uid in self._in_flight or uid in self._prebinding:
+            if (pod := self._in_flight.get(uid)) and pod.namespace in self._window.behind:
+                if uid in self._queue.unsent and not pod.has_device_claims:
+                    self._withdraw(pod)
+                    self._fail(pod, f"{pod} was preempted before its Binding had its turn")
+                return
             await asyncio.sleep(_POLL_SECONDS)
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             for work in (self._work, self._check) * self._queue.workers:
                 tasks.create_task(work())
+            tasks.create_task(self._review())
             while True:
                 tasks.create_task(self._prebind(*await self._to_prebind.get()))
 
     async def finish(self) -> bool:
         """Sends the rest, so that no gang is left half bound. False if some got no answer."""
         self._is_closed = True
+        for pod, _ in list(self._queue.unsent.values()):
+            if pod.namespace in self._window.behind and not pod.group:
+                self._withdraw(pod)  # the next leader must not wait for all of these
         left, since = len(self), clock.stopwatch()
         while self and clock.stopwatch() - since < _FINISH_TIMEOUT_SECONDS:
             await asyncio.sleep(_POLL_SECONDS)
@@ -166,18 +188,12 @@ class Binder:
     async def _prebind(self, binds: list[Bind], group: Group | None, pods: list[Pod]) -> None:
         """Prebinds the pods, and then starts their Bindings.
 
-        They are in flight only while claims are written, so that a slow volume stalls no other pod.
+        They are in flight only during the writes, so that a slow volume stalls no other pod.
         """
         claiming = [pod for pod in pods if pod.has_device_claims]
-
-        def on_written() -> None:
-            self._in_flight.difference_update(pod.uid for pod in claiming)
-            self._note_progress()
-
         try:
-            problem = await prebind(self._api, self._view, self.claims, pods, on_written)
+            problem = await self._prebinder.prebind(pods, on_written=partial(self._end, pods))
         except Exception as error:
-            on_written()
             problem = self._describe(group.ref if group else pods[0], error)
         if problem:
             await self._undo(binds, partial(self._fail_prebind, problem))
@@ -188,8 +204,7 @@ class Binder:
         self._prebinding.difference_update(pod.uid for pod in pods)
 
     def _start(self, binds: list[Bind], group: Group | None) -> None:
-        self._in_flight.update(bind.pod.uid for bind in binds)
-        self._throttle.note(self, len(self))
+        self._begin([bind.pod for bind in binds])
         if group:
             self._unchecked.put(group.ref.namespace, (binds, group))
         else:
@@ -219,10 +234,18 @@ class Binder:
             except Exception as error:
                 self._faults.record(Step.BIND, bind.pod, error)
             self._queue.done(bind)
-            self._in_flight.discard(bind.pod.uid)
-            self._note_progress()
+            self._end([bind.pod])
+
+    async def _review(self) -> None:
+        while True:
+            await asyncio.sleep(_REVIEW_SECONDS)
+            if self._window.review():
+                self._note_progress()
 
     async def _bind(self, bind: Bind) -> None:
+        if bind.node not in self._view.node_names:  # it may have waited long for its turn
+            await self._undo([bind], partial(self._fail_all, f"node {bind.node} is gone"))
+            return
         try:
             await pods.bind(self._api, bind.pod, bind.node)
         except Exception as error:
@@ -231,8 +254,23 @@ class Binder:
             self.claims.keep(bind.pod.uid)
             self._outcomes.bound(bind)
 
+    def _begin(self, pods: Sequence[Pod]) -> None:
+        self._in_flight.update((pod.uid, pod) for pod in pods)
+        self._window.add(pods)
+        self._throttle.note(self, self.ahead)
+
+    def _end(self, pods: Sequence[Pod]) -> None:
+        for pod in pods:
+            self._in_flight.pop(pod.uid, None)
+        self._window.discard(pods)
+        self._note_progress()
+
+    def _withdraw(self, pod: Pod) -> None:
+        del self._queue.unsent[pod.uid]
+        self._end([pod])
+
     def _note_progress(self) -> None:
-        self._throttle.note(self, len(self))
+        self._throttle.note(self, self.ahead)
         self._wake()
 
     def _describe(self, subject: object, error: Exception) -> str:
@@ -244,15 +282,16 @@ class Binder:
 
     async def _undo(self, binds: list[Bind], give_up: Callable[[list[Bind]], None]) -> None:
         """Frees the room of pods whose Bindings will not be sent, with pauses if they are many."""
-        await self.claims.undo([bind.pod for bind in binds])
-        uids = [bind.pod.uid for bind in binds]
-        self._in_flight.update(uids)
+        pods = [bind.pod for bind in binds]
+        self._begin(pods)
+        await self.claims.undo(pods)
+        self._being_undone += len(pods)
         for start in range(0, len(binds), _UNDONE_AT_ONCE):
             if start:
                 await asyncio.sleep(0)
             give_up(binds[start : start + _UNDONE_AT_ONCE])
-        self._in_flight.difference_update(uids)
-        self._note_progress()
+        self._being_undone -= len(pods)
+        self._end(pods)
 
     def _cancel(self, outdated: Group, binds: list[Bind]) -> None:
         with self._faults.isolating(Step.BIND, outdated.ref):
@@ -266,13 +305,21 @@ class Binder:
 
     def _fail_prebind(self, problem: str, binds: list[Bind]) -> None:
         for pod, node in binds:
-            what = "claims" if pod.has_device_claims else "volumes"
-            self._fail(pod, f"cannot bind the {what} for {node}: {problem}")
+            self._fail(pod, _cannot_prebind(pod, node, problem))
 
     def _fail(self, pod: Pod, message: str) -> None:
         with self._faults.isolating(Step.BIND, pod):
             self._report(results.BindFailed(pod.uid))
-            self._outcomes.failed(pod, message)
+            self._tell_failure(pod, message)
+
+    def _tell_failure(self, pod: Pod, message: str) -> None:
+        if pod.uid in self._view.pending:
+            self._failed.add(pod.uid)
+        self._outcomes.failed(pod, message)
+
+    def _has_failed(self, pod: Pod) -> bool:
+        shown = pod.scheduled_condition
+        return pod.uid in self._failed or (shown is not None and shown.reason == "SchedulerError")
 
     async def _settle(self, bind: Bind, problem: str) -> None:
         """Reads the pod after a failed Binding, and reports what became of it.
@@ -290,8 +337,6 @@ class Binder:
             self.claims.keep(pod.uid)
         await self.claims.undo([pod])
         if actual and not actual.node_name:
-            if pod.uid in self._view.pending:
-                self._failed.add(pod.uid)
             self._fail(pod, f"cannot bind to {bind.node}: {problem}")
             return
         self._report(results.Bound(actual) if actual else results.Gone(pod.uid))
@@ -307,3 +352,8 @@ class Binder:
             except ApiError as error:
                 log.warning("cannot tell whether %s is bound, will retry: %s", pod, error)
                 await asyncio.sleep(_REREAD_SECONDS)
+
+
+def _cannot_prebind(pod: Pod, node: str, problem: str) -> str:
+    what = "claims" if pod.has_device_claims else "volumes"
+    return f"cannot bind the {what} for {node}: {problem}"

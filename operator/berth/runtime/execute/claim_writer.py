@@ -1,15 +1,15 @@
-"""Writes the ResourceClaims of assumed pods, and clears what was written for pods that stay."""
+"""Writes the claims and volumes of assumed pods, and clears the devices of pods that stay."""
 
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from functools import partial
 from http import HTTPStatus
 from typing import TypeVar
 from weakref import WeakValueDictionary
 
-from berth.allocators.protocol import ClaimRelease, ClaimWrite
+from berth.allocators.protocol import ClaimRelease, ClaimWrite, Patch
 from berth.kube import claims, pods
 from berth.kube.client import Api, ApiError
 from berth.kube.faults import Step
@@ -32,31 +32,38 @@ class ClaimWriter:
         self._api = api
         self._view = view
         self._locks: WeakValueDictionary[tuple[str, str], asyncio.Lock] = WeakValueDictionary()
-        self._slots: WeakValueDictionary[str, asyncio.Semaphore] = WeakValueDictionary()
+        self._slots: WeakValueDictionary[tuple[str, bool], asyncio.Semaphore] = (
+            WeakValueDictionary()
+        )
         self._written: dict[str, list[ClaimWrite]] = {}
         """By UID, what may have been written for each pod whose Binding has not been made."""
 
     async def reserve(self, writes: Sequence[ClaimWrite]) -> str:
-        """Returns "" or why it failed. Pods that share a claim are reserved in one write."""
-        merged: dict[str, ClaimWrite] = {}
-        async for write in paced(writes):
-            first = merged.setdefault(write.key.name, write._replace(pods=[]))
-            first.pods.extend(write.pods)
-        problems: list[str] = []
+        """Returns "" or why it failed, as do `rehearse` and `patch`."""
 
         async def send(write: ClaimWrite) -> None:
-            async with self._turn(*write.key[:2]):
-                if problems:
-                    return
-                for pod in write.pods:
-                    self._written.setdefault(pod.uid, []).append(write)
-                try:
-                    await claims.reserve(self._api, write)
-                except (ApiError, claims.ClaimChanged) as error:
-                    problems.append(str(error))
+            for pod in write.pods:
+                self._written.setdefault(pod.uid, []).append(write)
+            await claims.reserve(self._api, write)
 
-        await _for_each(merged.values(), send)
-        return problems[0] if problems else ""
+        return await _until_refused(await _merged(writes), lambda w: self._turn(*w.key[:2]), send)
+
+    async def rehearse(self, writes: Sequence[ClaimWrite], *, has_failed: bool) -> str:
+        async def send(write: ClaimWrite) -> None:
+            # It may make and delete a pod's own claim, which must not hit one that is in use.
+            uid = write.pods[0].uid
+            if uid in self._view.pending and uid not in self._view.assumed:
+                await claims.rehearse(self._api, write, has_failed=has_failed)
+
+        merged = await _merged(writes)
+        return await _until_refused(merged, lambda w: self._turn(*w.key[:2], dry_run=True), send)
+
+    async def patch(
+        self, namespace: str, patches: Iterable[Patch], *, dry_run: bool = False
+    ) -> str:
+        """Patches volumes, or their claims, for pods of this namespace."""
+        send = partial(claims.send_patch, self._api, dry_run=dry_run)
+        return await _until_refused(patches, lambda _: self._slot(namespace, dry_run=dry_run), send)
 
     def keep(self, uid: str) -> None:
         """Takes a pod that is bound, or that the next leader will look after."""
@@ -117,11 +124,49 @@ class ClaimWriter:
             await asyncio.sleep(_RETRY_SECONDS)
 
     @asynccontextmanager
-    async def _turn(self, namespace: str, name: str) -> AsyncIterator[None]:
+    async def _turn(
+        self, namespace: str, name: str, *, dry_run: bool = False
+    ) -> AsyncIterator[None]:
         lock = self._locks.setdefault((namespace, name), asyncio.Lock())
-        slots = self._slots.setdefault(namespace, asyncio.Semaphore(_WRITES_PER_NAMESPACE))
-        async with lock, slots:
+        async with lock, self._slot(namespace, dry_run=dry_run):
             yield
+
+    def _slot(self, namespace: str, *, dry_run: bool = False) -> asyncio.Semaphore:
+        """Dry runs have their own, since a plan's victims are marked for as long as they take."""
+        return self._slots.setdefault(
+            (namespace, dry_run), asyncio.Semaphore(_WRITES_PER_NAMESPACE)
+        )
+
+
+async def _merged(writes: Sequence[ClaimWrite]) -> Iterable[ClaimWrite]:
+    """Pods that share a claim are reserved in one write."""
+    merged: dict[str, ClaimWrite] = {}
+    async for write in paced(writes):
+        first = merged.setdefault(write.key.name, write._replace(pods=[]))
+        first.pods.extend(write.pods)
+    return merged.values()
+
+
+async def _until_refused(
+    writes: Iterable[T],
+    turn: Callable[[T], AbstractAsyncContextManager[object]],
+    send: Callable[[T], Awaitable[None]],
+) -> str:
+    """Sends each write in its turn, and none after a failure. Returns "" or why it failed."""
+    problems: list[str] = []
+
+    async def attempt(write: T) -> None:
+        if problems:
+            return
+        async with turn(write):
+            try:
+                if not problems:
+                    await send(write)
+            except (ApiError, claims.ClaimChanged) as error:
+                problems.append(str(error))
+
+    await _for_each(writes, attempt)
+    return problems[0] if problems else ""
 
 
 async def _for_each(items: Iterable[T], act: Callable[[T], Awaitable[None]]) -> None:

@@ -1,10 +1,10 @@
 """Sends the allocators' writes for assumed pods, and waits until they have had their effect."""
 
 import asyncio
+from collections import Counter
 from collections.abc import Callable, Sequence
 
-from berth.allocators.protocol import ClaimWrite, Patch, worst
-from berth.kube.client import MERGE_PATCH, Api, ApiError
+from berth.allocators.protocol import ClaimWrite, Patch, Sent, worst
 from berth.kube.pacing import paced
 from berth.model.pod import Pod
 from berth.planner.view import View
@@ -15,36 +15,58 @@ from berth.runtime.execute.claim_writer import ClaimWriter
 _TIMEOUT_SECONDS = 600
 _FIRST_POLL_SECONDS = 0.02
 _MAX_POLL_SECONDS = 0.5
+# A namespace with more waiting pods than that allows for has each of them looked at less often.
+_POLLS_PER_SECOND = 1000
 
 
-async def prebind(
-    api: Api, view: View, claims: ClaimWriter, pods: Sequence[Pod], on_written: Callable[[], None]
-) -> str:
-    """Returns "" once all the pods can be bound, or else why they must be decided anew."""
-    writes = [write async for pod in paced(pods) for write in view.prebind(pod)]
-    problem = await claims.reserve([each for each in writes if isinstance(each, ClaimWrite)])
-    on_written()
-    if problem:
-        return problem
-    # Members of a gang may share a claim, which is patched once.
-    patches = {(each.kind, each.key): each for each in writes if isinstance(each, Patch)}
-    try:
-        for patch in patches.values():
-            await _send(api, patch)
-    except ApiError as error:
-        return str(error)
-    deadline, delay = clock.stopwatch() + _TIMEOUT_SECONDS, _FIRST_POLL_SECONDS
-    while not_ready := worst([view.why_not_ready(pod, patches) async for pod in paced(pods)]):
-        if not_ready.is_final:
-            return not_ready.message
-        if clock.stopwatch() > deadline:
-            return f"{not_ready.message} after {_TIMEOUT_SECONDS} s"
-        await asyncio.sleep(delay)
-        delay = min(1.5 * delay, _MAX_POLL_SECONDS)
-    return ""
+class Prebinder:
+    """Takes one namespace's pods with their allocations. Returns "" or why they cannot be bound."""
 
+    def __init__(self, view: View, claims: ClaimWriter) -> None:
+        self._view = view
+        self._claims = claims
+        self._waiting: Counter[str] = Counter()
+        """How many pods wait for the effect of their writes, by namespace."""
 
-async def _send(api: Api, patch: Patch) -> None:
-    kind, key, version, body = patch
-    versioned = {**body, "metadata": {**body.get("metadata", {}), "resourceVersion": version}}
-    await api.send("PATCH", kind.path(key.namespace, key.name), versioned, content_type=MERGE_PATCH)
+    async def prebind(self, pods: Sequence[Pod], *, on_written: Callable[[], None]) -> str:
+        namespace = pods[0].namespace
+        claims, patches = await self._writes(pods)
+        problem = await self._claims.reserve(claims)
+        if problem := problem or await self._claims.patch(namespace, patches.values()):
+            return problem
+        on_written()
+        self._waiting[namespace] += len(pods)
+        try:
+            return await self._wait(pods, patches)
+        finally:
+            self._waiting[namespace] -= len(pods)
+            if not self._waiting[namespace]:
+                del self._waiting[namespace]
+
+    async def rehearse(self, nominees: Sequence[Pod], *, has_failed: bool) -> str:
+        """Sends the nominees' writes as dry runs."""
+        if not nominees:
+            return ""
+        claims, patches = await self._writes(nominees)
+        problem = await self._claims.rehearse(claims, has_failed=has_failed)
+        namespace = nominees[0].namespace
+        return problem or await self._claims.patch(namespace, patches.values(), dry_run=True)
+
+    async def _writes(self, pods: Sequence[Pod]) -> tuple[list[ClaimWrite], Sent]:
+        writes = [write async for pod in paced(pods) for write in self._view.prebind(pod)]
+        # Members of a gang may share a claim, which is patched once.
+        patches = {(each.kind, each.key): each for each in writes if isinstance(each, Patch)}
+        return [each for each in writes if isinstance(each, ClaimWrite)], patches
+
+    async def _wait(self, pods: Sequence[Pod], sent: Sent) -> str:
+        view, deadline = self._view, clock.stopwatch() + _TIMEOUT_SECONDS
+        delay = _FIRST_POLL_SECONDS
+        while not_ready := worst([view.why_not_ready(pod, sent) async for pod in paced(pods)]):
+            if not_ready.is_final:
+                return not_ready.message
+            if clock.stopwatch() > deadline:
+                return f"{not_ready.message} after {_TIMEOUT_SECONDS} s"
+            await asyncio.sleep(delay)
+            longest = max(_MAX_POLL_SECONDS, self._waiting[pods[0].namespace] / _POLLS_PER_SECOND)
+            delay = min(1.5 * delay, longest)
+        return ""

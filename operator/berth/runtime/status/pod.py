@@ -108,7 +108,10 @@ class PodConditions:
         self._to_confirm |= uids
 
     def end_confirmation(self, uids: set[str]) -> None:
+        """Resumes their writes. A pod whose rehearsal has failed has yet to be told why."""
         self._to_confirm -= uids
+        failed = (uid for uid in uids if self._wanted.get(uid, ("",))[0] == "SchedulerError")
+        self._to_sweep.update(dict.fromkeys(failed))
 
     async def confirm(self, nominee: Pod) -> bool:
         """Writes the nomination now. True proves that the pod exists and still needs a node."""
@@ -132,7 +135,10 @@ class PodConditions:
     def _wanted_for(self, uid: str) -> ScheduledCondition | None:
         if uid not in self._wanted or uid not in self._pending:
             return None
-        return ScheduledCondition(*self._wanted[uid], self._view.nominated_node(uid))
+        # Until the planner has heard of a failed Binding, it cannot say whether the room is kept.
+        is_assumed = uid in self._view.assumed
+        node = self._pending[uid].nominated_node if is_assumed else self._view.nominated_node(uid)
+        return ScheduledCondition(*self._wanted[uid], node)
 
     def _is_stale(self, uid: str) -> bool:
         wanted = None if uid in self._to_confirm else self._wanted_for(uid)
