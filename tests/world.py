@@ -9,7 +9,8 @@ from berth.model import kinds
 from berth.model.kinds import Key
 from berth.model.policy import with_plugins
 from berth.planner.decisions import Bind, BindMembers, Preempt, Rebalance, Release, Wait
-from berth.planner.feasibility import NoFit, feasible_nodes
+from berth.planner.diagnosis.diagnosis import Diagnosis
+from berth.planner.feasibility import feasible_nodes
 from berth.planner.queue.entry import PodState
 from berth.planner.scheduler import Scheduler
 from berth.planner.unit import unit_of_pod
@@ -147,13 +148,13 @@ class World:
 
     def fits(self, manifest):
         feasible = self._feasible(parsed(manifest))
-        if isinstance(feasible, NoFit):
+        if isinstance(feasible, Diagnosis):
             return set()
         return {name for name, row in self.cluster.rows.by_name.items() if feasible[row]}
 
     def why_not(self, manifest):
         diagnosis = self._feasible(parsed(manifest))
-        return diagnosis.message if isinstance(diagnosis, NoFit) else None
+        return diagnosis.message if isinstance(diagnosis, Diagnosis) else None
 
     def points(self, manifest, score):
         """What one score gives each node that fits, before its weight."""

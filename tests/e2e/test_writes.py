@@ -36,7 +36,7 @@ TELLS_DRY_RUNS = [
 async def test_admission_knows_an_eviction_s_dry_run_for_one(stage):
     async def refusal(dry_run):
         try:
-            await pods.evict(stage.api, victim, dry_run=dry_run)
+            await pods.evict(stage.api, victim, None, dry_run=dry_run)
         except ApiError as error:
             return str(error)
 

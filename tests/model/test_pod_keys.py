@@ -20,7 +20,6 @@ IRRELEVANT = {
         "task",
         "nominated_node",
         "eviction_blockers",
-        "grace",
         "is_rejected",
         "bandwidth",
         "scheduled_condition",

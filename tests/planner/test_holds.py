@@ -1,6 +1,7 @@
 import pytest
 
-from berth.planner.holds import ABOVE_ALL, LOWEST_PRIORITY, Purpose, Requester
+from berth.planner.arbiter.entitlement import Entitlement, Purpose
+from berth.planner.holds import ABOVE_ALL, LOWEST_PRIORITY, Requester
 from tests.builders import node, pod
 from tests.world import World, parsed
 
@@ -8,8 +9,8 @@ from tests.world import World, parsed
 @pytest.fixture
 def world():
     world = World(node("n", cpu=8))
-    world.holds.add(Purpose.NOMINATION, parsed(pod("nominee", cpu=1, nodeName="n")), 10)
-    world.holds.add(Purpose.RESERVATION, parsed(pod("member", cpu=2, nodeName="n")), 5)
+    world.holds.add(Purpose.NOMINATION, parsed(pod("nominee", cpu=1, nodeName="n", priority=10)))
+    world.holds.add(Purpose.RESERVATION, parsed(pod("member", cpu=2, nodeName="n", priority=5)))
     return world
 
 
@@ -21,10 +22,10 @@ def free_cpus(world):
     ("requester", "free"),
     [
         (LOWEST_PRIORITY, 5),
-        (Requester(5, "other", may_backfill=False), 5),
-        (Requester(5, "other", may_backfill=True), 7),
-        (Requester(5, "nominee", may_backfill=False), 6),
-        (Requester(6, "other", may_backfill=False), 7),
+        (Requester(Entitlement(5), "other", may_backfill=False), 5),
+        (Requester(Entitlement(5), "other", may_backfill=True), 7),
+        (Requester(Entitlement(5), "nominee", may_backfill=False), 6),
+        (Requester(Entitlement(6), "other", may_backfill=False), 7),
         (ABOVE_ALL, 8),
     ],
 )

@@ -8,9 +8,10 @@ import pytest
 from berth.kube.status import condition
 from berth.model.kinds import POD_GROUPS
 from berth.model.node import HOSTNAME
+from berth.model.reasons import Reason
 from berth.planner.algorithm import SchedulingAlgorithm
 from berth.planner.decisions import Wait
-from berth.planner.feasibility import NoFit
+from berth.planner.diagnosis.diagnosis import stated
 from berth.runtime.execute import window
 from berth.runtime.execute.dry_run import DryRun
 from berth.runtime.health import Health
@@ -160,7 +161,7 @@ async def test_the_conditions_of_a_long_line_of_pods_are_queued_later_and_all_wr
     world = World(*pods("p", 1000))
     rig, waiting = Rig(world), list(world.view.pending.values())
     rig.lease_seconds = 0
-    rig.executor.wait(Wait(waiting[0], NoFit("no room"), waiting))
+    rig.executor.wait(Wait(waiting[0], stated(Reason.UNSCHEDULABLE, "no room"), waiting))
     assert len(rig.executor._write_queues["status"]) == 0
     async with rig.running():
         await eventually(lambda: len(set(rig.api.log)), 1000)
@@ -199,7 +200,7 @@ async def test_a_dry_run_logs_its_lines_later_and_escaped(caplog):
     world = World(*pods("p", 2))
     dry_run = DryRun(world.view, print, Metrics(world.view, Rig(world).api, None, Health()))
     waiting = list(world.view.pending.values())
-    dry_run.wait(Wait(waiting[0], NoFit("\x1b"), waiting))
+    dry_run.wait(Wait(waiting[0], stated(Reason.UNSCHEDULABLE, "\x1b"), waiting))
     assert caplog.messages == []
     await dry_run.drain()
     assert caplog.messages == [f"dry run: {each} would wait: \\x1b" for each in waiting]

@@ -1,6 +1,7 @@
 """Compares a planner's books with those of one that has only just read the same objects."""
 
-from berth.planner.feasibility import NoFit, feasible_nodes
+from berth.planner.diagnosis.diagnosis import Diagnosis
+from berth.planner.feasibility import feasible_nodes
 from berth.planner.holds import ABOVE_ALL
 from tests.pod_states import check_pod_states
 from tests.simulation.account import Violation
@@ -59,5 +60,5 @@ def _feasible(scheduler):
     return {
         uid: {name for name, row in rows.items() if mask[row]}
         for uid, mask in masks.items()
-        if not isinstance(mask, NoFit)
+        if not isinstance(mask, Diagnosis)
     }

@@ -12,8 +12,8 @@ from berth.offline.controllers.pods import successor
 from berth.offline.engine import controllers
 from berth.offline.engine.behaviour import Behaviour
 from berth.offline.engine.engine import Engine
+from berth.planner.arbiter.entitlement import Purpose
 from berth.planner.decisions import Bind, BindMembers
-from berth.planner.holds import Purpose
 from berth.planner.scheduler import Scheduler
 from berth.sandbox.objects import GPU
 from tests.simulation import history, manifests

@@ -3,7 +3,7 @@
 from itertools import combinations
 
 from berth.model import kinds
-from berth.planner.holds import Purpose
+from berth.planner.arbiter.entitlement import Purpose
 from tests.simulation.account import Violation, without
 from tests.simulation.history import CPU
 

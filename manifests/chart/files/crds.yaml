@@ -1673,14 +1673,14 @@ spec:
                   type: object
                   properties:
                     guaranteed:
-                      description: What is guaranteed, which is less than the spec says if the nodes cannot
-                        keep that.
+                      description: What the spec guarantees.
                       type: object
                       additionalProperties:
                         type: string
                       maxProperties: 32
                     used:
-                      description: What bound pods take, and what is held for pods that are about to.
+                      description: What bound and terminating pods take, and what is held or promised
+                        for pods to come.
                       type: object
                       additionalProperties:
                         type: string
@@ -1718,8 +1718,8 @@ spec:
                     description: Of all entries.
                     type: string
               conditions:
-                description: Ready is True when the spec is in effect. Guaranteed is False when the nodes
-                  cannot keep all guarantees.
+                description: Ready is True when the spec is in effect. Guaranteed is False when the usable
+                  nodes cannot keep all guarantees, or namespaces without a Queue keep this one unmet.
                 type: array
                 items:
                   description: One aspect of the object's state.

@@ -6,13 +6,11 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
-from berth.cluster.policies import Pool
 from berth.model.gangs.membership import GroupRef
 from berth.model.gangs.pod_group import Group, Role, Run
 from berth.model.gangs.suspension import JobRef
 from berth.model.gangs.workload import Workload, group_of_controller
 from berth.model.pod import Pod
-from berth.model.requests import Amounts
 
 
 class Stage(Enum):
@@ -43,16 +41,6 @@ class Obstacle(NamedTuple):
 
     reason: str
     message: str
-
-
-class Promise(NamedTuple):
-    """What a started gang's members have yet to take of its minResources, and on which nodes."""
-
-    gang: GroupRef
-    priority: int
-    pools: tuple[Pool, ...]
-    domain: tuple[tuple[str, str], ...]
-    amounts: Amounts
 
 
 @dataclass(slots=True)
@@ -246,7 +234,6 @@ class Gangs:
         self.by_member: dict[str, Gang] = {}
         self.stranded: set[GroupRef] = set()
         """Jobs' gangs that have lacked their minimum for so long that any plan may take them."""
-        self.promises: dict[GroupRef, Promise] = {}
         self.workloads: dict[GroupRef, Workload] = {}
         """Every Job and StatefulSet, by the PodGroup that it would get."""
         self.workloads_by_uid: dict[str, Workload] = {}

@@ -29,6 +29,8 @@ class Nodes:
         self.allocatable: NodeCounter[str] = NodeCounter(rows)
         self.images: NodeCounter[str] = NodeCounter(rows)
         self.image_sizes: dict[str, int] = {}
+        self.epoch = 0
+        """Rises whenever the results that `remembered` keeps are dropped."""
         self._labels: Lru[str, Column[str]] = Lru(_MAX_LABEL_COLUMNS)
         self._results: Lru[Hashable, Any] = Lru(_MAX_RESULTS)
         rows.on_growth(self._labels.clear)
@@ -121,6 +123,7 @@ class Nodes:
         return np.fromiter(map(self.rows.by_name.__getitem__, names), np.intp)
 
     def _forget_results(self) -> None:
+        self.epoch += 1
         self._results.clear()
         with suppress(AttributeError):
             del self.present

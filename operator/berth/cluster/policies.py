@@ -60,6 +60,7 @@ class Policies:
         """The rebalance section of each policy that has it on, in order of precedence."""
         self.label_keys: set[str] = set()
         """The keys that some podSelector reads."""
+        self.epoch = 0
         self._effective: WeakKeyDictionary[Identity, EffectivePolicy] = WeakKeyDictionary()
         self._by_labels_read: Lru[Hashable, EffectivePolicy] = Lru(_MAX_IDENTITIES)
 
@@ -72,6 +73,7 @@ class Policies:
         self.by_name = {each.name: each for each in ordered}
         self.rebalancing = {each.name: each.rebalancing for each in ordered if each.rebalancing}
         self.label_keys = keys_of(each.pods for each in ordered)
+        self.epoch += 1
         self.namespace_labels_changed()
 
     def namespace_labels_changed(self) -> None:

@@ -22,9 +22,11 @@ from berth.cluster.pacing import Pacer
 from berth.cluster.pdbs import Budgets
 from berth.cluster.pod_table import PodTable
 from berth.cluster.policies import Policies
+from berth.cluster.promises import Promises
 from berth.cluster.quota.ledger import Quotas
-from berth.cluster.quota.shared_claims import Entry
+from berth.cluster.quota.shared_claims import Book
 from berth.cluster.rejections import Rejections
+from berth.cluster.timers import Timers
 from berth.cluster.usage import UnmeasuredLoad, UsageSamples
 from berth.cluster.workloads import UnreadyReplicas, Workloads
 from berth.model.node import Node
@@ -70,6 +72,7 @@ class Cluster:
         pacer: Pacer,
     ) -> None:
         self.pacer = pacer
+        self.timers = Timers(pacer)
         self.rows = Rows()
         self.nodes = Nodes(self.rows)
         self.namespaces: dict[str, Labels] = {}
@@ -86,6 +89,7 @@ class Cluster:
         self.existing_anti_affinity = PlacedTerms(self.rows)
         self.existing_preferences = PlacedTerms(self.rows)
         self.quotas = Quotas(self.nodes, self.namespaces, self.pods, pacer)
+        self.promises = Promises(self.nodes, self.quotas)
         self.rejections = Rejections(self.rows)
         self.table = PodTable(pacer)
         self.allocators = [make(self) for make in allocators]
@@ -103,15 +107,21 @@ class Cluster:
         self.sees_holds = False
         """Whether a `Holds.seen_by` block is open, which says whose holds are counted."""
         self._holds_by_node: Counter[str] = Counter()
+        self._counted_holds = 0
         self._keys_of_anti_affinity = SelectedKeys()
         self._trials: list[Trial] = []
         self._anticipates = False
         self._sharers: dict[tuple[str, str], Counter[str]] = {}
         """How many pods use each claim that can be shared, by node."""
 
+    @property
+    def epoch(self) -> int:
+        """Rises with each change of nodes, Queues or policies that a search cannot survive."""
+        return self.nodes.epoch + self.quotas.epoch + self.policies.epoch
+
     def set_node(self, name: str, node: Node | None) -> None:
         self.nodes.replace(name, node)
-        self.quotas.node_changed(name, has_pods=bool(self.pods_on(name)))
+        self.quotas.node_changed(name, self.pods_on(name))
         self.score_cache.changed(self.rows.by_name[name])
         self._release_if_unused(name)
 
@@ -153,17 +163,22 @@ class Cluster:
             self.held.add(resource, row, sign * amount)
         self.ports.add(pod.demand.ports, row, sign)
         self.held_selector_counts.add(pod.identity, row, sign)
-        self.quotas.count_hold(Entry.SEEN, pod, sign)
+        self.quotas.count_hold(Book.SEEN, pod, sign)
         self._count_anti_affinity(pod, row, sign)
         self._count_claims(pod, sign, Presence.HELD)
-        self._holds_by_node[pod.node_name] += sign
-        if not self._holds_by_node[pod.node_name]:
-            del self._holds_by_node[pod.node_name]
-            self._release_if_unused(pod.node_name)
+        self._counted_holds += sign
+
+    def keep_row(self, node_name: str, sign: int) -> None:
+        """Keeps a row for a hold even if its node goes, so that counting it never grows arrays."""
+        self.rows.row_for(node_name)
+        self._holds_by_node[node_name] += sign
+        if not self._holds_by_node[node_name]:
+            del self._holds_by_node[node_name]
+            self._release_if_unused(node_name)
 
     @property
     def has_holds(self) -> bool:
-        return bool(self._holds_by_node)
+        return self._counted_holds > 0
 
     def free(self, resource: str) -> Vector:
         """Returns how much of a resource is neither requested nor held on each node."""

@@ -4,7 +4,8 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from berth.model.quantity import timestamp_of
-from berth.overview import moves, pools, waiting, wording
+from berth.model.reasons import Reason
+from berth.overview import moves, pools, wording
 from berth.text import printable
 
 
@@ -29,7 +30,7 @@ _templates.filters.update(
     timestamp=timestamp_of,
 )
 _templates.globals.update(
-    wording=wording, IN_FLIGHT=moves.IN_FLIGHT, WOULD_BE_PLACED=waiting.WOULD_BE_PLACED
+    wording=wording, IN_FLIGHT=moves.IN_FLIGHT, WOULD_BE_PLACED=Reason.WOULD_BE_PLACED
 )
 
 

@@ -18,7 +18,7 @@ from berth.filters.pod_affinity import (
     unmet_pod_affinity,
     unmet_pod_anti_affinity,
 )
-from berth.filters.quota import past_queue_limits
+from berth.filters.quota import past_guarantee, past_queue_limits
 from berth.filters.rejection import Rejection
 from berth.filters.resources import insufficient_resources
 from berth.filters.taints import untolerated_taints
@@ -46,6 +46,7 @@ CROWDING_FILTERS: tuple[Filter, ...] = (
     busy_links,
     refused_by_extenders,
     past_queue_limits,
+    past_guarantee,
 )
 
 
@@ -79,4 +80,5 @@ def in_order(claim_filters: Sequence[Filter] = ()) -> tuple[Filter, ...]:
         rejected_by_plugins,
         refused_by_extenders,
         past_queue_limits,
+        past_guarantee,
     )

@@ -1,8 +1,11 @@
+"""The bounds that Queues set: their limits, and the guarantee for work that must stay within it."""
+
 from collections.abc import Iterator
 
 from berth.cluster.state import Cluster
 from berth.filters.rejection import Rejection, RequeueOn
 from berth.model.pod import Pod
+from berth.model.quantity import is_extended
 
 
 def past_queue_limits(pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
@@ -10,9 +13,37 @@ def past_queue_limits(pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
     quotas = cluster.quotas
     if (queue := quotas.of(pod.namespace)) is None:
         return
-    for labels, _, limit in queue.quotas:
-        for resource, most in limit:
-            asked = quotas.asked_by(pod, resource)
-            if asked and quotas.against_limit(queue.name, (labels, resource)) + asked > most:
-                reason = f"node(s) were past the limit of Queue {queue.name}"
-                yield Rejection(quotas.guarantees.nodes_in(labels), reason, RequeueOn.QUOTA)
+    for key, most in quotas.limits(queue):
+        asked = quotas.asked_by(pod, key[1])
+        if asked and quotas.against_limit(queue.name, key, pod.group) + asked > most:
+            reason = f"node(s) were past the limit of Queue {queue.name}"
+            yield Rejection(quotas.sets.layout.nodes_in(key[0]), reason, RequeueOn.QUOTA)
+    if pod.is_never_reclaimed:
+        yield _would_keep_borrowed_devices(pod, queue.name, cluster)
+
+
+def past_guarantee(pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
+    """Nodes on which the pod would borrow, while it is being tried as guaranteed work."""
+    quotas = cluster.quotas
+    if (ceiling := quotas.ceiling) is None or not any(map(pod.demand.of, ceiling.resources)):
+        return
+    queue, outside = quotas.name_of(pod.namespace), ~ceiling.nodes
+    for key, most in ceiling.amounts:
+        asked = quotas.asked_by(pod, key[1])
+        if asked and quotas.against_limit(queue, key, pod.group) + asked > most:
+            outside = outside | quotas.sets.layout.nodes_in(key[0])
+    yield Rejection(outside, f"node(s) were past the guarantee of Queue {queue}", RequeueOn.QUOTA)
+
+
+def _would_keep_borrowed_devices(pod: Pod, queue: str, cluster: Cluster) -> Rejection:
+    """A tenant may write a DaemonSet, and so could otherwise keep other teams' devices for good."""
+    quotas, layout = cluster.quotas, cluster.quotas.sets.layout
+    use = {key: quotas.against_limit(queue, key, pod.group) for key in quotas.guarantees.of[queue]}
+    devices = [(k, quotas.asked_by(pod, k)) for k, _ in pod.demand.charged if is_extended(k)]
+    closed = (
+        where
+        for where in (layout.all_classes if devices else ())
+        if quotas.guarantees.balance(queue, where, tuple(devices), use, is_counted=False).over
+    )
+    reason = f"node(s) were past the guarantee of Queue {queue}, and this pod is never reclaimed"
+    return Rejection(layout.classes.among(closed), reason, RequeueOn.QUOTA)

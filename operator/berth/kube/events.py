@@ -30,6 +30,7 @@ class EventType(NamedTuple):
 SCHEDULED = EventType("Normal", "Scheduled", "Binding")
 FAILED_SCHEDULING = EventType("Warning", "FailedScheduling", "Scheduling")
 PREEMPTED = EventType("Normal", "Preempted", "Preempting")
+RECLAIM_PENDING = EventType("Warning", "ReclaimPending", "Preempting")
 RELEASED = EventType("Warning", "GangReleased", "Releasing")
 MOVED = EventType("Normal", "Moved", "Rebalancing")
 EVICTION_REFUSED = EventType("Warning", "EvictionRefused", "Evicting")

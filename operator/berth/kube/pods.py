@@ -80,21 +80,21 @@ async def _patch_status(api: Api, pod: Pod, status: Json) -> None:
     await api.send("PATCH", path, patch, content_type=STRATEGIC_PATCH)
 
 
-async def evict(api: Api, pod: Pod, *, dry_run: bool) -> None:
+async def evict(api: Api, pod: Pod, grace: int | None, *, dry_run: bool) -> None:
     """Evicts through the Eviction API, which refuses to break a PDB and sets DisruptionTarget."""
     eviction = {
         "apiVersion": "policy/v1",
         "kind": "Eviction",
         "metadata": {"name": pod.name, "namespace": pod.namespace},
-        "deleteOptions": _options(pod, dry_run),
+        "deleteOptions": _options(pod, grace, dry_run),
     }
     path = PODS.path(pod.namespace, pod.name, "eviction")
     # One attempt: a 429 is a budget's answer here, and asking again would not change it.
     await api.send("POST", path, eviction, query=_dry_run_query(dry_run), attempts=1)
 
 
-async def delete(api: Api, pod: Pod, *, dry_run: bool) -> None:
-    await api.send("DELETE", PODS.path(pod.namespace, pod.name), _options(pod, dry_run))
+async def delete(api: Api, pod: Pod, grace: int | None, *, dry_run: bool) -> None:
+    await api.send("DELETE", PODS.path(pod.namespace, pod.name), _options(pod, grace, dry_run))
 
 
 async def mark_as_target(api: Api, pod: Pod, reason: str, message: str) -> None:
@@ -128,5 +128,6 @@ def _dry_run_query(dry_run: bool) -> dict[str, str] | None:
     return {"dryRun": "All"} if dry_run else None
 
 
-def _options(pod: Pod, dry_run: bool) -> Json:
-    return {"preconditions": {"uid": pod.uid}, "dryRun": ["All"] if dry_run else []}
+def _options(pod: Pod, grace: int | None, dry_run: bool) -> Json:
+    options = {"preconditions": {"uid": pod.uid}, "dryRun": ["All"] if dry_run else []}
+    return options | ({} if grace is None else {"gracePeriodSeconds": grace})

@@ -8,7 +8,7 @@ from berth.model.unsupported import unsupported_feature
 
 MIRROR_ANNOTATION = "kubernetes.io/config.mirror"
 
-_SYSTEM_CRITICAL = 2_000_000_000
+SYSTEM_CRITICAL = 2_000_000_000
 
 
 class EvictionBlocker(StrEnum):
@@ -49,7 +49,7 @@ def _eviction_blockers(
         yield EvictionBlocker.NO_CONTROLLER
     elif spec.restart_policy != "Always" or spec.active_deadline_seconds or is_job(owner):
         yield EvictionBlocker.JOB
-    if spec.priority >= _SYSTEM_CRITICAL:
+    if spec.priority >= SYSTEM_CRITICAL:
         yield EvictionBlocker.CRITICAL
     if annotations and _forbid_eviction(annotations):
         yield EvictionBlocker.ANNOTATED

@@ -14,11 +14,12 @@ HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 REGION = "topology.kubernetes.io/region"
 CORDON = wire.Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
+_UNREACHABLE = "node.kubernetes.io/unreachable"
 # The node controllers set these for a node's conditions, and lift them again.
 CONDITION_TAINTS = frozenset(
     [
         "node.kubernetes.io/not-ready",
-        "node.kubernetes.io/unreachable",
+        _UNREACHABLE,
         "node.kubernetes.io/memory-pressure",
         "node.kubernetes.io/disk-pressure",
         "node.kubernetes.io/pid-pressure",
@@ -48,6 +49,10 @@ class Node(Struct, frozen=True, gc=False):
     """Whether an annotation forbids its autoscaler to remove it."""
     features: frozenset[str] = frozenset()
     """Those of its declared features that a pod can require."""
+
+    @property
+    def is_reachable(self) -> bool:
+        return self.ready and all(each.key != _UNREACHABLE for each in self.taints)
 
     def admits_like(self, other: "Node") -> bool:
         """Whether the two differ in nothing but their resources and images."""

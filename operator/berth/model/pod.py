@@ -10,7 +10,12 @@ from berth.model import wire
 from berth.model.affinity import NeighbourRules, NodeRules, read_neighbour_rules, read_node_rules
 from berth.model.devices.claims import Allocated
 from berth.model.devices.pod_claims import EXTENDED, Need, PodClaim, read_pod_claims
-from berth.model.eviction_blockers import MIRROR_ANNOTATION, EvictionBlocker, read_eviction_blockers
+from berth.model.eviction_blockers import (
+    MIRROR_ANNOTATION,
+    SYSTEM_CRITICAL,
+    EvictionBlocker,
+    read_eviction_blockers,
+)
 from berth.model.features import required_features
 from berth.model.gangs.membership import (
     TASK_KEY,
@@ -187,6 +192,10 @@ class Pod(Struct, frozen=True, gc=False):
         return owner is not None and (owner.api_version, owner.kind) == ("apps/v1", "StatefulSet")
 
     @property
+    def is_never_reclaimed(self) -> bool:
+        return self.lifetime >= Lifetime.DAEMON or self.priority >= SYSTEM_CRITICAL
+
+    @property
     def leaves_for(self) -> str:
         """The UID of the controller that will replace it, while it is terminating."""
         return self.owner_uid if self.deletion_due else ""
@@ -233,6 +242,7 @@ _FILTERED = (
     "gang_problem",
     "awaits_workload",
     "priority",
+    "lifetime",
 )
 
 signature = attrgetter(*_FILTERED, "identity", "may_preempt", "deadline", "ends_by", "group")
@@ -246,7 +256,14 @@ footprint = attrgetter(
 label_class = attrgetter("identity", "neighbour_rules", "demand.ports", "demand.devices", "claims")
 """Placed pods whose removal lifts the same rejections, resources apart."""
 eviction_class = attrgetter(
-    "identity.namespace", "priority", "qos", "lifetime", "group", "deletion_due", "leaves_for"
+    "identity.namespace",
+    "priority",
+    "qos",
+    "lifetime",
+    "group",
+    "grace",
+    "deletion_due",
+    "leaves_for",
 )
 """Placed pods that rank the same as victims of preemption."""
 template_signature = attrgetter(*_FILTERED, "identity", "group", "wants_gang", "node_name")

@@ -20,6 +20,7 @@ from berth.model.node import Node
 from berth.model.pod import Lifetime, Pod
 from berth.model.policy import Policy, with_plugins
 from berth.model.quantity import seconds_of, timestamp_of
+from berth.model.reasons import Reason
 from berth.model.schemas.rebalance import RebalanceStatus
 from berth.offline.admission.pods import Admission
 from berth.offline.controllers import daemons, nodes
@@ -35,7 +36,7 @@ from berth.offline.input.inventory import Entry, Inventory, Name
 from berth.offline.input.normalize import read_as
 from berth.offline.validate.schema import with_quoted_quantities
 from berth.planner.decisions import Decision, wait_of
-from berth.planner.feasibility import NoFit
+from berth.planner.diagnosis.diagnosis import Diagnosis, stated
 from berth.planner.results import UsagePolled
 from berth.planner.scheduler import Scheduler
 
@@ -83,7 +84,7 @@ class LoadedCluster:
         self._own_name = options.scheduler_names[0]
         self.objects: defaultdict[Kind, dict[Name, Any]] = defaultdict(dict)
         """All that the planner has observed, apart from pods."""
-        self.faults: dict[str, tuple[Pod, NoFit]] = {}
+        self.faults: dict[str, tuple[Pod, Diagnosis]] = {}
         """By UID, each pod that the planner raised an error for."""
         self.nodes_before = nodes.read_nodes(inventory)
         if options.needs_nodes and not self.nodes_before:
@@ -168,7 +169,7 @@ class LoadedCluster:
             self.inventory.note(f"Rebalancing ended early: {cause}")
         elif pod.uid not in self.faults:
             self.inventory.note(f"Pod {pod} cannot be planned: {cause}")
-            self.faults[pod.uid] = pod, NoFit(f"internal error: {cause}", reason="SchedulerError")
+            self.faults[pod.uid] = pod, stated(Reason.SCHEDULER_ERROR, f"internal error: {cause}")
 
     def remove(self, pod: Pod) -> None:
         self.observe(kinds.PODS, Key(pod.namespace, pod.name, pod.uid), None)

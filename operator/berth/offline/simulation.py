@@ -8,6 +8,7 @@ from msgspec import structs
 from berth.model import kinds
 from berth.model.kinds import Key
 from berth.model.pod import Lifetime, Pod
+from berth.model.reasons import Reason
 from berth.offline.controllers import nodes
 from berth.offline.controllers.pods import successor
 from berth.offline.load import LoadedCluster
@@ -22,13 +23,13 @@ from berth.planner.decisions import (
     Release,
     Wait,
 )
-from berth.planner.feasibility import NoFit
+from berth.planner.diagnosis.diagnosis import Diagnosis, stated
 
 # Long enough for a gang's backoff or a vacancy to end, and short of any timeout's default.
 _MAX_SECONDS = 20.0
 _SECONDS_PER_ROUND = 4.0
-_GATED = NoFit("waiting for its scheduling gates to go", reason="SchedulingGated")
-_UNTRIED = NoFit("was not tried", reason="Queued")
+_GATED = stated(Reason.SCHEDULING_GATED, "waiting for its scheduling gates to go")
+_UNTRIED = stated(Reason.QUEUED, "was not tried")
 
 
 class Departure(NamedTuple):
@@ -54,7 +55,7 @@ class Simulation:
         self.devices_before = loaded.devices_in_use() + loaded.claims.freed_by_change
         self._charged: dict[str, list[tuple[str, str]]] = {}
         """For each victim, the budgets that get a disruption back once its replacement starts."""
-        self._diagnoses: dict[str, NoFit] = {}
+        self._diagnoses: dict[str, Diagnosis] = {}
 
     def drain(self, names: Sequence[str]) -> None:
         for name in dict.fromkeys(names):
@@ -85,7 +86,7 @@ class Simulation:
                 elif not self._scheduler.rebalance_again():
                     return
 
-    def pending(self) -> list[tuple[Pod, NoFit]]:
+    def pending(self) -> list[tuple[Pod, Diagnosis]]:
         pods = self._scheduler.view.pending.values()
         found = {
             p.uid: (p, _GATED if p.gated else self._diagnoses.get(p.uid, _UNTRIED)) for p in pods
@@ -121,7 +122,7 @@ class Simulation:
                 self.loaded.record_fault(pod, error)
 
     def _depart(self, plan: Evict, reason: str) -> None:
-        for pod, _, queue in plan.evictions:
+        for pod, _, queue, _ in plan.evictions:
             self.bound.pop(str(pod), None)
             departure = Departure(pod, reason, plan.purpose)
             if queue:

@@ -10,10 +10,11 @@ from itertools import islice
 
 from berth.model.pod import Pod
 from berth.model.quantity import seconds_of
+from berth.model.reasons import Reason
 from berth.offline.engine.behaviour import Behaviour
 from berth.offline.engine.engine import Engine
 from berth.offline.load import LoadedCluster
-from berth.overview.waiting import WOULD_BE_PLACED, Waiter
+from berth.overview.waiting import Waiter
 from berth.planner.decisions import wait_of
 from berth.planner.reservation import latest_end
 
@@ -27,7 +28,7 @@ _STEPS_PER_FAILED_ATTEMPT = 10
 
 def forecast_starts(loaded: LoadedCluster, waiting: Sequence[Waiter]) -> None:
     """Sets `earliest_start` where there is one. The planner is of no use afterwards."""
-    blocked = [each for each in waiting if each.reason != WOULD_BE_PLACED]
+    blocked = [each for each in waiting if each.reason != Reason.WOULD_BE_PLACED]
     if not blocked:
         return
     starts = _Forecast(loaded).starts(blocked)

@@ -13,7 +13,7 @@ from berth.overview.moves import Move, recent_moves
 from berth.overview.pools import Pool, pools, requested_by_node
 from berth.overview.reservations import Reservation, reservations
 from berth.overview.waiting import Waiter, try_each, waiters
-from berth.planner.holds import Purpose
+from berth.planner.arbiter.entitlement import Purpose
 from berth.planner.quota.status import QueueReport
 from berth.text import abridged
 

@@ -9,18 +9,15 @@ from berth.cluster.gangs import STAYING
 from berth.model.gangs.membership import GroupRef
 from berth.model.pod import Pod
 from berth.model.quantity import seconds_of
+from berth.model.reasons import Reason
 from berth.model.requests import Amounts
 from berth.offline.load import LoadedCluster
 from berth.overview.gpus import as_asked
+from berth.planner.arbiter.order import Urgency, rank
 from berth.planner.decisions import Fault, wait_of
-from berth.planner.feasibility import NoFit
-from berth.planner.queue.entry import QueueEntry, Urgency, rank
-from berth.planner.queue.lanes import Lanes, Standing
-from berth.planner.standing import standing, total_requests
-
-WOULD_BE_PLACED = "WouldBePlaced"
-_GATED = NoFit("waiting for its scheduling gates to go", reason="SchedulingGated")
-_UNTRIED = NoFit("waiting for its turn", reason="Queued")
+from berth.planner.diagnosis.diagnosis import GATED, UNTRIED, Diagnosis, stated
+from berth.planner.pod_set import total_requests
+from berth.planner.queue.lanes import Lanes
 
 
 @dataclass(eq=False, slots=True)
@@ -35,6 +32,8 @@ class Waiter:
     """What its pods ask for in all."""
     reason: str = ""
     message: str = ""
+    headline: str = ""
+    """The message with its most telling sentence first, since its end may be cut off."""
     earliest_start: float | None = None
 
     @property
@@ -66,7 +65,7 @@ def waiters(loaded: LoadedCluster) -> list[Waiter]:
         found[key].pods.append(pod)
     queued = [each for each in found.values() if each.pods[0].uid in view.entry_of]
     others = [each for each in found.values() if each.pods[0].uid not in view.entry_of]
-    ordered = [*_by_standing(queued, loaded), *others]
+    ordered = [*_by_turn(queued, loaded), *others]
     for turn, waiter in enumerate(ordered, 1):
         waiter.turn = turn
         asked = total_requests(waiter.pods, cluster)
@@ -76,7 +75,7 @@ def waiters(loaded: LoadedCluster) -> list[Waiter]:
 
 def try_each(loaded: LoadedCluster, waiting: Iterable[Waiter], tick: Callable[[], None]) -> None:
     """Runs the queue once, and gives each waiter its reason. Those that fit count as placed."""
-    diagnoses: dict[str, NoFit] = {}
+    diagnoses: dict[str, Diagnosis] = {}
     while decision := loaded.decide(loaded.now):
         tick()
         wait = wait_of(decision)
@@ -91,8 +90,8 @@ def try_each(loaded: LoadedCluster, waiting: Iterable[Waiter], tick: Callable[[]
         if nodes := {placed[pod.uid].node_name for pod in waiter.pods if pod.uid in placed}:
             why = _fits(first, nodes)
         else:
-            why = _GATED if first.gated else diagnoses.get(first.uid, _UNTRIED)
-        waiter.reason, waiter.message = why.reason, why.message
+            why = GATED if first.gated else diagnoses.get(first.uid, UNTRIED)
+        waiter.reason, waiter.message, waiter.headline = why.reason, why.full_message, why.headline
 
 
 def folded(waiting: Iterable[Waiter]) -> list[list[Waiter]]:
@@ -102,7 +101,7 @@ def folded(waiting: Iterable[Waiter]) -> list[list[Waiter]]:
         pod = waiter.pods[0]
         if waiter.group or not pod.controller:
             return waiter
-        cause = "" if waiter.reason == WOULD_BE_PLACED else waiter.message
+        cause = "" if waiter.reason == Reason.WOULD_BE_PLACED else waiter.message
         return pod.namespace, pod.controller, pod.demand, waiter.reason, cause
 
     return [list(alike) for _, alike in groupby(waiting, likeness)]
@@ -114,16 +113,10 @@ def _rank(pod: Pod, loaded: LoadedCluster) -> tuple[bool, object]:
     return True, rank(pod, pod.priority, Urgency.USUAL)
 
 
-def _by_standing(queued: list[Waiter], loaded: LoadedCluster) -> Iterator[Waiter]:
+def _by_turn(queued: list[Waiter], loaded: LoadedCluster) -> Iterator[Waiter]:
     """Merges the Queues' lanes as the scheduling queue does."""
-    entry_of, cluster = loaded.scheduler.view.entry_of, loaded.cluster
-
-    @cache
-    def standing_of(entry: QueueEntry, group: GroupRef | None) -> Standing:
-        count = cluster.gangs.by_ref[group].need(*STAYING).size if group else 1
-        return standing(entry.example, count, cluster)
-
-    lanes: Lanes[Waiter] = Lanes(lambda each: standing_of(entry_of[each.pods[0].uid], each.group))
+    entry_of, turn_of = loaded.scheduler.view.entry_of, cache(loaded.scheduler.turn_of)
+    lanes: Lanes[Waiter] = Lanes(lambda each: turn_of(entry_of[each.pods[0].uid]))
     for waiter in queued:
         uid = waiter.pods[0].uid
         lanes.set(waiter, waiter.queue, entry_of[uid].uids.rank_of(uid))
@@ -132,9 +125,9 @@ def _by_standing(queued: list[Waiter], loaded: LoadedCluster) -> Iterator[Waiter
         lanes.discard(first)
 
 
-def _fits(pod: Pod, nodes: set[str]) -> NoFit:
+def _fits(pod: Pod, nodes: set[str]) -> Diagnosis:
     message = f"It fits on {min(nodes) if len(nodes) == 1 else f'{len(nodes)} nodes'} now."
     # Its scheduler may know more, such as what an extender said or why a Binding failed.
     if (written := pod.scheduled_condition) and written.message:
         message += f" Its scheduler last said: {written.message}"
-    return NoFit(message, reason=WOULD_BE_PLACED)
+    return stated(Reason.WOULD_BE_PLACED, message)

@@ -1,7 +1,5 @@
 """Rounded figures and short phrases, the same in the terminal and on the page."""
 
-import re
-
 from berth.model.devices.slices import class_resource
 from berth.model.pod import Pod
 from berth.model.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, is_extended
@@ -14,10 +12,6 @@ from berth.text import printable
 
 _MAX_RESOURCES = 4
 _UNITS_OF_TIME = ("d", 86400), ("h", 3600), ("m", 60), ("s", 1)
-# A list of waiters would repeat this in every line.
-_NONE_AVAILABLE = re.compile(r"^0/\d+ nodes are available: |For the next member, 0/\d+ [^:]*: ")
-_NEAREST = re.compile(r" (The nearest, .*?\.)(?= |$)")
-_CLAIM = re.compile(r" (Claim .*?\.)(?= |$)")
 
 
 def counted(count: int, noun: str) -> str:
@@ -70,12 +64,7 @@ def duration(seconds: float) -> str:
 
 
 def cause(waiter: Waiter) -> str:
-    """Returns the message with its most telling sentence first, since its end may be cut off."""
-    message = _NONE_AVAILABLE.sub("", printable(waiter.message))
-    if waiter.group or not (nearest := _NEAREST.search(message)):
-        return message
-    lead = (nearest[1].endswith("all claims.") and _CLAIM.search(message)) or nearest
-    return f"{lead[1]} {message[: lead.start()]}{message[lead.end() :]}"
+    return printable(waiter.headline)
 
 
 def trouble(report: QueueReport) -> str:
@@ -84,4 +73,6 @@ def trouble(report: QueueReport) -> str:
         return f"unusable: {report.queue.problem}"
     if report.is_overpromised:
         return "the nodes cannot keep its guarantee"
+    if any(each.without_queue for each in report.quotas):
+        return "namespaces without a Queue keep its guarantee unmet"
     return "waits within its guarantee" if report.unmet else ""

@@ -9,7 +9,7 @@ from berth.model.gangs.membership import GroupRef
 from berth.model.gangs.pod_group import Group
 from berth.model.gangs.workload import Workload
 from berth.model.pod import Pod
-from berth.planner.feasibility import NoFit
+from berth.planner.diagnosis.diagnosis import Diagnosis
 from berth.planner.move import Move
 
 
@@ -27,15 +27,23 @@ class BindMembers(NamedTuple):
     binds: list[Bind]
 
 
+class ReclaimNotice(NamedTuple):
+    """Tells a borrower that its budget or its grace period puts a reclaim off only so long."""
+
+    pod: Pod
+    until: float
+
+
 class Wait(NamedTuple):
     """Record that an attempt found no node."""
 
     pod: Pod
-    diagnosis: NoFit
+    diagnosis: Diagnosis
     pods_to_update: list[Pod]
     """The pods of its queue entry, itself among them, to which this diagnosis is new."""
     releases: Sequence[ClaimRelease] = ()
     """The claims to clear, so that no device stays allocated to a pod that waits."""
+    notices: Sequence[ReclaimNotice] = ()
 
 
 class Eviction(NamedTuple):
@@ -46,6 +54,8 @@ class Eviction(NamedTuple):
     """Whether it goes through the Eviction API, which refuses to break a budget."""
     reclaimed_by: str = ""
     """The Queue that takes back what the pod's own has borrowed, if that is why it goes."""
+    grace: int | None = None
+    """The seconds that it gets to stop, if that is less than it asks for. It may be terminating."""
 
 
 class Suspension(NamedTuple):

@@ -98,6 +98,7 @@ class EventHandlers:
 
     def catch_up(self, now: float) -> None:
         """Does what the observed changes and the time call for, which may take long."""
+        self._cluster.timers.run_due(now)
         if self._completion.classes_changed:
             self._complete_anew(now)  # which may show that the nodes' devices are wanted
         if changed := self._offers.take_changed():

@@ -6,9 +6,9 @@ from berth.cluster.extender_results import ExtenderResult
 from berth.cluster.indexes.rows import Mask
 from berth.cluster.state import Cluster
 from berth.model.pod import Pod
-from berth.planner.feasibility import NoFit, eligible_nodes, feasible_nodes
+from berth.planner.feasibility import eligible_nodes, passing_nodes
 from berth.planner.queue.scheduling_queue import SchedulingQueue
-from berth.planner.unit import SchedulingUnit, unit_of_pod
+from berth.planner.unit import SchedulingUnit, entitled, unit_of_pod
 
 
 class ExtenderRequests:
@@ -72,13 +72,12 @@ class ExtenderRequests:
         them fit.
         """
         cluster, holds = self._cluster, self._queue.holds
-        if pod.group:
+        if pod.group or cluster.quotas.is_stale:
             return (eligible_nodes(pod, cluster),) * 2
-        with holds.seen_by(unit_of_pod(pod, None).requester(may_backfill=True)):
-            feasible = feasible_nodes(pod, cluster)
-        fitting = cluster.nodes.present & False if isinstance(feasible, NoFit) else feasible
-        has_victims = (
-            pod.may_preempt and min(cluster.table.priorities, default=pod.priority) < pod.priority
-        )
+        unit = entitled(unit_of_pod(pod, None), holds)
+        with holds.seen_by(unit.requester(may_backfill=True)._replace(ceiling=None)):
+            feasible = passing_nodes(pod, cluster)
+        fitting = cluster.nodes.present & False if feasible is None else feasible
+        has_victims = pod.may_preempt and holds.arbiter.may_have_victims(unit.entitlement)
         is_wide = has_victims or holds.nominated_node(pod.uid)
         return eligible_nodes(pod, cluster) if is_wide else fitting, fitting

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,12 +15,9 @@ from berth.filters.rejection import Rejection, RequeueOn
 from berth.filters.resources import insufficient_resources, with_free_resources
 from berth.model.limits import MAX_DEVICES
 from berth.model.pod import Pod
-from berth.model.quantity import format_quantities
-from berth.model.requests import Amounts
-
-UNSCHEDULABLE = "Unschedulable"
-LIMIT_EXCEEDED = "LimitExceeded"
-INVALID_SPEC = "InvalidSpec"
+from berth.model.reasons import Reason
+from berth.planner.diagnosis.causes import Miss, NoNodeFits
+from berth.planner.diagnosis.diagnosis import Diagnosis, stated
 
 # A node that the pod is not meant for is further off than any that is merely full.
 _INELIGIBLE = 100.0
@@ -35,48 +31,14 @@ _OTHER_FILTERS = tuple(
 )
 
 
-class NoFit(NamedTuple):
-    """Why a pod or gang has to wait."""
-
-    cause: str
-    requeue_on: RequeueOn = RequeueOn.NONE
-    reason: str = UNSCHEDULABLE
-    """Autoscalers add nodes for pods with the reason Unschedulable, and for no others."""
-    scarcest: tuple[str, ...] = ()
-    """The resources that the most nodes lack."""
-    gang_summary: str = ""
-    """How much of a gang fits. If it is set, the cause is about the gang's next member."""
-    preemption: str = ""
-    """Why preemption does not help. Empty if it does, or if no pod has a lower priority."""
-    nominated: str = ""
-    """Where room is held while pods leave: a node's name, or a number of nodes."""
-    lacks_only_room: bool = False
-    """Whether some node is ruled out by nothing but its pods' requests and ports."""
-    advice: str = ""
-    """What is behind a gang's shortage, and what keeps it from reserving."""
-
-    @property
-    def message(self) -> str:
-        sentences = (
-            self.gang_summary and f"{self.gang_summary}. For the next member,",
-            self.cause,
-            self.preemption and f"preemption: {self.preemption}",
-            f"Waiting for pods to leave {self.nominated}." if self.nominated else self.advice,
-        )
-        return " ".join(filter(None, sentences))
-
-    def adding(self, sentence: str, requeue_on: RequeueOn = RequeueOn.NONE) -> "NoFit":
-        """Returns a copy with one more sentence in its cause, and more events to wait for."""
-        cause = f"{self.cause} {sentence}"
-        return self._replace(cause=cause, requeue_on=self.requeue_on | requeue_on)
-
-
 def filters_for(pod: Pod, cluster: Cluster) -> tuple[Filter, ...]:
     """Returns the filters that apply to the pod, in order."""
     return in_order(_claim_filters(pod, cluster))
 
 
-def feasible_nodes(pod: Pod, cluster: Cluster, outside: Rejection | None = None) -> Mask | NoFit:
+def feasible_nodes(
+    pod: Pod, cluster: Cluster, outside: Rejection | None = None
+) -> Mask | Diagnosis:
     """Returns the nodes that pass all filters and are not `outside`, or why there are none."""
     if (feasible := passing_nodes(pod, cluster, outside)) is not None:
         return feasible
@@ -134,43 +96,44 @@ def _claim_filters(pod: Pod, cluster: Cluster) -> list[Filter]:
     return [rule for each in allocators_of(cluster) for rule in each.filters] if pod.claims else []
 
 
-def prefilter(pod: Pod, cluster: Cluster) -> NoFit | None:
+def prefilter(pod: Pod, cluster: Cluster) -> Diagnosis | None:
     """Returns a cause that rules out every node at once, if there is one."""
     if refused := _refusal_of_the_pod_itself(pod, cluster):
         return refused
     if not cluster.nodes:
-        return NoFit("no nodes available to schedule pods")
+        return stated(Reason.UNSCHEDULABLE, "no nodes available to schedule pods")
     if pod.namespace not in cluster.namespaces:
         # Its labels may put the pod under a policy or an anti-affinity term.
         message = f"waiting to see the labels of namespace {pod.namespace}"
-        return NoFit(message, reason="WaitingForNamespace")
+        return stated(Reason.WAITING_FOR_NAMESPACE, message)
     if (queue := cluster.quotas.of(pod.namespace)) and queue.problem:
-        return NoFit(f"Queue {queue.name} is unusable: {queue.problem}", reason=INVALID_SPEC)
+        return stated(Reason.INVALID_SPEC, f"Queue {queue.name} is unusable: {queue.problem}")
     if pod.node_rules.named_nodes == frozenset():
-        return NoFit(_unavailable(cluster, "pod affinity terms conflict"))
+        return Diagnosis(NoNodeFits(len(cluster.nodes), ("pod affinity terms conflict",)))
     for allocator in allocators_of(cluster) if pod.claims else ():
         if refusal := allocator.prefilter(pod, cluster):
             message, reason, requeue_on = refusal
             if reason:
-                return NoFit(message, requeue_on, reason)
-            return NoFit(_unavailable(cluster, message), requeue_on)
+                return stated(Reason(reason), message, requeue_on)
+            return Diagnosis(NoNodeFits(len(cluster.nodes), (message,)), requeue_on)
     return None
 
 
-def _refusal_of_the_pod_itself(pod: Pod, cluster: Cluster) -> NoFit | None:
+def _refusal_of_the_pod_itself(pod: Pod, cluster: Cluster) -> Diagnosis | None:
     if pod.over_limit:
-        return NoFit(pod.over_limit, reason=LIMIT_EXCEEDED)
+        return stated(Reason.LIMIT_EXCEEDED, pod.over_limit)
     if pod.gang_problem:
-        return NoFit(pod.gang_problem, reason=INVALID_SPEC)
+        return stated(Reason.INVALID_SPEC, pod.gang_problem)
     if pod.awaits_workload and (owner := pod.controller):
         message = f"waiting to see {owner.kind} {pod.namespace}/{owner.name}, which may be a gang"
-        return NoFit(message, reason="WaitingForWorkload")
+        return stated(Reason.WAITING_FOR_WORKLOAD, message)
     if pod.unsupported:
-        return NoFit(_unavailable(cluster, pod.unsupported), reason="UnsupportedFeature")
+        cause = NoNodeFits(len(cluster.nodes), (pod.unsupported,), Reason.UNSUPPORTED_FEATURE)
+        return Diagnosis(cause)
     return None
 
 
-def _diagnose(by_filter: list[list[Rejection]], cluster: Cluster) -> NoFit:
+def _diagnose(by_filter: list[list[Rejection]], cluster: Cluster) -> Diagnosis:
     """Builds kube-scheduler's message, counting each node under the first filter that it fails."""
     remaining = cluster.nodes.present
     but_for_room = remaining.copy()
@@ -196,28 +159,11 @@ def _diagnose(by_filter: list[list[Rejection]], cluster: Cluster) -> NoFit:
             remaining = remaining & ~nodes
         sentences += (detail(by_reason[reason]) for reason, detail in details.items())
     # Sorted as text, as kube-scheduler does: "10 ..." comes before "2 ...".
-    histogram = ", ".join(sorted(f"{count} {reason}" for reason, count in counts.items()))
+    histogram = tuple(sorted(f"{count} {reason}" for reason, count in counts.items()))
     scarcest = tuple(name for name, count in lacking.items() if count == max(lacking.values()))
-    cause = " ".join([_unavailable(cluster, histogram), *filter(None, sentences)])
-    return NoFit(cause, requeue_on, scarcest=scarcest, lacks_only_room=bool(but_for_room.any()))
-
-
-def _unavailable(cluster: Cluster, causes: str) -> str:
-    return f"0/{len(cluster.nodes)} nodes are available: {causes}."
-
-
-class Miss(NamedTuple):
-    """What keeps a pod off one node."""
-
-    node: str
-    short: Amounts
-    causes: tuple[str, ...]
-    """The other rules that it fails."""
-
-    @property
-    def lack(self) -> str:
-        parts = [f"is short of {format_quantities(self.short)}"] if self.short else []
-        return " and ".join([*parts, *map(_said_of_a_node, self.causes)])
+    details_given = tuple(filter(None, sentences))
+    cause = NoNodeFits(len(cluster.nodes), histogram, details=details_given, scarcest=scarcest)
+    return Diagnosis(cause, requeue_on, lacks_only_room=bool(but_for_room.any()))
 
 
 def _said_of_a_node(cause: str) -> str:
@@ -275,13 +221,16 @@ class Misses:
         return self._miss(self._cluster.rows.by_name[node_name])
 
     def _miss(self, row: int) -> Miss:
-        short, causes = [], []
+        short, causes, has_detail = [], [], False
         absent = [f"has no {words}" for words, has in self._with_devices.items() if not has[row]]
-        for nodes, reason, lifted_by, shortfall, _ in self._rejections:
+        for nodes, reason, lifted_by, shortfall, detail in self._rejections:
             if nodes[row] and shortfall and shortfall.resource:
                 short.append((shortfall.resource, int(shortfall.excess[row])))
             elif nodes[row] and absent and RequeueOn.DEVICES in lifted_by:
                 causes += absent
             elif nodes[row]:
                 causes.append(reason)
-        return Miss(self._cluster.rows.names[row], tuple(short), tuple(dict.fromkeys(causes)))
+                has_detail = detail is not None
+        distinct = tuple(dict.fromkeys(causes))
+        said = tuple(map(_said_of_a_node, distinct))
+        return Miss(self._cluster.rows.names[row], tuple(short), distinct, said, has_detail)

@@ -1,75 +1,71 @@
 """Room kept for pods that are not there yet. Whether a hold counts depends on who is asking."""
 
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from enum import Enum, auto
 from itertools import count
 from typing import NamedTuple
 
 from berth.cluster.indexes.query_index import discard_from
-from berth.cluster.quota.shared_claims import Entry
+from berth.cluster.quota.guarantees import Use
+from berth.cluster.quota.ledger import Ceiling
+from berth.cluster.quota.shared_claims import Book
 from berth.cluster.state import Cluster
 from berth.model.gangs.membership import GroupRef
 from berth.model.pod import Pod
+from berth.planner.arbiter.arbiter import Arbiter
+from berth.planner.arbiter.entitlement import Entitlement, Purpose, must_respect
 
 STUCK_SECONDS = 300
 """A pod that is still there so long after its grace period is stuck. No nominee waits for it."""
 
 
-class Purpose(Enum):
-    """Why room is held."""
-
-    NOMINATION = auto()
-    """Victims are leaving for the pod."""
-    VACANCY = auto()
-    """A gang or a DaemonSet has just lost the pod, and its replacement is about to come."""
-    RESERVATION = auto()
-    """The pod's gang has waited too long."""
-    MOVE = auto()
-    """The pod stands in for the replacement of one that is being moved."""
-
-
 Key = tuple[Purpose, str]
 
-_FIRM = Purpose.NOMINATION, Purpose.VACANCY
+# These count as their Queue's use whoever asks. A tenant has no say in moves.
+_BOOKS = {
+    Purpose.NOMINATION: Book.FIRM,
+    Purpose.VACANCY: Book.FIRM,
+    Purpose.RESERVATION: Book.RESERVED,
+}
 
 
 class Hold(NamedTuple):
-    """Room kept for one pod, against requesters of the same or a lower priority."""
+    """Room kept for one pod, against the requesters that must respect it."""
 
     pod: Pod
     """The pod, on the node where the room is."""
-    priority: int
     order: int
     """Rises with each hold that is made."""
-    terms: "_Class"
+    terms: "HoldTerms"
+    has_intruder: bool = False
+
+    @property
+    def priority(self) -> int:
+        return self.terms.entitlement.priority
 
 
-class _Class(NamedTuple):
+class HoldTerms(NamedTuple):
     """All that decides whom a hold binds, apart from whose it is."""
 
     purpose: Purpose
-    priority: int
-    queue: str
-    is_borrowed: bool
+    entitlement: Entitlement
 
 
 class Requester(NamedTuple):
-    """The pod or gang that is looking for room, as far as holds depend on it."""
+    """The pod or gang that is looking for room, as far as holds and filters depend on it."""
 
-    priority: int
+    entitlement: Entitlement
     owner: GroupRef | str
     """A gang, or a pod's UID. Its own holds do not count against it."""
     may_backfill: bool
     """Whether it may use reserved room."""
-    queue: str = ""
-    is_guaranteed: bool = False
+    ceiling: Ceiling | None = None
 
 
-LOWEST_PRIORITY = Requester(-(2**31), "", may_backfill=False)
+LOWEST_PRIORITY = Requester(Entitlement(-(2**31)), "", may_backfill=False)
 """A requester that every hold binds."""
-ABOVE_ALL = Requester(2**31, "", may_backfill=True)
+ABOVE_ALL = Requester(Entitlement(2**31), "", may_backfill=True)
 """A requester that no hold binds."""
 
 
@@ -82,12 +78,14 @@ class Holds:
 
     def __init__(self, cluster: Cluster, on_change: Callable[[Pod, bool], None]) -> None:
         """`on_change` gets each held pod, and whether its hold begins or ends."""
-        self._cluster = cluster
+        self.cluster = cluster
+        self.quotas = cluster.quotas
+        self.arbiter = Arbiter(cluster)
         self._on_change = on_change
         self._holds: dict[Key, Hold] = {}
         self._by_node: dict[str, set[Key]] = {}
         self._by_group: dict[GroupRef, set[Key]] = {}
-        self._by_class: dict[_Class, set[Key]] = {}
+        self._by_class: dict[HoldTerms, set[Key]] = {}
         self._orders = count()
         self._counted: set[Key] = set()
         self._counted_for = LOWEST_PRIORITY
@@ -118,53 +116,75 @@ class Holds:
             self._open = blocks
             self._count_for_innermost()
 
-    def add(self, purpose: Purpose, pod: Pod, priority: int, *, is_borrowed: bool = False) -> None:
-        key, old, quotas = (
-            (purpose, pod.uid),
-            self._holds.get((purpose, pod.uid)),
-            self._cluster.quotas,
-        )
-        if purpose is Purpose.VACANCY and not quotas.is_stale:
-            is_borrowed = not quotas.is_guaranteed(pod, is_counted=False)
-        terms = _Class(purpose, priority, quotas.name_of(pod.namespace), is_borrowed)
-        if old and old.terms == terms and old.pod.counts_like(pod):
+    def add(self, purpose: Purpose, pod: Pod, entitlement: Entitlement | None = None) -> None:
+        """Holds room on the pod's node. Without an entitlement, the pod is judged by itself."""
+        key, cluster = (purpose, pod.uid), self.cluster
+        old = self._holds.get(key)
+        if old and old.pod.counts_like(pod) and entitlement in (None, old.terms.entitlement):
             return
         self.drop(purpose, pod.uid)
-        hold = Hold(self._with_allocations(pod, priority), priority, next(self._orders), terms)
-        self._holds[key] = hold
-        self._by_class.setdefault(terms, set()).add(key)
+        cluster.keep_row(pod.node_name, +1)
+        terms = HoldTerms(purpose, entitlement or self.arbiter.of_held(pod, pod.priority))
+        hold = Hold(self._with_allocations(pod, terms.entitlement), next(self._orders), terms)
+        self._file(key, hold)
         if pod.group:
             self._by_group.setdefault(pod.group, set()).add(key)
         self._by_node.setdefault(pod.node_name, set()).add(key)
-        if purpose in _FIRM:
-            quotas.count_hold(Entry.FIRM, pod, +1)
-        self._set_counted(key, _binds(hold, self._counted_for))
         self._count_for_innermost()
         self._on_change(pod, True)
 
     def drop(self, purpose: Purpose, uid: str) -> Hold | None:
         key = (purpose, uid)
         if hold := self._holds.get(key):
-            self._set_counted(key, False)
-            pod, _, _, terms = self._holds.pop(key)
-            discard_from(self._by_class, terms, key)
+            pod = self._unfile(key).pod
             if pod.group:
                 discard_from(self._by_group, pod.group, key)
             discard_from(self._by_node, pod.node_name, key)
-            if purpose in _FIRM:
-                self._cluster.quotas.count_hold(Entry.FIRM, pod, -1)
+            self.cluster.keep_row(pod.node_name, -1)
             self._on_change(pod, False)
         return hold
 
-    def queues_changed(self) -> None:
-        """Files each hold under the Queue that its namespace is in now."""
-        for pod, priority, _, terms in self._cluster.pacer.paced(list(self._holds.values())):
-            if terms.queue != self._cluster.quotas.name_of(pod.namespace):
-                self.add(terms.purpose, pod, priority, is_borrowed=terms.is_borrowed)
+    def set_entitlement(self, nominees: Sequence[Pod], entitlement: Entitlement) -> None:
+        """Has nominations bind others as their pods are entitled now."""
+        terms = HoldTerms(Purpose.NOMINATION, entitlement)
+        for pod in self.cluster.pacer.paced(nominees):
+            if self._holds[key := (Purpose.NOMINATION, pod.uid)].terms != terms:
+                self._file(key, self._unfile(key)._replace(terms=terms))
+                self._on_change(pod, False)  # Its room may be open to others now.
 
-    def firm_of(self, owner: GroupRef | str) -> list[Pod]:
-        """Returns the owner's held pods that count as its Queue's use."""
-        return [self._holds[key].pod for key in self._keys_of(owner) if key[0] in _FIRM]
+    def note_intruder(self, node_name: str) -> None:
+        """Takes word that a pod has come to the node which Berth did not put there."""
+        for key in self._by_node.get(node_name, ()):
+            self._holds[key] = self._holds[key]._replace(has_intruder=True)
+
+    def has_intruder(self, nominees: Iterable[Pod]) -> bool:
+        return any(self._holds[Purpose.NOMINATION, pod.uid].has_intruder for pod in nominees)
+
+    def queues_changed(self) -> None:
+        """Judges every hold anew, the oldest first. A nominee's next attempt has the last word."""
+        paced = self.cluster.pacer.paced
+        holds = [(key, self._unfile(key)) for key in paced(list(self._holds))]
+        for key, hold in paced(sorted(holds, key=lambda each: each[1].order)):
+            entitlement = self.arbiter.of_held(hold.pod, hold.priority)
+            self._file(key, hold._replace(terms=HoldTerms(key[0], entitlement)))
+
+    def use_beside(
+        self,
+        work: Entitlement,
+        owner: GroupRef | str,
+        gang: GroupRef | None,
+        passed: Sequence[Key] = (),
+    ) -> Use:
+        """Returns the Queue's use without the owner's holds, and the reservation if that yields."""
+        if not self._holds:
+            return self.quotas.kept(work.queue, (), gang)
+        keys = {*self._keys_of(owner), *passed, *self._below(work, Purpose.RESERVATION)}
+        without = [(_BOOKS[key[0]], self._holds[key].pod) for key in keys if key[0] in _BOOKS]
+        return self.quotas.kept(work.queue, without, gang)
+
+    def nominated_below(self, work: Entitlement) -> list[Key]:
+        """Returns the nominations of lower priorities in the work's own Queue."""
+        return list(self._below(work, Purpose.NOMINATION))
 
     def nominated_node(self, uid: str) -> str:
         hold = self._holds.get((Purpose.NOMINATION, uid))
@@ -196,26 +216,48 @@ class Holds:
             totals.update({(purpose, name): amount * pods for name, amount in demand.requests})
         return totals
 
-    def _with_allocations(self, pod: Pod, priority: int) -> Pod:
+    def _below(self, work: Entitlement, purpose: Purpose) -> Iterator[Key]:
+        for (each, held), keys in self._by_class.items():
+            if each is purpose and held.queue == work.queue and held.priority < work.priority:
+                yield from keys
+
+    def _file(self, key: Key, hold: Hold) -> None:
+        self._holds[key] = hold
+        self._by_class.setdefault(hold.terms, set()).add(key)
+        if key[0] in _BOOKS:
+            self.quotas.count_hold(_BOOKS[key[0]], hold.pod, +1)
+        self._set_counted(key, _binds(hold, self._counted_for))
+
+    def _unfile(self, key: Key) -> Hold:
+        self._set_counted(key, False)
+        hold = self._holds.pop(key)
+        discard_from(self._by_class, hold.terms, key)
+        if key[0] in _BOOKS:
+            self.quotas.count_hold(_BOOKS[key[0]], hold.pod, -1)
+        return hold
+
+    def _with_allocations(self, pod: Pod, entitlement: Entitlement) -> Pod:
         """Chooses among what is free once the leaving pods have left, and other holds have not."""
-        cluster = self._cluster
+        cluster = self.cluster
         if not pod.claims or pod.allocations:
             return pod
-        requester = Requester(priority, "", True, cluster.quotas.name_of(pod.namespace))
+        requester = Requester(entitlement, "", may_backfill=True)
         with self.seen_by(requester), cluster.trial(anticipates=True) as trial:
             if pod.has_device_claims:
                 trial.remove(filter(cluster.is_leaving, cluster.pods_on(pod.node_name)))
             return cluster.reserve(pod)
 
     def _count_for_innermost(self) -> None:
-        self._cluster.sees_holds = bool(self._open)
+        self.cluster.sees_holds = bool(self._open)
         if not self._open:
+            self.quotas.ceiling = None
             return
-        requester = self._open[-1]
-        if isinstance(requester.owner, str) and not self.nominated_node(requester.owner):
-            requester = Requester(requester.priority, "", *requester[2:])
+        entitlement, owner, may_backfill, self.quotas.ceiling = self._open[-1]
+        if isinstance(owner, str) and not self.nominated_node(owner):
+            owner = ""
+        requester = Requester(entitlement, owner, may_backfill)
         if requester != self._counted_for:
-            for key in self._cluster.pacer.paced(self._differing(self._counted_for, requester)):
+            for key in self.cluster.pacer.paced(self._differing(self._counted_for, requester)):
                 self._set_counted(key, _binds(self._holds[key], requester))
             self._counted_for = requester
 
@@ -239,7 +281,7 @@ class Holds:
     def _set_counted(self, key: Key, is_counted: bool) -> None:
         if is_counted != (key in self._counted):
             self._counted ^= {key}
-            self._cluster.count_hold(self._holds[key].pod, +1 if is_counted else -1)
+            self.cluster.count_hold(self._holds[key].pod, +1 if is_counted else -1)
 
 
 def _binds(hold: Hold, requester: Requester) -> bool:
@@ -247,10 +289,7 @@ def _binds(hold: Hold, requester: Requester) -> bool:
     return not is_its_own and _class_binds(hold.terms, requester)
 
 
-def _class_binds(terms: _Class, requester: Requester) -> bool:
+def _class_binds(terms: HoldTerms, requester: Requester) -> bool:
     if requester.may_backfill and terms.purpose is Purpose.RESERVATION:
         return False
-    if terms.queue and requester.queue and terms.queue != requester.queue:
-        # Priority means nothing between Queues, and a borrower keeps out no guaranteed work.
-        return not (terms.is_borrowed and (requester.is_guaranteed or requester.may_backfill))
-    return terms.priority >= requester.priority
+    return must_respect(requester.entitlement, terms.entitlement, terms.purpose)

@@ -19,7 +19,7 @@ _AMPLE = 2
 
 
 class OutdatedPlan(Exception):
-    """Unwinds a search whose nodes or gang changed while it gave way."""
+    """Unwinds a search whose gang, nodes, Queues or policies changed while it gave way."""
 
 
 class LongPlan:
@@ -39,7 +39,7 @@ class LongPlan:
         self._entry = entry
         self._unit = unit
         self._rank = entry.rank
-        self._nodes = cluster.nodes.present
+        self._epoch = cluster.epoch
         self._group = unit.gang.group if unit.gang else None
         self.has_given_way = False
 
@@ -56,7 +56,7 @@ class LongPlan:
 
     def needs(self, passing: QueueEntry, node_names: Collection[str]) -> bool:
         """Whether an entry must wait for this plan before it takes room on these nodes."""
-        if passing.rank < self._rank or self._cluster.nodes.present is not self._nodes:
+        if passing.rank < self._rank or self._cluster.epoch != self._epoch:
             return False
         scarce = self._scarce_room
         return scarce is not None and bool(scarce[self._cluster.nodes.rows_of([*node_names])].any())
@@ -67,9 +67,9 @@ class LongPlan:
         cluster, unit, holds = self._cluster, self._unit, self._queue.holds
         if holds.nominees(unit.members):
             return None  # its room is held
-        with holds.seen_by(unit.requester(may_backfill=False)):
+        with holds.seen_by(unit.requester(may_backfill=False)._replace(ceiling=None)):
             capacity = Capacity(cluster, shapes_of(unit, cluster))
-            if not capacity.suffices(unit.need, self._nodes):
+            if not capacity.suffices(unit.need, cluster.nodes.present):
                 return None
         is_confined = self._group is not None and self._group.required
         return capacity.usable if is_confined or not capacity.is_ample(_AMPLE) else None
@@ -77,7 +77,7 @@ class LongPlan:
     def _is_current(self) -> bool:
         gang, pending = self._unit.gang, self._pending
         return (
-            self._cluster.nodes.present is self._nodes  # a new array whenever a node changes
+            self._cluster.epoch == self._epoch
             and gang is not None
             and gang.group is self._group
             and gang.need(*STAYING) == self._unit.need

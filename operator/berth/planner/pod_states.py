@@ -19,8 +19,8 @@ from berth.cluster.gangs import Stage
 from berth.cluster.state import Cluster
 from berth.filters.rejection import RequeueOn
 from berth.model.pod import Pod
+from berth.planner.arbiter.entitlement import Entitlement, Purpose
 from berth.planner.gangs.tracker import GangTracker
-from berth.planner.holds import Purpose
 from berth.planner.queue.entry import PodState
 from berth.planner.queue.scheduling_queue import SchedulingQueue
 
@@ -52,8 +52,8 @@ class PodStates:
         """Our pods that the watch shows without a node, by UID."""
         self.assumed: set[str] = set()
         self._finished_members: dict[str, Pod] = {}
-        self._suspended_nominations: dict[str, int] = {}
-        """The priority of the nomination that each assumed nominee had."""
+        self._suspended_nominations: dict[str, Entitlement] = {}
+        """That of the nomination that each assumed nominee had."""
         self._failing_since: dict[str, float] = {}
         """When each nominee's Binding first failed."""
 
@@ -86,7 +86,7 @@ class PodStates:
             node = holds.nominated_node(uid) if uid in self.pending else pod.nominated_node
             self.pending[uid] = pod
             if node and not pod.gated and uid not in self.assumed and not holds.nominated_node(uid):
-                holds.add(Purpose.NOMINATION, pod.on(node), pod.priority)
+                holds.add(Purpose.NOMINATION, pod.on(node))
             self._enqueue(pod)
         self._reindex(uid)
 
@@ -116,7 +116,7 @@ class PodStates:
         self.assumed.add(placed.uid)
         self._set_pod(placed.uid, placed)
         if nomination := self._queue.holds.drop(Purpose.NOMINATION, placed.uid):
-            self._suspended_nominations[placed.uid] = nomination.priority
+            self._suspended_nominations[placed.uid] = nomination.terms.entitlement
         else:
             self._failing_since.pop(placed.uid, None)
 
@@ -179,7 +179,7 @@ class PodStates:
     def _respect_nomination(self, foreign: Pod) -> None:
         """Holds room for another scheduler's nominee, since pods were evicted for that room."""
         if node := foreign.nominated_node:
-            self._queue.holds.add(Purpose.NOMINATION, foreign.on(node), foreign.priority)
+            self._queue.holds.add(Purpose.NOMINATION, foreign.on(node))
         else:
             self._queue.holds.drop(Purpose.NOMINATION, foreign.uid)
 
@@ -197,9 +197,9 @@ class PodStates:
         is_still_its_room = uid not in cluster.evicting and old.node_name in cluster.nodes.by_name
         self._on_forget(old)
         self._set_pod(uid, None)
-        priority = self._suspended_nominations.pop(uid, None)
-        if priority is not None and is_still_its_room:
-            self._queue.holds.add(Purpose.NOMINATION, old, priority)
+        entitlement = self._suspended_nominations.pop(uid, None)
+        if entitlement and is_still_its_room:
+            self._queue.holds.add(Purpose.NOMINATION, old, entitlement)
         return old
 
     def _drop_pending(self, uid: str) -> None:

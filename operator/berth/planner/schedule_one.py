@@ -7,34 +7,31 @@ from berth.cluster.gangs import Gang, Stage
 from berth.cluster.pacing import Pause
 from berth.cluster.state import Cluster
 from berth.model.pod import Pod
-from berth.planner.algorithm import FailedAttempt, SchedulingAlgorithm
+from berth.model.reasons import Reason
+from berth.planner.algorithm import FailedAttempt, Outcome, SchedulingAlgorithm
+from berth.planner.arbiter.entitlement import Purpose
 from berth.planner.decisions import (
     Bind,
     BindMembers,
     CallExtenders,
     Decision,
-    Evict,
     Fault,
     Preempt,
     Wait,
 )
 from berth.planner.extenders import ExtenderRequests
-from berth.planner.feasibility import UNSCHEDULABLE
 from berth.planner.gangs.messages import not_ready
 from berth.planner.gangs.tracker import GangTracker
-from berth.planner.holds import Purpose
 from berth.planner.long_plan import LongPlan, OutdatedPlan
 from berth.planner.pod_states import PodStates
 from berth.planner.queue.entry import PodState, QueueEntry, QueueingHint
 from berth.planner.queue.scheduling_queue import SchedulingQueue
 from berth.planner.quota.limits import split_by_headroom
 from berth.planner.reservation import Reserver
-from berth.planner.unit import SchedulingUnit, unit_of_gang, unit_of_pod
+from berth.planner.unit import SchedulingUnit, as_placed, entitled, unit_of_gang, unit_of_pod
 
 # After this many plans that changes overtook, a gang's next one gives way to nobody.
 MAX_OUTDATED_PLANS = 2
-
-Outcome = list[Pod] | FailedAttempt
 
 
 class SchedulingCycle:
@@ -76,7 +73,7 @@ class SchedulingCycle:
             try:
                 if gang and entry.is_gang:
                     return self._decide_for_gang(gang, entry, now)
-                unit = unit_of_pod(pod, gang).in_its_queue(self._cluster, self._holds)
+                unit = entitled(unit_of_pod(pod, gang), self._holds)
                 if pod.has_device_claims and not self._algorithm.prepare(unit):
                     self._queue.defer(entry, is_charged=True)
                     return Pause()
@@ -116,7 +113,7 @@ class SchedulingCycle:
             return Pause()
         if not isinstance(outcome, FailedAttempt):
             return self._bind(unit, entry, outcome)
-        self._nominate(unit, outcome.plan)
+        outcome = self._nominate(unit, outcome, now)
         if self._queue.must_be_split(entry):
             entry.ignored_labels.clear()
             for uid in self._pacer.paced(list(entry.uids)):
@@ -134,7 +131,7 @@ class SchedulingCycle:
             hint = QueueingHint(missing.requeue_on, (), 0)
             releases = self._algorithm.leftovers(members, missing)
             return self._wait(entry, FailedAttempt(missing, hint, releases=releases))
-        unit = unit_of_gang(gang, members).in_its_queue(self._cluster, self._holds)
+        unit = entitled(unit_of_gang(gang, members), self._holds)
         if not self._algorithm.prepare(unit):
             self._queue.defer(entry, is_charged=True)
             return Pause()
@@ -150,7 +147,7 @@ class SchedulingCycle:
             self._drop_nominations(members)  # those of the members that were not needed
             return decision
         outcome = self._with_reservation(gang, unit, entry, outcome, now)
-        self._nominate(unit, outcome.plan)
+        outcome = self._nominate(unit, outcome, now)
         decision, entry.outdated_plans = self._wait(entry, outcome, unit), 0
         self._gangs.failed(gang, entry.past_headroom[1] or outcome.diagnosis)
         if entry.was_woken:
@@ -166,12 +163,12 @@ class SchedulingCycle:
         now: float,
     ) -> FailedAttempt:
         reserver = self._reserver
-        may_reserve = not failure.is_nominated and failure.hint.examples
+        may_reserve = not failure.diagnosis.nominated and failure.hint.examples
         if may_reserve and self._gangs.is_overdue(gang, now):
             with self._giving_way(unit, entry):
                 cause = reserver.consider(gang, unit, entry.rank, now)
             if cause:
-                failure = failure._replace(diagnosis=failure.diagnosis._replace(advice=cause))
+                failure = failure._replace(diagnosis=failure.diagnosis._replace(behind=cause))
         else:
             reserver.drop(gang.ref)
         if reserver.current and reserver.current.gang == gang.ref:
@@ -185,7 +182,7 @@ class SchedulingCycle:
             return self._try_place(unit, entry, now)
         if (to_ask := self._extender_requests.begin(unit)) is None:
             outcome = self._try_place(unit, entry, now)
-            has_failed = isinstance(outcome, FailedAttempt) and not outcome.plan
+            has_failed = isinstance(outcome, FailedAttempt) and not outcome.preempting
             if not self._extender_requests.end(unit, has_failed=has_failed):
                 return outcome
             to_ask = self._extender_requests.begin(unit) or []
@@ -193,13 +190,13 @@ class SchedulingCycle:
         return CallExtenders(to_ask)
 
     def _try_place(self, unit: SchedulingUnit, entry: QueueEntry, now: float) -> Outcome:
-        if not unit.is_minimum:
-            return self._algorithm.try_place(unit, now)
-        with self._giving_way(unit, entry) as plan:
+        if unit.is_minimum:
+            with self._giving_way(unit, entry) as plan:
+                outcome = self._algorithm.try_place(unit, now)
+        else:
             outcome = self._algorithm.try_place(unit, now)
-        checked = (
-            self._algorithm.checked_again(unit, outcome, now) if plan.has_given_way else outcome
-        )
+        has_given_way = unit.is_minimum and plan.has_given_way
+        checked = self._algorithm.verified(unit, outcome, now, has_given_way=has_given_way)
         if checked is None:
             raise OutdatedPlan
         return checked
@@ -222,7 +219,7 @@ class SchedulingCycle:
     def _new_room_taken(self, outcome: Outcome) -> set[str]:
         """Returns the nodes on which the outcome takes room that was not held for the unit."""
         if isinstance(outcome, FailedAttempt):
-            outcome = outcome.plan.nominees if outcome.plan else []
+            outcome = outcome.preempting.plan.placed if outcome.preempting else []
         return {p.node_name for p in outcome if p.node_name != self._holds.nominated_node(p.uid)}
 
     def _bind(self, unit: SchedulingUnit, entry: QueueEntry, placed: list[Pod]) -> Decision:
@@ -237,10 +234,10 @@ class SchedulingCycle:
         self, entry: QueueEntry, failure: FailedAttempt, unit: SchedulingUnit | None = None
     ) -> Decision:
         pending, why = self._pods.pending, failure.diagnosis
-        if failure.plan:
+        if failure.preempting:
             self._pacer.lap()  # an attempt that found a plan has not failed
-        is_guaranteed = bool(unit and unit.guaranteed_on)
-        entry.is_owed_room = is_guaranteed and why.reason == UNSCHEDULABLE and not why.nominated
+        is_guaranteed = bool(unit and unit.entitlement.is_guaranteed)
+        entry.is_owed_room = is_guaranteed and why.reason is Reason.UNSCHEDULABLE
         (past, refusal), before = (
             split_by_headroom(entry, why, failure.limits, self._queue),
             entry.past_headroom,
@@ -254,16 +251,21 @@ class SchedulingCycle:
             newly = sorted(past - before[0] if refusal == before[1] else past)
             told = Wait(first, refusal, [pending[uid] for uid in newly], failure.releases)
             if first.uid in past:
-                return told
+                return told._replace(notices=failure.notices)
             self._follow_up = told if newly else None
-        wait = Wait(first, why, [pending[uid] for uid in outdated], failure.releases)
-        return Preempt(wait, failure.plan) if failure.plan else wait
+        wait = Wait(
+            first, why, [pending[uid] for uid in outdated], failure.releases, failure.notices
+        )
+        return Preempt(wait, failure.preempting.evict) if failure.preempting else wait
 
-    def _nominate(self, unit: SchedulingUnit, plan: Evict | None) -> None:
-        if plan:
-            self._pods.mark_evicting(eviction.pod.uid for eviction in plan.evictions)
-            for pod in self._pacer.paced(plan.nominees):
-                self._holds.add(Purpose.NOMINATION, pod, unit.priority)
+    def _nominate(self, unit: SchedulingUnit, failure: FailedAttempt, now: float) -> FailedAttempt:
+        if (found := failure.preempting) is None:
+            return failure
+        entitlement = as_placed(unit, found.plan.placed, found.plan.gone, self._holds).entitlement
+        self._pods.mark_evicting(eviction.pod.uid for eviction in found.evict.evictions)
+        for pod in self._pacer.paced(found.plan.placed):
+            self._holds.add(Purpose.NOMINATION, pod, entitlement)
+        return failure._replace(notices=self._algorithm.preemption.begin(unit, found, now))
 
     def _drop_nominations(self, pods: Iterable[Pod]) -> None:
         for pod in self._pacer.paced(pods):

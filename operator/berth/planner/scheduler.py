@@ -23,6 +23,8 @@ from berth.model.schemas.config import Extender
 from berth.model.schemas.rebalance import RebalanceStatus
 from berth.planner import results
 from berth.planner.algorithm import SchedulingAlgorithm
+from berth.planner.arbiter.entitlement import Purpose
+from berth.planner.arbiter.order import Turn
 from berth.planner.decisions import Decision, Evict, Fault, Preempt, Rebalance, Release, plan_of
 from berth.planner.event_handlers import EventHandlers
 from berth.planner.extenders import ExtenderRequests
@@ -30,10 +32,11 @@ from berth.planner.gangs.made_groups import GroupWrite
 from berth.planner.gangs.status import GangReport
 from berth.planner.gangs.suspensions import Resume
 from berth.planner.gangs.tracker import GangTracker
-from berth.planner.holds import Purpose, Requester
+from berth.planner.holds import Requester
 from berth.planner.pod_states import PodStates
 from berth.planner.preemption.preemptor import Preemption
 from berth.planner.preemption.release import Releases
+from berth.planner.queue.entry import QueueEntry
 from berth.planner.queue.scheduling_queue import SchedulingQueue
 from berth.planner.quota.status import QueueReport, queue_reports
 from berth.planner.rebalance.devices import with_devices_claimed
@@ -44,7 +47,7 @@ from berth.planner.rebalance.rebalancer import PolicyReport, Rebalancer
 from berth.planner.reservation import Reserver
 from berth.planner.schedule_one import SchedulingCycle
 from berth.planner.scoring import NodeScorer
-from berth.planner.unit import SchedulingUnit
+from berth.planner.unit import SchedulingUnit, entitled
 from berth.planner.view import View
 
 _ALLOCATORS = (VolumeAllocator, DeviceAllocator)
@@ -78,7 +81,7 @@ class Scheduler:
         self._gangs = gangs = GangTracker(
             cluster, queue, names, lambda ref: reserver.drop(ref), imagines_groups=imagines_groups
         )
-        reserver: Reserver = Reserver(cluster, queue.holds, gangs.reservation_changed)
+        reserver: Reserver = Reserver(queue.holds, gangs.reservation_changed)
         in_flight, utilization = InFlightMoves(cluster, queue), Utilization(cluster)
         self._pods = pods = PodStates(
             cluster,
@@ -96,11 +99,11 @@ class Scheduler:
         self._last_step = math.inf
         self._now = self._no_rebalancing_until = -math.inf
         self._extender_requests = requests = ExtenderRequests(cluster, queue, pods.pending)
-        self._preemption = Preemption(cluster)
         self._releases = Releases(cluster, queue.holds, gangs)
+        self._preemption = Preemption(queue)
         scorer = NodeScorer(cluster, random, utilization)
         algorithm = SchedulingAlgorithm(
-            cluster, queue.holds, scorer, self._preemption, reserver, pods.pending
+            queue.holds, scorer, self._preemption, reserver, pods.pending
         )
         self._cycle = SchedulingCycle(cluster, queue, pods, gangs, reserver, algorithm, requests)
         self._events = EventHandlers(cluster, queue, pods, gangs, self._rebalancer, names)
@@ -152,7 +155,7 @@ class Scheduler:
         queue = self._queue.next_due(self._now)
         holds = min(self._gangs.next_due(), self._events.daemon_vacancies.next_due())
         return min(
-            self._preemption.next_retry, self._releases.next_due(), queue, holds, rebalancing
+            self._cluster.timers.next_due(), self._releases.next_due(), queue, holds, rebalancing
         )
 
     def tidy(self, now: float) -> None:
@@ -230,8 +233,11 @@ class Scheduler:
         with self._queue.holds.seen_by(requester):
             yield self._cluster
 
-    def in_its_queue(self, unit: SchedulingUnit) -> SchedulingUnit:
-        return unit.in_its_queue(self._cluster, self._queue.holds)
+    def entitled(self, unit: SchedulingUnit) -> SchedulingUnit:
+        return entitled(unit, self._queue.holds)
+
+    def turn_of(self, entry: QueueEntry) -> Turn:
+        return self._queue.turn_of(entry)
 
     def _decide(self, now: float, *, sees_all_pending: bool) -> Decision | None:
         if now < self._now - _CLOCK_STEP_SECONDS:
@@ -240,9 +246,6 @@ class Scheduler:
         self._cluster.usage.advance(now)
         self._events.catch_up(now)
         self._pods.end_backoffs(now)
-        if self._preemption.next_retry <= now:
-            self._preemption.expire_refusals(now)
-            self._queue.on_cluster_event(RequeueOn.PROTECTION)
         may_rebalance = now >= self._no_rebalancing_until
         try:
             if may_rebalance:
@@ -268,7 +271,7 @@ class Scheduler:
         """Ends the waits that the old clock timed, or they would last as long as the step."""
         self._no_rebalancing_until = -math.inf
         self._pods.retry_now(self._pods.pending)
-        for part in (self._queue, self._gangs, self._preemption, self._events.daemon_vacancies):
+        for part in (self._queue, self._gangs, self._cluster.timers, self._events.daemon_vacancies):
             part.clock_went_back()
         self._releases.clock_went_back()
         self._gangs.suspensions.clock_went_back(now)

@@ -1,43 +1,46 @@
-"""What one attempt must place: a pod, or enough of a gang's members."""
+"""What one attempt must place, a pod or enough of a gang's members, and what it is entitled to."""
 
-from collections.abc import Sequence
-from types import MappingProxyType
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from berth.cluster.gangs import STAYING, Gang, Need
-from berth.cluster.quota.guarantees import NodeClass, Use
-from berth.cluster.state import Cluster
+from berth.cluster.quota.guarantees import Guarantees, Use
+from berth.cluster.quota.ledger import Ceiling
 from berth.model.gangs.membership import GroupRef
 from berth.model.pod import Pod
-from berth.model.queue import Queue
 from berth.model.requests import Amounts
+from berth.planner.arbiter.entitlement import Entitlement
+from berth.planner.arbiter.order import Turn
+from berth.planner.arbiter.shortage import Shortage, likely_shortage, shortage_for
 from berth.planner.holds import Holds, Requester
-from berth.planner.standing import guaranteed_on, total_requests
-
-_ONE = Need(1)
+from berth.planner.pod_set import PodSet
 
 
 class SchedulingUnit(NamedTuple):
     """The pods that one attempt places all or not at all."""
 
-    members: Sequence[Pod]
-    """The pods to choose from, in the order of the queue."""
-    need: Need
-    priority: int
+    pods: PodSet
+    entitlement: Entitlement
     gang: Gang | None = None
-    min_resources: Amounts = ()
     is_minimum: bool = False
     """False for a single pod, even one that joins a gang."""
-    queue: Queue | None = None
     requests: Amounts = ()
-    """What the needed members ask for in all. This and the rest are set only with a Queue."""
-    queue_use: Use = MappingProxyType({})
-    """What the Queue uses apart from this unit's own holds."""
-    guaranteed_on: Sequence[NodeClass] = ()
+    """The least that it adds to its Queue's use. `entitled` works this out, and the ceiling."""
+    ceiling: Ceiling | None = None
+    """Set if it is guaranteed on only some of its nodes, or with only some of its members."""
 
     @property
-    def needed(self) -> Sequence[Pod]:
-        return self.members[: max(self.need.size, 1)]
+    def members(self) -> Sequence[Pod]:
+        return self.pods.members
+
+    @property
+    def need(self) -> Need:
+        return self.pods.need
+
+    @property
+    def priority(self) -> int:
+        return self.entitlement.priority
 
     @property
     def lead(self) -> Pod:
@@ -47,33 +50,35 @@ class SchedulingUnit(NamedTuple):
     @property
     def owner(self) -> GroupRef | str:
         """What its holds are kept under."""
-        return self.gang.ref if self.gang and self.is_minimum else self.members[0].uid
+        return self.gang.ref if self.gang and self.is_minimum else self.pods.members[0].uid
 
     def requester(self, *, may_backfill: bool) -> Requester:
-        queue = self.queue.name if self.queue else ""
-        return Requester(self.priority, self.owner, may_backfill, queue, bool(self.guaranteed_on))
+        return Requester(self.entitlement, self.owner, may_backfill, self.ceiling)
 
-    def in_its_queue(self, cluster: Cluster, holds: Holds) -> "SchedulingUnit":
-        """Returns the unit with its standing in its namespace's Queue, if there is one."""
-        if (queue := cluster.quotas.of(self.members[0].namespace)) is None:
-            return self
-        requests = total_requests(needed := self.needed, cluster)
-        own = holds.firm_of(self.owner) if holds else ()
-        use = dict(cluster.quotas.use_of(queue.name, own))
-        where = guaranteed_on(needed, queue.name, requests, use, cluster)
-        return SchedulingUnit(*self[:6], queue, requests, use, where)
+    def with_members(self, members: Sequence[Pod], need: Need) -> "SchedulingUnit":
+        return self._replace(pods=self.pods._replace(members=members, need=need))
+
+    def as_borrower(self) -> "SchedulingUnit":
+        return self._replace(entitlement=self.entitlement.as_borrower(), ceiling=None)
+
+    def as_guaranteed(self, ceiling: Ceiling | None = None) -> "SchedulingUnit":
+        entitlement = self.entitlement._replace(is_guaranteed=True)
+        return self._replace(entitlement=entitlement, ceiling=ceiling)
 
 
 def unit_of_pod(pod: Pod, gang: Gang | None) -> SchedulingUnit:
-    return SchedulingUnit((pod,), _ONE, pod.priority, gang)
+    if gang is None or gang.group is None:
+        return SchedulingUnit(PodSet((pod,)), Entitlement(pod.priority), gang)
+    pods = PodSet((pod,), required=gang.group.required, preferred=gang.group.preferred)
+    return SchedulingUnit(pods, Entitlement(pod.priority), gang)
 
 
 def unit_of_gang(gang: Gang, members: Sequence[Pod]) -> SchedulingUnit:
-    need = gang.need(*STAYING)
-    resources = gang.group.min_resources if gang.group and not gang.run.has_asked else ()
-    return SchedulingUnit(
-        members, need, priority_of(members, need), gang, resources, is_minimum=True
-    )
+    pods = PodSet(members, need := gang.need(*STAYING))
+    if group := gang.group:
+        resources = () if gang.run.has_asked else group.min_resources
+        pods = PodSet(members, need, resources, group.required, group.preferred)
+    return SchedulingUnit(pods, Entitlement(priority_of(members, need)), gang, is_minimum=True)
 
 
 def priority_of(members: Sequence[Pod], need: Need) -> int:
@@ -82,3 +87,88 @@ def priority_of(members: Sequence[Pod], need: Need) -> int:
         if need.given(pod for pod in members if pod.priority >= priority).is_met:
             break
     return priority
+
+
+def entitled(unit: SchedulingUnit, holds: Holds) -> SchedulingUnit:
+    """Returns the unit with all that it may be entitled to, before any member is placed."""
+    if not holds.quotas.by_name:
+        return unit
+    arbiter, requests = holds.arbiter, holds.arbiter.requests(unit.pods)
+    work = arbiter.as_borrower(unit.priority, unit.members[0].namespace, requests)
+    unit = SchedulingUnit(unit.pods, work, unit.gang, unit.is_minimum, requests)
+    if not (work.queue and work.named):
+        return unit
+    guarantees = holds.quotas.guarantees
+    if within := within_guarantee(unit, holds, guarantees, queue_use(unit, holds)):
+        return within
+    if lower := holds.nominated_below(work):
+        use = holds.use_beside(work, unit.owner, unit.members[0].group, lower)
+        if within_guarantee(unit, holds, guarantees, use):
+            return unit._replace(entitlement=work._replace(is_next_for_guarantee=True))
+    return unit
+
+
+def within_guarantee(
+    unit: SchedulingUnit, holds: Holds, guarantees: Guarantees, use: Use
+) -> SchedulingUnit | None:
+    """Returns the unit as guaranteed work, confined to where it is that, or None if nowhere."""
+    cover = holds.arbiter.cover(unit.pods, unit.requests, use, guarantees)
+    if cover.is_complete:
+        return unit.as_guaranteed()
+    if not cover.balances:
+        return None
+    shortage: Shortage = {}
+    if over := cover.over:
+        with holds.seen_by(unit.as_borrower().requester(may_backfill=False)):
+            shortage = likely_shortage(unit.pods, over, holds.cluster)
+    ceiling = holds.arbiter.ceiling(unit.entitlement.queue, cover, shortage, guarantees)
+    return ceiling and unit.as_guaranteed(ceiling)
+
+
+def each_way(unit: SchedulingUnit) -> Iterator[SchedulingUnit]:
+    """Yields the unit as guaranteed work first, and then as a borrower if that opens more nodes."""
+    yield unit
+    if unit.ceiling:
+        yield unit.as_borrower()
+
+
+def as_placed(
+    unit: SchedulingUnit,
+    placed: Sequence[Pod],
+    gone: Iterable[Pod],
+    holds: Holds,
+    guarantees: Guarantees | None = None,
+) -> SchedulingUnit:
+    """Returns the unit with the entitlement of the pods that really start, on their nodes."""
+    if not holds.quotas.by_name:
+        return unit
+    asked = tuple({each for pod in placed for each in pod.demand.charged}) + unit.requests
+    named = holds.arbiter.as_borrower(unit.priority, placed[0].namespace, asked).named
+    work = unit.entitlement._replace(is_guaranteed=False, named=named)
+    unit = unit._replace(entitlement=work, ceiling=None)
+    if not work.queue:
+        return unit
+    is_guaranteed = holds.arbiter.is_guaranteed(
+        placed,
+        gone,
+        queue_use(unit, holds),
+        guarantees or holds.quotas.guarantees,
+        partial(_shortage_of_a_borrower, unit, placed, holds),
+    )
+    return unit.as_guaranteed() if is_guaranteed else unit
+
+
+def turn_of(unit: SchedulingUnit, requests: Amounts, holds: Holds) -> Turn:
+    work = Entitlement(unit.priority, holds.quotas.name_of(unit.members[0].namespace))
+    use = holds.use_beside(work, unit.owner, unit.members[0].group)
+    return holds.arbiter.turn(unit.pods, unit.priority, requests, use)
+
+
+def queue_use(unit: SchedulingUnit, holds: Holds) -> Use:
+    """Returns all that the unit's Queue keeps from others, but for what is held for the unit."""
+    return holds.use_beside(unit.entitlement, unit.owner, unit.members[0].group)
+
+
+def _shortage_of_a_borrower(unit: SchedulingUnit, placed: Sequence[Pod], holds: Holds) -> Shortage:
+    with holds.seen_by(unit.requester(may_backfill=True)):
+        return shortage_for(placed, unit.entitlement.named, holds.cluster)

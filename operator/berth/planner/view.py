@@ -9,10 +9,10 @@ from berth.model.gangs.pod_group import Group
 from berth.model.gangs.workload import Workload
 from berth.model.pod import Pod
 from berth.model.wire import OwnerReference
+from berth.planner.arbiter.entitlement import Purpose
 from berth.planner.decisions import Evict, Rebalance
 from berth.planner.extenders import ExtenderRequests
 from berth.planner.gangs.tracker import GangTracker
-from berth.planner.holds import Purpose
 from berth.planner.pod_states import PodStates
 from berth.planner.queue.entry import PodState, QueueEntry
 from berth.planner.rebalance.plan import RebalanceContext
@@ -64,7 +64,7 @@ class View:
         """Returns the room that is held, by purpose and by a resource that some node has."""
         offered, totals = self._cluster.nodes.allocatable, self._holds.totals().items()
         held = Counter({(purpose.name.lower(), k): amount for (purpose, k), amount in totals})
-        for promise in self._cluster.gangs.promises.values():
+        for promise in self._cluster.promises.by_gang.values():
             held.update({("promise", k): amount for k, amount in promise.amounts})
         return {key: amount for key, amount in held.items() if key[1] in offered}
 

@@ -180,7 +180,7 @@ def team(name, guaranteed, limit):
 
 
 def used(world, name):
-    return world.cluster.quotas.bound[name].get(((), GPUS), 0)
+    return world.cluster.quotas.bound(name).get(((), GPUS), 0)
 
 
 @pytest.mark.parametrize(

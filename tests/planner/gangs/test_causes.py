@@ -32,7 +32,7 @@ def test_each_cause_is_named_and_no_other(cause):
 def test_busy_nodes_are_an_ordinary_shortage():
     world = World(*POOL, *ONE_ON_EACH, *gang("g", 8, gpu=8))
     world.settle()
-    assert world.reports["g"].waits.advice == ""
+    assert world.reports["g"].waits.behind is None
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 from berth.model.gangs.membership import GROUP_LABEL
 from berth.model.quantity import timestamp_of
 from berth.planner import results
-from berth.planner.holds import Purpose
+from berth.planner.arbiter.entitlement import Purpose
 from berth.sandbox.device_objects import (
     claiming,
     device_class,

@@ -121,13 +121,14 @@ def test_9_freed_quota_is_held_for_a_gang_at_its_queue_s_limit():
     assert world.running() == {"azbig": 8}
 
 
-def test_10_guarantees_that_the_nodes_cannot_keep_shrink_in_proportion():
-    world = started(
-        node("n", gpu=7), *team("a", quota(6)), *team("b", quota(4)), *work("a", 7, gpu=1)
-    )
-    assert [figures(world, name)["guaranteed"] for name in "ab"] == ["4.2", "2.8"]
-    assert all(each.is_overpromised for each in world.scheduler.queue_reports())
-    assert world.apply(*work("b", 4, gpu=1)).running() == {"a": 5, "b": 2}
+@pytest.mark.parametrize(("mode", "ends_with"), [("FairShare", 2), ("Guarantee", 1)])
+def test_10_guarantees_that_the_nodes_cannot_keep_shrink_only_for_fair_share(mode, ends_with):
+    teams = *team("a", quota(6)), *team("b", quota(4), reclaim=mode)
+    world = started(node("n", gpu=7), *teams, *work("a", 7, gpu=1))
+    reports = world.scheduler.queue_reports()
+    assert [each.quotas[0].keepable[GPU] for each in reports] == pytest.approx([4.2, 2.8])
+    assert [figures(world, name)["guaranteed"] for name in "ab"] == ["6", "4"]
+    assert world.apply(*work("b", 4, gpu=1)).running() == {"a": 7 - ends_with, "b": ends_with}
     world.apply(node("more", gpu=3)).run()
     assert not any(each.is_overpromised for each in world.scheduler.queue_reports())
 

@@ -73,9 +73,8 @@ def test_guaranteed_work_goes_first_then_the_lowest_share_by_weight():
     ("victim", "preemptor", "evicts"), [("a", "b", 0), ("a", "a", 1), ("a", "x", 1), ("x", "a", 1)]
 )
 def test_priority_preempts_nothing_between_two_queues(victim, preemptor, evicts):
-    world = started(
-        node("n", gpu=1), *team("a"), *team("b"), namespace("x"), *work(victim, 1, gpu=1)
-    )
+    teams = *team("a", quota(limit=9)), *team("b"), namespace("x")
+    world = started(node("n", gpu=1), *teams, *work(victim, 1, gpu=1))
     world.apply(*work(f"{preemptor}high", 1, gpu=1, priority=9)).run()
     assert len(world.evicted) == evicts
 

@@ -1,146 +1,151 @@
-"""The arithmetic of guarantees on the present nodes: what fits within one, and what is borrowed."""
+"""The arithmetic of guarantees: what fits within one, what is borrowed, and what can be kept."""
 
+import math
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import cache
 from typing import NamedTuple
 
-import numpy as np
-
-from berth.cluster.indexes.column import Column
-from berth.cluster.indexes.rows import Mask
-from berth.cluster.nodes import Nodes
+from berth.cluster.pacing import Pacer
+from berth.cluster.quota.node_sets import NodeClass, NodeSets, QuotaKey
 from berth.model.quantity import is_extended
 from berth.model.queue import NodeLabels, Queue
 from berth.model.requests import Amounts
 
-Pair = tuple[NodeLabels, str]
-"""A resource on a set of nodes."""
-Use = Mapping[Pair, int]
-NodeClass = tuple[NodeLabels, ...]
-"""The sets that a node is in. Nodes of one class are all the same to every Queue."""
+Use = Mapping[QuotaKey, int]
+Guaranteed = Mapping[QuotaKey, float]
 
 
-class _Terms(NamedTuple):
-    """What decides whether one Queue's pod is within its guarantee on one class of node."""
+class Balance(NamedTuple):
+    """How the resources of some work stand against its Queue's guarantee on one class of node.
 
-    own: dict[str, list[tuple[Pair, float]]]
-    devices_of_others: set[str]
+    A resource without a guarantee is in neither list, unless it is a device that another Queue is
+    guaranteed. So a GPU's pod needs no guarantee for its CPUs.
+    """
+
+    within: list[str]
+    over: list[str]
+
+    def is_guaranteed(self, short: Collection[str]) -> bool:
+        """Borrowing a resource of which there is enough does not cancel a guarantee of another."""
+        return bool(self.within) and not any(each in short for each in self.over)
 
 
 class Guarantees:
-    """It is made anew whenever a Queue or a node changes."""
+    """What each Queue is guaranteed: as written, or shrunk to what the nodes can keep."""
 
-    def __init__(self, queues: Iterable[Queue], nodes: Nodes, classes: Column[NodeClass]) -> None:
-        queues = list(queues)
-        self._nodes = nodes
-        self.classes = classes
-        self.all_classes = [each for each in classes.id_of if each is not None]
-        self.nodes_in = cache(self._nodes_in)
-        self._terms = cache(self._terms_of)
+    def __init__(self, amounts: Mapping[str, Guaranteed], sets: NodeSets) -> None:
+        self.of = amounts
+        self._sets = sets
+        self._devices: dict[NodeLabels, set[str]] = {}
+        for labels, resource in (key for each in amounts.values() for key in each):
+            if is_extended(resource):
+                self._devices.setdefault(labels, set()).add(resource)
+        self.terms = cache(self._terms)
+        self.devices_on = cache(self._devices_on)
         self._covering = cache(self._covering_of)
-        self.capacity = cache(self._capacity)
-        asked = {queue.name: _asked(queue) for queue in queues}
-        self._pairs = {pair for each in asked.values() for pair in each}
-        self.kept = self._parts_kept(asked)
-        """The part of the guarantees that the nodes can keep, where that is less than all."""
-        self.of = {
-            name: {pair: amount * self.kept.get(pair, 1) for pair, amount in each.items()}
-            for name, each in asked.items()
-        }
 
-    def is_within(
+    @classmethod
+    def written(cls, queues: Iterable[Queue], sets: NodeSets) -> "Guarantees":
+        return cls({queue.name: _written(queue) for queue in queues}, sets)
+
+    def balance(
         self, queue: str, where: NodeClass, requests: Amounts, use: Use, *, is_counted: bool
-    ) -> bool:
-        """Whether pods with these requests are guaranteed there. `use` may include them already.
-
-        A GPU's pod needs no guarantee for its CPUs. It does for a device that others are promised.
-        """
-        (own, devices_of_others), is_covered = self._terms(queue, where), False
+    ) -> Balance:
+        """`is_counted` says whether `use` includes the requests already."""
+        own, within, over = self.terms(queue, where), [], []
         for resource, amount in requests:
             if resource in own:
                 more = 0 if is_counted else amount
-                for pair, most in own[resource]:
-                    if use.get(pair, 0) + more > most:
-                        return False
-                is_covered = True
-            elif resource in devices_of_others:
-                return False
-        return is_covered
+                for key, most in own[resource]:
+                    if use.get(key, 0) + more > most:
+                        over.append(resource)
+                        break
+                else:
+                    within.append(resource)
+            elif resource in self.devices_on(where):
+                over.append(resource)
+        return Balance(within, over)
 
-    def exceeded(self, queue: str, where: NodeClass, use: Use) -> dict[str, bool]:
-        """Returns, for each resource that `is_within` looks at, whether it rules a pod out."""
-        own, devices_of_others = self._terms(queue, where)
-        over = {k: any(use.get(pair, 0) > most for pair, most in own[k]) for k in own}
-        return dict.fromkeys(devices_of_others, True) | over
+    def headroom(self, queue: str, classes: Iterable[NodeClass], resource: str, use: Use) -> float:
+        """Returns how much more the Queue is guaranteed on these classes together."""
+        left: dict[QuotaKey, float] = {}
+        total = 0.0
+        by_class = (self.terms(queue, where).get(resource, ()) for where in classes)
+        for terms in sorted(filter(None, by_class), key=len):
+            amount = min(left.setdefault(key, most - use.get(key, 0)) for key, most in terms)
+            if amount > 0:
+                total += amount
+                left |= {key: left[key] - amount for key, _ in terms}
+        return total
 
-    def borrowed(self, queue: str, pair: Pair, use: Use) -> float:
-        inside, around = self._covering(queue, pair)
-        excess = use.get(pair, 0) - inside
+    def borrowed(self, queue: str, key: QuotaKey, use: Use) -> float:
+        inside, around = self._covering(queue, key)
+        excess = use.get(key, 0) - inside
         for wider, most in around:
             excess = min(excess, use.get(wider, 0) - most)
         return max(excess, 0)
 
-    def borrows_on(self, queue: str, where: NodeClass, use: Use) -> bool:
-        return any(pair[0] in where and self.borrowed(queue, pair, use) for pair in use)
-
     def share(self, queue: Queue, use: Use) -> float:
         largest, own = 0.0, self.of[queue.name]
-        for pair, used in use.items():
-            if used > own.get(pair, 0) and (borrowed := self.borrowed(queue.name, pair, use)):
-                largest = max(largest, borrowed / (self.capacity(pair) or borrowed))
+        for key, used in use.items():
+            if used > own.get(key, 0) and (borrowed := self.borrowed(queue.name, key, use)):
+                largest = max(largest, borrowed / (self._sets.layout.capacity(key) or borrowed))
         return largest / queue.weight
 
-    def _nodes_in(self, labels: NodeLabels) -> Mask:
-        return self.classes.map(lambda where: labels in (where or ())) > 0
+    def shrunk(self, pacer: Pacer) -> "Guarantees":
+        """Returns what the usable nodes can keep, which is this same object if that is all.
 
-    def _capacity(self, pair: Pair) -> float:
-        return float(np.sum(self._nodes.allocatable[pair[1]], where=self.nodes_in(pair[0])))
+        Guarantees shrink in proportion: those on the narrowest sets first, then those around them.
+        """
+        holders: dict[QuotaKey, set[str]] = {}
+        for name, each in pacer.paced(self.of.items()):
+            for labels, resource in each:
+                for wider in self._sets.covering(labels):
+                    holders.setdefault((wider, resource), set()).add(name)
+        written = {key for each in self.of.values() for key in each}
+        amounts: dict[str, Guaranteed] = dict(self.of)
+        for key in pacer.paced(sorted(written, key=lambda each: (-len(each[0]), each))):
+            total = math.fsum(_total_inside(amounts[name], key) for name in holders[key])
+            if total > (capacity := self._sets.layout.capacity(key, True)):
+                for name in holders[key]:
+                    amounts[name] = {
+                        k: v * capacity / total if _is_inside(k, key) else v
+                        for k, v in amounts[name].items()
+                    }
+        return self if amounts == self.of else Guarantees(amounts, self._sets)
 
-    def _parts_kept(self, asked: Mapping[str, Mapping[Pair, float]]) -> dict[Pair, float]:
-        """Shrinks the guarantees on the narrowest sets first, and then those around them."""
-        kept = dict.fromkeys(self._pairs, 1.0)
-        holders: dict[Pair, set[str]] = {}
-        for name, each in asked.items():
-            for pair in each:
-                holders.setdefault(pair, set()).add(name)
-        for pair in sorted(self._pairs, key=lambda each: (-len(each[0]), each)):
-            inside = [each for each in self._pairs if _is_inside(each, pair)]
-            total = sum(
-                _total_inside({k: v * kept[k] for k, v in asked[name].items()}, pair)
-                for name in sorted(set().union(*(holders[each] for each in inside)))
-            )
-            if total > self.capacity(pair):
-                kept |= {each: kept[each] * self.capacity(pair) / total for each in inside}
-        return {pair: part for pair, part in kept.items() if part < 1}
+    def _terms(self, queue: str, where: NodeClass) -> dict[str, list[tuple[QuotaKey, float]]]:
+        """Returns the Queue's guarantees that cover the class, by resource."""
+        own: dict[str, list[tuple[QuotaKey, float]]] = {}
+        for key, most in self.of[queue].items():
+            if key[0] in where:
+                own.setdefault(key[1], []).append((key, most))
+        return own
 
-    def _terms_of(self, queue: str, where: NodeClass) -> _Terms:
-        own: dict[str, list[tuple[Pair, float]]] = {}
-        for pair, most in self.of[queue].items():
-            if pair[0] in where:
-                own.setdefault(pair[1], []).append((pair, most))
-        promised = {resource for labels, resource in self._pairs if labels in where}
-        return _Terms(own, set(filter(is_extended, promised - own.keys())))
+    def _devices_on(self, where: NodeClass) -> frozenset[str]:
+        """Returns the devices that some Queue is guaranteed on the class."""
+        return frozenset[str]().union(*(self._devices.get(labels, ()) for labels in where))
 
-    def _covering_of(self, queue: str, pair: Pair) -> tuple[float, list[tuple[Pair, float]]]:
+    def _covering_of(self, queue: str, key: QuotaKey) -> tuple[float, list[tuple[QuotaKey, float]]]:
         """Returns the Queue's guarantees inside a set in all, and each of those around it."""
         own = self.of[queue]
-        around = [(k, v) for k, v in own.items() if pair not in own and _is_inside(pair, k)]
-        return _total_inside(own, pair), around
+        around = [(k, v) for k, v in own.items() if key not in own and _is_inside(key, k)]
+        return _total_inside(own, key), around
 
 
-def _asked(queue: Queue) -> dict[Pair, float]:
-    asked: Counter[Pair] = Counter()
+def _written(queue: Queue) -> Guaranteed:
+    asked: Counter[QuotaKey] = Counter()
     for quota in queue.quotas:
         asked |= Counter({(quota.nodes, resource): amount for resource, amount in quota.guaranteed})
     return dict(asked)
 
 
-def _is_inside(narrow: Pair, wide: Pair) -> bool:
+def _is_inside(narrow: QuotaKey, wide: QuotaKey) -> bool:
     return narrow[1] == wide[1] and all(label in narrow[0] for label in wide[0])
 
 
-def _total_inside(guarantees: Mapping[Pair, float], pair: Pair) -> float:
+def _total_inside(guarantees: Guaranteed, key: QuotaKey) -> float:
     """A guarantee on all GPUs includes those on each model, and is not added to them."""
-    parts = sum(v for k, v in guarantees.items() if k != pair and _is_inside(k, pair))
-    return max(guarantees.get(pair, 0), parts)
+    parts = sum(v for k, v in guarantees.items() if k != key and _is_inside(k, key))
+    return max(guarantees.get(key, 0), parts)

@@ -1,24 +1,46 @@
 """Which Queue each namespace is in, and what each Queue uses. Trials change it as pods do."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
-from functools import cached_property
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
-from berth.cluster.indexes.column import Column
+from berth.cluster.indexes.query_index import add_to
+from berth.cluster.indexes.rows import Mask, Vector
 from berth.cluster.nodes import Nodes
 from berth.cluster.pacing import Pacer
-from berth.cluster.quota.guarantees import Guarantees, NodeClass, Pair, Use
-from berth.cluster.quota.shared_claims import Entry, SharedClaim
-from berth.model.node import Node
+from berth.cluster.quota.guarantees import Guarantees, Use
+from berth.cluster.quota.membership import QueueIndex, precedence
+from berth.cluster.quota.node_sets import NodeClass, NodeSets, QuotaKey
+from berth.cluster.quota.shared_claims import Book, SharedClaim
 from berth.model.pod import Pod
 from berth.model.queue import NodeLabels, Queue
 from berth.model.requests import Amounts, Requests
 from berth.model.selectors import Labels
 
-Book = defaultdict[str, dict[Pair, int]]
-"""By the name of a Queue."""
-Gone = Counter[tuple[str, str]]
+Gone = Counter[tuple[Book, str, str]]
 """How many pods of each shared claim are taken to be gone."""
+
+# A deleted namespace may still have pods, so only a recount can forget it.
+_MAX_DELETED_NAMESPACES = 10_000
+
+NO_QUEUE = ""
+"""The name under which the namespaces without a Queue are booked."""
+
+
+class StaleBooksError(RuntimeError):
+    """The books were read between a change of the Queues and the recount that it calls for."""
+
+    def __init__(self) -> None:
+        super().__init__("the Queues have changed, and their use has not been counted yet")
+
+
+class Ceiling(NamedTuple):
+    """What keeps an attempt within its Queue's guarantee."""
+
+    resources: frozenset[str]
+    """A pod that asks for none of these may go anywhere."""
+    nodes: Mask
+    amounts: Sequence[tuple[QuotaKey, float]]
 
 
 class Quotas:
@@ -32,46 +54,113 @@ class Quotas:
         self._pods = pods
         self._pacer = pacer
         self.by_name: dict[str, Queue] = {}
-        """In order of precedence."""
-        self.bound: Book = defaultdict(dict)
-        self.terminating: Book = defaultdict(dict)
-        """The part of `bound` that is on its way out."""
-        self._seen: Book = defaultdict(dict)
-        self._firm: Book = defaultdict(dict)
-        self._books = dict(
-            zip(Entry, (self.bound, self.terminating, self._seen, self._firm), strict=True)
-        )
-        self._shared: dict[tuple[str, str], SharedClaim] = {}
         self.changed: set[str] = set()
-        """The Queues whose standing may have changed, for the scheduling queue to take."""
+        """The Queues whose turn may have changed, for the scheduling queue to take."""
+        self.epoch = 0
+        """Rises whenever all must be counted anew."""
         self.is_stale = False
-        """Whether all must be counted anew before the books are read."""
-        self._holds: Counter[tuple[Entry, str, str, Requests]] = Counter()
-        self._named: dict[NodeLabels, set[str]] = {}
+        self.ceiling: Ceiling | None = None
+        """That of the present requester."""
+        self._index = QueueIndex(())
+        self._sets = NodeSets((), nodes)
+        self._guarantees = Guarantees({}, self._sets)
+        self._shrunk: Guarantees | None = None
         self._queue_of: dict[str, Queue | None] = {}
-        self._class_of: dict[str, NodeClass] = {}
-        self._only_class: NodeClass | None = ()
-        """That of every node, as long as no Queue selects nodes."""
-        nodes.rows.on_growth(self._drop_guarantees)
+        """The Queue under which each namespace is booked. Only a recount changes it."""
+        self._books = {book: defaultdict[str, dict[QuotaKey, int]](dict) for book in Book}
+        self._bound, self._seen = self._books[Book.BOUND], self._books[Book.SEEN]
+        self._shared: dict[tuple[str, str], SharedClaim] = {}
+        self._holds: dict[str, Counter[tuple[Book, str, Requests]]] = {}
+        """By node."""
+        self._promises: dict[Hashable, tuple[str, Use]] = {}
+        self._promised: defaultdict[str, Counter[QuotaKey]] = defaultdict(Counter)
+        self._overdue: set[str] = set()
+        self._reachable: set[str] = set()
+        nodes.rows.on_growth(lambda: self._sets.node_changed(""))
+
+    # What is observed
 
     def replace(self, name: str, queue: Queue | None) -> None:
-        queues = [*(each for each in self.by_name.values() if each.name != name), queue]
-        ordered = sorted(filter(None, queues), key=lambda each: (-each.precedence, each.name))
-        self.by_name = {each.name: each for each in ordered}
-        self._queue_of.clear()
-        self._drop_guarantees()
+        self.by_name.pop(name, None)
+        if queue:
+            self.by_name[name] = queue
+        self.outdate()
+
+    def outdate(self) -> None:
         self.is_stale = True
+        self.epoch += 1
 
     def namespace_changed(self, name: str) -> None:
-        if name in self._queue_of and self._queue_of.pop(name) is not self._find_queue(name):
-            self.is_stale = True
+        has_moved = name in self._queue_of and self._queue_of[name] is not self._find_queue(name)
+        if has_moved or len(self._queue_of) > len(self._namespaces) + _MAX_DELETED_NAMESPACES:
+            self.outdate()
 
-    def node_changed(self, name: str, *, has_pods: bool) -> None:
-        self._drop_guarantees()
+    def node_changed(self, name: str, pods: Sequence[Pod]) -> None:
+        node = self._nodes.by_name.get(name)
+        is_reachable = node is not None and node.is_reachable
+        is_booked_anew = self._is_counting and (
+            is_reachable != (name in self._reachable)
+            or self._sets.class_of(name) != self._sets.by_its_labels(name)
+        )
+        if is_booked_anew:
+            self._count_on(name, pods, -1)
+        self._sets.node_changed(name)
+        self._shrunk = None
+        (self._reachable.add if is_reachable else self._reachable.discard)(name)
+        if is_booked_anew:
+            self._count_on(name, pods, +1)
         self.changed.update(self.by_name)
-        old = self._class_of.pop(name, None)
-        if (has_pods or self._holds) and old is not None and old != self.class_of(name):
-            self.is_stale = True
+
+    def set_overdue(self, uid: str, *, is_overdue: bool) -> None:
+        """Takes whether a pod is past its grace period. On a dead node it then counts no more."""
+        if is_overdue != (uid in self._overdue):
+            pods = [self._pods[uid]] if uid in self._pods else []
+            for pod in pods:
+                self.count(pod, -1)
+            self._overdue ^= {uid}
+            for pod in pods:
+                self.count(pod, +1)
+
+    def count(self, pod: Pod, sign: int) -> None:
+        if self._is_counting and not (pod.terminating and self.is_written_off(pod)):
+            self._enter(Book.BOUND, pod.namespace, pod.demand, pod.node_name, sign)
+            if pod.terminating:
+                self._enter(Book.TERMINATING, pod.namespace, pod.demand, pod.node_name, sign)
+
+    def count_hold(self, book: Book, pod: Pod, sign: int) -> None:
+        add_to(self._holds, pod.node_name, key := (book, pod.namespace, pod.demand), sign)
+        if self._is_counting:
+            self._enter(*key, pod.node_name, sign)
+
+    def count_promise(self, gang: Hashable, queue: str, amounts: Use) -> None:
+        """Replaces what is charged for a gang's promise. A recount forgets it."""
+        if old := self._promises.pop(gang, None):
+            self._promised[old[0]] -= Counter(old[1])
+            self.changed.add(old[0])
+        if amounts:
+            self._promises[gang] = queue, amounts
+            self._promised[queue].update(amounts)
+            self.changed.add(queue)
+
+    def recount(self) -> None:
+        self.by_name = {each.name: each for each in sorted(self.by_name.values(), key=precedence)}
+        queues = self.by_name.values()
+        self._index = QueueIndex(self._pacer.paced(queues))
+        self._sets = NodeSets(self._pacer.paced(queues), self._nodes)
+        self._guarantees = Guarantees.written(self._pacer.paced(queues), self._sets)
+        self._shrunk = None
+        for records in (self._queue_of, self._shared, self._promises, self._promised):
+            records.clear()
+        for book in self._books.values():
+            book.clear()
+        self.is_stale = False
+        for pod in self._pacer.paced(self._pods.values() if queues else ()):
+            self.count(pod, +1)
+        for node_name in self._pacer.paced(self._holds if queues else ()):
+            self._count_on(node_name, (), +1)
+        self.changed.update(self.by_name)
+
+    # What may be asked
 
     def of(self, namespace: str) -> Queue | None:
         if not self.by_name:
@@ -82,142 +171,174 @@ class Quotas:
 
     def name_of(self, namespace: str) -> str:
         queue = self.of(namespace)
-        return queue.name if queue else ""
+        return queue.name if queue else NO_QUEUE
 
-    def class_of(self, node_name: str) -> NodeClass:
-        if self._only_class is not None:
-            return self._only_class
-        if node_name not in self._class_of:
-            self._class_of[node_name] = self._classify(self._nodes.by_name.get(node_name))
-        return self._class_of[node_name]
+    @property
+    def sets(self) -> NodeSets:
+        self._check()
+        return self._sets
 
-    @cached_property
+    @property
     def guarantees(self) -> Guarantees:
-        known, names = self._nodes.by_name, self._nodes.rows.names
-        classes = Column(self.class_of(name) if name in known else None for name in names)
-        return Guarantees(self.by_name.values(), self._nodes, classes)
+        """Those that are written."""
+        self._check()
+        return self._guarantees
 
-    def count(self, pod: Pod, sign: int) -> None:
-        if not self.is_stale and self.by_name:
-            self._enter(Entry.BOUND, pod.namespace, pod.node_name, pod.demand, sign)
-            if pod.terminating:
-                self._enter(Entry.TERMINATING, pod.namespace, pod.node_name, pod.demand, sign)
+    @property
+    def shrunk(self) -> Guarantees:
+        """Those that the usable nodes can keep."""
+        self._shrunk = self._shrunk or self.guarantees.shrunk(self._pacer)
+        return self._shrunk
 
-    def count_hold(self, way: Entry, pod: Pod, sign: int) -> None:
-        key = way, pod.namespace, pod.node_name, pod.demand
-        self._holds[key] += sign
-        if not self._holds[key]:
-            del self._holds[key]
-        if not self.is_stale:
-            self._enter(*key, sign)
+    def is_written_off(self, pod: Pod) -> bool:
+        return pod.uid in self._overdue and pod.node_name not in self._reachable
 
-    def charge(self, use: dict[Pair, int], where: NodeClass, requests: Amounts, times: int) -> None:
-        for labels in where:
-            named = self._named[labels]
-            for resource, amount in requests:
-                if resource in named:
-                    pair = labels, resource
-                    if total := use.pop(pair, 0) + times * amount:
-                        use[pair] = total
+    def bound(self, queue: str) -> Use:
+        """Returns what the Queue's pods take, those that are terminating included."""
+        self._check()
+        return self._bound[queue]
 
-    def use_of(self, queue: str, without: Iterable[Pod] = ()) -> Use:
-        """Returns what the Queue will use once its leaving pods have left and its nominees come."""
-        leaving, firm = self.terminating.get(queue), self._firm.get(queue)
-        if not (without or leaving or firm):
-            return self.bound[queue]
-        use = Counter(self.bound[queue])
-        use.update(firm or {})
-        use.subtract(leaving or {})
+    def staying(self, queue: str) -> Use:
+        """Returns what the Queue's pods take that are not terminating."""
+        bound, leaving = self.bound(queue), self._books[Book.TERMINATING].get(queue)
+        return {k: v - leaving.get(k, 0) for k, v in bound.items()} if leaving else bound
+
+    def kept(
+        self,
+        queue: str,
+        without: Iterable[tuple[Book, Pod]] = (),
+        gang: Hashable = None,
+        *,
+        with_reservation: bool = True,
+    ) -> Use:
+        """Returns all that the Queue keeps from others, but for some holds and a gang's promise."""
+        bound, books = self.bound(queue), self._books
+        beside = (
+            books[Book.FIRM].get(queue),
+            books[Book.RESERVED].get(queue) if with_reservation else None,
+        )
+        if not (beside[0] or beside[1] or self._promised.get(queue)):
+            return bound
+        use = Counter(bound)
+        for each in (*beside, self._promised.get(queue)):
+            use.update(each)
+        use.subtract(self._promises[gang][1] if gang in self._promises else {})
         gone: Gone = Counter()
-        for pod in without:
-            self.charge(use, self.class_of(pod.node_name), self.freed_by(pod, gone, Entry.FIRM), -1)
+        for book, pod in without:
+            self.charge(use, pod.node_name, self.freed_by(pod, gone, book), -1)
         return use
 
+    def limits(self, queue: Queue) -> Iterator[tuple[QuotaKey, int]]:
+        """Yields each limit that binds the Queue."""
+        for labels, _, limit in queue.quotas:
+            for resource, most in limit:
+                yield (labels, resource), most
+
+    def against_limit(self, queue: str, key: QuotaKey, gang: Hashable = None) -> int:
+        """Returns the Queue's use as the present requester sees it, but for its gang's promise."""
+        used = self.bound(queue).get(key, 0)
+        if queue in self._seen:
+            used += self._seen[queue].get(key, 0)
+        if queue in self._promised:
+            own = self._promises.get(gang)
+            used += self._promised[queue][key] - (own[1].get(key, 0) if own else 0)
+        return used
+
+    def within_limits(
+        self, queue: Queue, resource: str, amount: int, room: Vector, gang: Hashable
+    ) -> dict[NodeClass, int]:
+        """Spreads as much of an amount over each node's room as the Queue's limits allow."""
+        classes, left = self.sets.layout.classes, dict[NodeLabels, int]()
+        for key, most in self.limits(queue):
+            if key[1] == resource:
+                unused = max(most - self.against_limit(queue.name, key, gang), 0)
+                left[key[0]] = min(left.get(key[0], unused), unused)
+        totals, parts = classes.totals(room), {}
+        limited = {where: left.keys() & where for where in self.sets.layout.all_classes}
+        for where in sorted(limited, key=lambda each: len(limited[each])):
+            most = min([int(totals[classes.id_of[where]]), *map(left.__getitem__, limited[where])])
+            if part := min(amount, most):
+                parts[where], amount = part, amount - part
+                left |= {labels: left[labels] - part for labels in limited[where]}
+        return parts
+
+    def borrows(self, queue: Queue) -> bool:
+        """Whether the Queue's pods take more on some set of nodes than is written for that set."""
+        own = self.guarantees.of[queue.name]
+        return any(used > own.get(key, 0) for key, used in self.bound(queue.name).items())
+
     def asked_by(self, pod: Pod, resource: str) -> int:
-        """Returns what one more pod adds. A claim that another pod uses is paid for already."""
+        """Returns what one more pod adds. What other pods pay for a claim is not paid again."""
         asked = pod.demand.of(resource)
         for name, amounts in pod.demand.shared:
-            if self.is_paid_for(pod.namespace, name):
-                asked -= dict(amounts).get(resource, 0)
+            asked -= min(dict(amounts).get(resource, 0), self.paid(pod.namespace, name)[resource])
         return asked
 
-    def is_paid_for(self, namespace: str, claim: str) -> bool:
+    def paid(self, namespace: str, claim: str) -> Counter[str]:
         found = self._shared.get((namespace, claim))
-        return found is not None and found.pods[Entry.BOUND] > 0
+        return found.charged(Book.BOUND) if found else Counter()
 
-    def freed_by(self, pod: Pod, gone: Gone, entry: Entry = Entry.BOUND) -> Amounts:
+    def freed_by(self, pod: Pod, gone: Gone, book: Book = Book.BOUND) -> Amounts:
         """Returns what a counted pod frees after those in `gone`, and adds it to them.
 
         The devices of a shared claim go with its last pod.
         """
         freed = pod.demand.charged
         for name, amounts in pod.demand.shared:
-            gone[key := (pod.namespace, name)] += 1
-            claim = self._shared.get(key)
-            if not (claim and entry in claim.entries() and gone[key] == claim.pods[entry]):
-                freed += tuple((resource, -amount) for resource, amount in amounts)
+            freed += tuple((resource, -amount) for resource, amount in amounts)
+            gone[key := (book, pod.namespace, name)] += 1
+            if (claim := self._shared.get(key[1:])) and gone[key] == claim.pods(book):
+                freed += tuple(claim.charged(book).items())
         return freed
 
-    def against_limit(self, queue: str, pair: Pair) -> int:
-        held = self._seen[queue].get(pair, 0) if queue in self._seen else 0
-        return self.bound[queue].get(pair, 0) + held
+    def charge(self, use: dict[QuotaKey, int], node: str, requests: Amounts, times: int) -> None:
+        """Adds requests on a node to a copy of a Queue's use."""
+        self._charge(use, self._sets.class_of(node), requests, times)
 
-    def is_guaranteed(self, placed: Pod, *, is_counted: bool = True) -> bool:
-        """Whether a pod on its node is within the guarantee of its Queue, if it has one."""
-        if (queue := self.of(placed.namespace)) is None:
-            return False
-        where, use = self.class_of(placed.node_name), self.use_of(queue.name)
-        return self.guarantees.is_within(
-            queue.name, where, placed.demand.charged, use, is_counted=is_counted
-        )
+    @property
+    def _is_counting(self) -> bool:
+        return not self.is_stale and bool(self.by_name)
 
-    def recount(self) -> None:
-        self._named = {}
-        for quota in (each for queue in self.by_name.values() for each in queue.quotas):
-            named = self._named.setdefault(quota.nodes, set())
-            named.update(resource for resource, _ in (*quota.guaranteed, *quota.limit))
-        for book in self._books.values():
-            book.clear()
-        self._shared.clear()
-        self._class_of.clear()
-        self._only_class = None if any(self._named) else tuple(self._named)
-        self._drop_guarantees()
-        self.is_stale = False
-        for pod in self._pacer.paced(self._pods.values() if self.by_name else ()):
-            self.count(pod, +1)
-        for key, count in self._pacer.paced(self._holds.items()):
-            self._enter(*key, count)
-        self.changed.update(self.by_name)
+    def _check(self) -> None:
+        if self.is_stale:
+            raise StaleBooksError
 
-    def _drop_guarantees(self) -> None:
-        vars(self).pop("guarantees", None)
+    def _count_on(self, node_name: str, pods: Iterable[Pod], sign: int) -> None:
+        for pod in pods:
+            self.count(pod, sign)
+        for key, count in self._holds.get(node_name, {}).items():
+            self._enter(*key, node_name, sign * count)
 
-    def _enter(self, entry: Entry, space: str, node: str, demand: Requests, times: int) -> None:
-        if (queue := self.of(space)) is None:
-            return
-        use, where = self._books[entry][queue.name], self.class_of(node)
-        self.charge(use, where, demand.charged, times)
-        self.changed.add(queue.name)
+    def _enter(self, book: Book, space: str, demand: Requests, node: str, times: int) -> None:
+        queue, where = self.name_of(space), self._sets.class_of(node)
+        use = self._books[book][queue]
+        self._charge(use, where, demand.charged, times)
+        self.changed.add(queue)
         for name, amounts in demand.shared:
-            self.charge(use, where, amounts, -times)
-            claim = self._shared.setdefault((space, name), SharedClaim(where, amounts))
+            self._charge(use, where, amounts, -times)
+            claim = self._shared.setdefault((space, name), SharedClaim(where))
             self._charge_shared(queue, claim, -1)
-            claim.pods[entry] += times
-            if times > 0 and entry is Entry.BOUND:
-                claim.amounts = amounts
+            claim.reported[book, amounts] += times
+            claim.reported = +claim.reported
             self._charge_shared(queue, claim, +1)
-            if not any(claim.pods.values()):
+            if not claim.reported:
                 del self._shared[space, name]
 
-    def _charge_shared(self, queue: Queue, claim: SharedClaim, sign: int) -> None:
-        for entry in claim.entries():
-            self.charge(self._books[entry][queue.name], claim.where, claim.amounts, sign)
+    def _charge_shared(self, queue: str, claim: SharedClaim, sign: int) -> None:
+        for book, amounts in claim.charges():
+            self._charge(self._books[book][queue], claim.where, amounts, sign)
+
+    def _charge(
+        self, use: dict[QuotaKey, int], where: NodeClass, requests: Amounts, times: int
+    ) -> None:
+        for labels in where:
+            named = self._sets.named[labels]
+            for resource, amount in requests:
+                if resource in named:
+                    key = labels, resource
+                    if total := use.pop(key, 0) + times * amount:
+                        use[key] = total
 
     def _find_queue(self, namespace: str) -> Queue | None:
         labels = self._namespaces.get(namespace)
-        queues = self.by_name.values() if labels is not None else ()
-        return next((each for each in queues if each.namespaces.matches(labels or {})), None)
-
-    def _classify(self, node: Node | None) -> NodeClass:
-        labels = node.labels.items() if node else ()
-        return tuple(each for each in self._named if all(label in labels for label in each))
+        return None if labels is None else self._index.selecting(labels)

@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
-from berth.cluster.quota.guarantees import NodeClass
+from berth.cluster.quota.node_sets import NodeClass
 from berth.model.requests import Amounts
 
 
-class Entry(Enum):
-    """The books in which a pod can be counted."""
+class Book(Enum):
+    """The ways in which a pod can be counted for its Queue."""
 
     BOUND = auto()
     TERMINATING = auto()
@@ -18,21 +18,35 @@ class Entry(Enum):
     SEEN = auto()
     """Holds that bind the present requester, and so count toward its limits."""
     FIRM = auto()
-    """Holds of pods that are about to start, which count as use whoever asks."""
+    """Holds of pods that are about to start."""
+    RESERVED = auto()
 
 
 @dataclass(slots=True)
 class SharedClaim:
+    """Its pods may disagree about its devices, since one may have come before they were chosen."""
+
     where: NodeClass
     """That of its first pod."""
-    amounts: Amounts
-    pods: Counter[Entry] = field(default_factory=Counter)
+    reported: Counter[tuple[Book, Amounts]] = field(default_factory=Counter)
 
-    def entries(self) -> Iterator[Entry]:
-        """Yields the books that have its devices."""
-        if bound := self.pods[Entry.BOUND]:
-            yield Entry.BOUND
-            if self.pods[Entry.TERMINATING] == bound:
-                yield Entry.TERMINATING
-        else:
-            yield from (each for each in (Entry.SEEN, Entry.FIRM) if self.pods[each])
+    def pods(self, book: Book) -> int:
+        return sum(count for (each, _), count in self.reported.items() if each is book)
+
+    def charged(self, book: Book) -> Counter[str]:
+        """Returns what the book has of its devices. A hold pays only for what no bound pod does."""
+        bound = self._most(Book.BOUND)
+        if book is Book.TERMINATING:
+            return bound if self.pods(book) == self.pods(Book.BOUND) else Counter()
+        return bound if book is Book.BOUND else self._most(book) - bound
+
+    def charges(self) -> Iterator[tuple[Book, Amounts]]:
+        for book in {book for book, _ in self.reported}:
+            yield book, tuple(self.charged(book).items())
+
+    def _most(self, book: Book) -> Counter[str]:
+        most: Counter[str] = Counter()
+        for each, amounts in self.reported:
+            if each is book:
+                most |= Counter(dict(amounts))
+        return most

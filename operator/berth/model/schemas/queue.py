@@ -102,9 +102,9 @@ class QuotaStatus(Model):
     """The figures for one entry of spec.quotas."""
 
     guaranteed: Amounts = {}
-    """What is guaranteed, which is less than the spec says if the nodes cannot keep that."""
+    """What the spec guarantees."""
     used: Amounts = {}
-    """What bound pods take, and what is held for pods that are about to."""
+    """What bound and terminating pods take, and what is held or promised for pods to come."""
     borrowed: Amounts = {}
     """The part of that above the guarantee."""
     waiting: Amounts = {}
@@ -132,8 +132,8 @@ class QueueStatus(Model):
     summary: SummaryStatus = SummaryStatus()
     """The same figures as text, for kubectl's columns."""
     conditions: Conditions = []
-    """Ready is True when the spec is in effect. Guaranteed is False when the nodes cannot keep all
-    guarantees."""
+    """Ready is True when the spec is in effect. Guaranteed is False when the usable nodes cannot
+    keep all guarantees, or namespaces without a Queue keep this one unmet."""
 
 
 class Queue(Model):

@@ -8,7 +8,8 @@ from berth.cluster.state import Cluster
 from berth.filters.rejection import Rejection
 from berth.model.pod import Pod
 from berth.offline.input.document import Json
-from berth.planner.feasibility import Misses, NoFit, feasible_nodes, filters_for
+from berth.planner.diagnosis.diagnosis import Diagnosis
+from berth.planner.feasibility import Misses, feasible_nodes, filters_for
 from berth.planner.scoring import weighted_scores
 from berth.scores.contest import Contest
 
@@ -52,7 +53,7 @@ def score_breakdown(pod: Pod, cluster: Cluster) -> Json:
         trial.remove([pod])
         feasible = feasible_nodes(pod, cluster)
         rows = cluster.nodes.in_name_order
-        rows = rows[:0] if isinstance(feasible, NoFit) else rows[feasible[rows]]
+        rows = rows[:0] if isinstance(feasible, Diagnosis) else rows[feasible[rows]]
         names = [cluster.rows.names[row] for row in rows.tolist()]
         answer: Json = {"scores": _scores(pod, cluster, names) if names else []}
         if pod.node_name in names:

@@ -12,16 +12,18 @@ from berth.errors import UserError, did_you_mean
 from berth.filters.rejection import Rejection
 from berth.model.pod import Pod
 from berth.model.quantity import format_quantity
+from berth.model.reasons import Reason
 from berth.offline.explain.breakdown import funnel, score_breakdown
 from berth.offline.explain.remedies import smallest_remedy
 from berth.offline.input.document import Json
 from berth.offline.load import LoadedCluster
 from berth.planner.decisions import Bind, BindMembers, Decision, Fault, Preempt, wait_of
-from berth.planner.feasibility import UNSCHEDULABLE, Miss, Misses, NoFit, prefilter
+from berth.planner.diagnosis.causes import Miss
+from berth.planner.diagnosis.diagnosis import Diagnosis
+from berth.planner.feasibility import Misses, prefilter
 from berth.planner.gangs.messages import not_ready
 from berth.planner.gangs.placement import GangPlacer, find_layout
 from berth.planner.holds import ABOVE_ALL
-from berth.planner.quota.limits import QUOTA_EXCEEDED
 from berth.planner.unit import SchedulingUnit, unit_of_gang, unit_of_pod
 
 _MISSES_SHOWN = 5
@@ -63,21 +65,21 @@ def tried_pod(loaded: LoadedCluster, pod: Pod, decision: Decision | None) -> Jso
     cluster = loaded.cluster
     pod = loaded.scheduler.view.pending.get(pod.uid, pod)  # which has what its claims ask for
     gang = cluster.gangs.by_member.get(pod.uid)
-    unit = loaded.scheduler.in_its_queue(unit_of_pod(pod, gang))
+    unit = loaded.scheduler.entitled(unit_of_pod(pod, gang))
     if isinstance(decision, Bind | BindMembers):
         placed, requester = cluster.pods[pod.uid], unit.requester(may_backfill=True)
-        with loaded.scheduler.seen_by(requester._replace(owner=pod.group or pod.uid)):
+        with loaded.scheduler.seen_by(requester._replace(owner=pod.group or pod.uid, ceiling=None)):
             scores = score_breakdown(placed, cluster)
         return {"state": "WouldBePlaced", "node": placed.node_name} | scores
     if gang and is_below_minimum(gang):
         return waiting_gang(loaded, gang, decision)
-    if (why := _diagnosis(decision)) and why.reason == QUOTA_EXCEEDED:
-        return {"summary": why.cause} | _waiting(decision)
+    if (why := _diagnosis(decision)) and why.reason == Reason.QUOTA_EXCEEDED:
+        return {"summary": why.cause.words(True)} | _waiting(decision)
     outside = None
     if gang and gang.group and gang.group.required and gang.count(*STAYING):
         placer = GangPlacer(cluster, unit)
         outside = placer.outside(placer.topology.domain_of(gang.at(*STAYING)[0].node_name))
-    with loaded.scheduler.seen_by(unit.requester(may_backfill=False)):
+    with loaded.scheduler.seen_by(unit.requester(may_backfill=False)._replace(ceiling=None)):
         why_not = _why_not(pod, cluster, outside, suggests=outside is None)
     return why_not | _waiting(decision)
 
@@ -145,7 +147,7 @@ def is_below_minimum(gang: Gang) -> bool:
     return not gang.is_usable or not gang.need(*STAYING).is_met
 
 
-def _diagnosis(decision: Decision | None) -> NoFit | None:
+def _diagnosis(decision: Decision | None) -> Diagnosis | None:
     wait = wait_of(decision)
     return wait.diagnosis if wait else None
 
@@ -154,16 +156,16 @@ def _waiting(decision: Decision | None) -> Json:
     why = _diagnosis(decision)
     if why is None:
         return {"state": "Waiting"}
-    message = why._replace(preemption="").message  # preemption has a field of its own here
+    message = why._replace(preemption=None).full_message  # preemption has a field of its own here
     answer = {"state": "Waiting", "reason": why.reason, "message": message}
     if isinstance(decision, Preempt) and decision.plan.evictions:
         victims = ", ".join(f"{pod} on {pod.node_name}" for pod, *_ in decision.plan.evictions)
         return answer | {"preemption": f"It would evict {victims}."}
     if why.nominated:
         return answer | {"preemption": "Room is held for it, and pods are leaving."}
-    if why.reason != UNSCHEDULABLE:
+    if why.reason != Reason.UNSCHEDULABLE:
         return answer
-    cause = why.preemption or "no pod has a lower priority."
+    cause = why.preemption.words(True) if why.preemption else "no pod has a lower priority."
     return answer | {"preemption": f"It does not help: {cause}"}
 
 
@@ -174,15 +176,17 @@ def waiting_gang(loaded: LoadedCluster, gang: Gang, decision: Decision | None) -
         for pod in sorted(gang.at(Stage.PENDING), key=lambda p: (-p.priority, p.created, p.name))
         if not pod.gated
     ]
-    if why is None or why.reason != UNSCHEDULABLE:
+    if why is None or why.reason != Reason.UNSCHEDULABLE:
         missing = not_ready(gang, members, loaded.cluster.gangs)
         untried = missing.message if missing else "It was not tried."
         return answer | {"summary": answer.get("message", untried)}
-    answer["summary"] = (why.gang_summary or answer["message"]).rstrip(".") + "."
-    if why.gang_summary and why.advice and not why.nominated:
-        answer["summary"] += f" {why.advice}"
-    unit = loaded.scheduler.in_its_queue(unit_of_gang(gang, members))
-    with loaded.scheduler.seen_by(unit.requester(may_backfill=False)) as cluster:
+    answer["summary"] = str(why.gang or answer["message"]).rstrip(".") + "."
+    if why.gang and why.behind and not why.nominated:
+        answer["summary"] += f" {why.behind.words(True)}"
+    unit = loaded.scheduler.entitled(unit_of_gang(gang, members))
+    with loaded.scheduler.seen_by(
+        unit.requester(may_backfill=False)._replace(ceiling=None)
+    ) as cluster:
         return _with_blocking_member(answer, gang, unit, cluster)
 
 
@@ -202,7 +206,7 @@ def _with_blocking_member(answer: Json, gang: Gang, unit: SchedulingUnit, cluste
         "blockingMember": str(blocker),
     }
     fitting = gang.count(*STAYING) + gang.succeeded + len(layout.placed)
-    with_fewer = unit._replace(need=unit.need._replace(members=len(layout.placed)))
+    with_fewer = unit.with_members(unit.members, unit.need._replace(members=len(layout.placed)))
     # The minimum of a workload's gang is its number of pods, which it needs all of.
     if (
         not gang.adopted

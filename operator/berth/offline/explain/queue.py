@@ -1,10 +1,11 @@
 """`berth explain queue/NAME`: what a Queue uses, who borrows, and who waits."""
 
 from berth.errors import UserError, did_you_mean
+from berth.model.reasons import Reason
 from berth.offline.input.document import Json
 from berth.offline.load import LoadedCluster
 from berth.planner.decisions import Bind, BindMembers, Fault, wait_of
-from berth.planner.quota.figures import as_quantities, summary
+from berth.planner.quota.figures import as_quantities, shortfall, summary
 from berth.planner.quota.status import QueueReport
 
 
@@ -35,11 +36,11 @@ def explain_queue(loaded: LoadedCluster, name: str) -> Json:
 
 
 def _summary(report: QueueReport, words: dict[str, str]) -> str:
-    shrunk = ", which is all that the nodes can keep" * report.is_overpromised
+    _, unkept = shortfall(report) or ("", "")
     return (
-        f"It is guaranteed {words['guaranteed']}{shrunk}. It uses {words['used']},"
+        f"It is guaranteed {words['guaranteed']}. It uses {words['used']},"
         f" borrows {words['borrowed']} and waits for {words['waiting']}."
-    )
+    ) + (unkept and f" But {unkept}.")
 
 
 def _waiters(loaded: LoadedCluster, queue: str) -> list[Json]:
@@ -54,11 +55,11 @@ def _waiters(loaded: LoadedCluster, queue: str) -> list[Json]:
             pods, reason, message = (
                 wait.pods_to_update,
                 wait.diagnosis.reason,
-                wait.diagnosis.message,
+                wait.diagnosis.full_message,
             )
         elif isinstance(decision, Bind | BindMembers):
             pods = [each.pod for each in getattr(decision, "binds", [decision])]
-            reason, message = "WouldBePlaced", "it fits now"
+            reason, message = Reason.WOULD_BE_PLACED, "it fits now"
         else:
             continue
         for pod in pods:

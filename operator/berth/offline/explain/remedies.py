@@ -23,7 +23,8 @@ from berth.model.node import CORDON
 from berth.model.pod import Lifetime, Pod
 from berth.model.quantity import CPU, PODS, format_quantity
 from berth.model.selectors import Selector
-from berth.planner.feasibility import Miss, filters_for, fits_on
+from berth.planner.diagnosis.causes import Miss
+from berth.planner.feasibility import filters_for, fits_on
 
 # One change can call for another, as when a toleration brings more nodes into a spread.
 _MAX_STEPS = 12

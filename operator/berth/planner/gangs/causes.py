@@ -1,53 +1,59 @@
 """Works out what is behind a gang's shortage of room, since each cause has another remedy."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
+from itertools import islice
 
 import numpy as np
 
 from berth.cluster.indexes.rows import Mask, Vector
+from berth.model.gangs.membership import GroupRef
 from berth.model.pod import Pod
-from berth.model.quantity import format_quantities
+from berth.planner.diagnosis.names import Name
+from berth.planner.diagnosis.shortages import Behind, HeldFor, NoSuchLabel, Scattered, TooFewNodes
 from berth.planner.feasibility import eligible_nodes, prefilter
 from berth.planner.gangs.capacity import Capacity
 from berth.planner.gangs.placement import GangPlacer, Layout
 from berth.planner.gangs.promises import binding_promises, usable_nodes
 from berth.planner.holds import Holds
 
-_MAX_NAMED = 3
+# A tenant may have thousands of promises, and a message names only a few.
+_PROMISES_NAMED = 3
 
 
-def cause_of_shortage(placer: GangPlacer, layout: Layout, holds: Holds) -> str:
-    """Returns a sentence on why the layout is incomplete, or "" if the nodes are simply busy."""
+def cause_of_shortage(placer: GangPlacer, layout: Layout, holds: Holds) -> Behind | None:
+    """Returns why the layout is incomplete, or None if the nodes are simply busy."""
     cluster, unit = placer.cluster, placer.unit
     if absent := [key for key in placer.topology.required if key not in cluster.rows.label_keys]:
-        return f"No node has the label {absent[0]}, which the gang's topology requires."
+        return NoSuchLabel(absent[0])
     examples = [shape[0] for shape in placer.shapes]
     if any(prefilter(pod, cluster) for pod in cluster.pacer.paced(examples)):
-        return ""
+        return None
     eligible = np.zeros(len(cluster.rows), np.bool_)
     for pod in cluster.pacer.paced(examples):
         eligible |= eligible_nodes(pod, cluster)
     if unit.is_minimum and eligible.any() and can_never_fit(placer):
-        return "It can never fit the nodes that it may use, even if they were empty."
+        return TooFewNodes()
     if layout.room_short:
-        promised = (each for each in binding_promises(unit, cluster))
-        holders = _listed(str(each.gang) for each in promised) or _holders(holds, None, placer)
-        return holders and f"Free room is held for {holders}."
+        return _promised_to(placer) or _held_for(holds, None, placer)
     if not unit.is_minimum or not layout.lacks_room:
-        return ""
-    holders = _holders(holds, eligible, placer)
-    if holders and _could_fit(placer, lambda resource: cluster.held[resource]):
-        return f"Free room is held for {holders}."
+        return None
+    held = _held_for(holds, eligible, placer)
+    if held and _could_fit(placer, lambda resource: cluster.held[resource]):
+        return held
     return _scattered(placer, layout, eligible)
+
+
+def name_of_gang(gang: GroupRef, reader: Pod) -> Name:
+    return Name(str(gang), "a gang", gang.namespace != reader.namespace)
 
 
 def can_never_fit(placer: GangPlacer) -> bool:
     cluster, unit = placer.cluster, placer.unit
     sizes = cluster.nodes.allocatable
-    if unit.gang and unit.min_resources:
+    if unit.gang and unit.pods.min_resources:
         usable = usable_nodes(unit.gang, cluster)
-        if any(sizes[k].sum(where=usable) < float(amount) for k, amount in unit.min_resources):
+        if any(sizes[k].sum(where=usable) < float(amount) for k, amount in unit.pods.min_resources):
             return True
     return not _could_fit(placer, lambda resource: sizes[resource] - cluster.free(resource))
 
@@ -57,25 +63,27 @@ def _could_fit(placer: GangPlacer, gained: Callable[[str], Vector]) -> bool:
     return next(placer.topology.sufficing_domains(capacity), None) is not None
 
 
-def _holders(holds: Holds, nodes: Mask | None, placer: GangPlacer) -> str:
-    rows, own_namespace = placer.cluster.rows.by_name, placer.unit.members[0].namespace
+def _promised_to(placer: GangPlacer) -> HeldFor | None:
+    alike = binding_promises(placer.unit, placer.cluster).values()
+    first = list(islice((gang for each in alike for gang in each.gangs), _PROMISES_NAMED))
+    names = frozenset(name_of_gang(gang, placer.unit.members[0]) for gang in first)
+    return HeldFor(names, sum(len(each.gangs) for each in alike) - len(first)) if first else None
 
-    def name(pod: Pod) -> str:
+
+def _held_for(holds: Holds, nodes: Mask | None, placer: GangPlacer) -> HeldFor | None:
+    rows, reader = placer.cluster.rows.by_name, placer.unit.members[0]
+
+    def name(pod: Pod) -> Name:
         if pod.group:
-            return str(pod.group)
-        return f"pod {pod}" if pod.namespace == own_namespace else "a pod of another namespace"
+            return name_of_gang(pod.group, reader)
+        return Name(f"pod {pod}", "a pod", pod.namespace != reader.namespace)
 
     held = placer.cluster.pacer.paced(holds.counted())
-    return _listed(name(pod) for pod in held if nodes is None or nodes[rows[pod.node_name]])
+    names = frozenset(name(pod) for pod in held if nodes is None or nodes[rows[pod.node_name]])
+    return HeldFor(names) if names else None
 
 
-def _listed(names: Iterable[str]) -> str:
-    distinct = sorted(set(names))
-    more = f" and {len(distinct) - _MAX_NAMED} more" if len(distinct) > _MAX_NAMED else ""
-    return ", ".join(distinct[:_MAX_NAMED]) + more
-
-
-def _scattered(placer: GangPlacer, layout: Layout, eligible: Mask) -> str:
+def _scattered(placer: GangPlacer, layout: Layout, eligible: Mask) -> Scattered | None:
     cluster, unit = placer.cluster, placer.unit
     asked: Counter[str] = Counter()
     for pod in cluster.pacer.paced(unit.members[: unit.need.size]):
@@ -83,9 +91,5 @@ def _scattered(placer: GangPlacer, layout: Layout, eligible: Mask) -> str:
     free = {k: int(np.maximum(cluster.free(k), 0).sum(where=eligible)) for k in asked}
     scarcest = layout.left_out[0][1].scarcest
     if not scarcest or any(free[k] < amount for k, amount in asked.items()):
-        return ""
-    amounts = format_quantities((k, free[k]) for k in sorted(scarcest) if k in free)
-    return (
-        f"Enough is free in all ({amounts}), but it is scattered;"
-        " rebalance.defragment in a SchedulingPolicy can gather it."
-    )
+        return None
+    return Scattered(tuple((k, free[k]) for k in sorted(scarcest) if k in free))

@@ -21,11 +21,9 @@ class TopologyDomains:
 
     def __init__(self, cluster: Cluster, unit: SchedulingUnit) -> None:
         gang, self._nodes = unit.gang, cluster.nodes
-        group = gang.group if gang else None
         self._unit = unit
         self._pacer = cluster.pacer
-        self.required = group.required if group else ()
-        self._preferred = group.preferred if group else ()
+        self.required, self._preferred = unit.pods.required, unit.pods.preferred
         settled = gang.at(*STAYING) if gang and (self.required or self._preferred) else []
         self._occupied = node_matching.named(self._nodes, {pod.node_name for pod in settled})
         self._domains = self._nodes.domains(self.required)

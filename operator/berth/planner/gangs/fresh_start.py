@@ -4,8 +4,9 @@ import math
 
 from berth.cluster.gangs import STAYING, Gang, Stage
 from berth.model.pod import Pod
+from berth.planner.arbiter.entitlement import Purpose
 from berth.planner.gangs.suspensions import MAX_SUSPENDED_SECONDS
-from berth.planner.holds import Holds, Purpose
+from berth.planner.holds import Holds
 
 # So long may a job take to make its next pod.
 _QUIET_SECONDS = 60.0
@@ -24,7 +25,7 @@ class FreshStart:
         gang.displacement.room = stand_ins
         self.next_due, self._latest = now + _QUIET_SECONDS, now + _MAX_SECONDS
         for pod in stand_ins:
-            holds.add(Purpose.VACANCY, pod, pod.priority)
+            holds.add(Purpose.VACANCY, pod)
 
     def review(self, gang: Gang, holds: Holds, now: float) -> None:
         """Ends the hold once the gang has started or has been spared, or its pods fail to come."""

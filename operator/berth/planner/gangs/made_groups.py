@@ -8,7 +8,7 @@ from berth.cluster.gangs import Gang, Obstacle
 from berth.model.gangs.membership import GROUP_LABEL
 from berth.model.gangs.pod_group import Group
 from berth.model.gangs.workload import Workload
-from berth.planner.feasibility import INVALID_SPEC
+from berth.model.reasons import Reason
 
 IMAGINED_UID = "imagined"
 
@@ -36,12 +36,12 @@ def compare(
             f"{gang.ref} was not made by Berth, which needs that name for {workload};"
             f" rename it, or have the pods name it in the label {GROUP_LABEL}"
         )
-        return None, Obstacle(INVALID_SPEC, message) if gang.adopted else None
+        return None, Obstacle(Reason.INVALID_SPEC, message) if gang.adopted else None
     wanted = workload.uid, workload.min_member, workload.required, workload.preferred
     stored = group and (group.made_for, group.min_member, group.required, group.preferred)
     write = None if stored == wanted else GroupWrite(workload, group)
     if workload.problem:
-        return write, Obstacle(INVALID_SPEC, f"{workload} is unusable: {workload.problem}")
+        return write, Obstacle(Reason.INVALID_SPEC, f"{workload} is unusable: {workload.problem}")
     if write and refusal:
         return write, Obstacle("SchedulerError", f"cannot write {gang.ref}: {refusal}")
     return write, write and Obstacle(

@@ -8,8 +8,9 @@ from berth.cluster.gangs import STAYING, Gang, Gangs, Need, Stage
 from berth.filters.rejection import RequeueOn
 from berth.model.gangs.workload import Workload
 from berth.model.pod import Pod
-from berth.model.quantity import format_quantities
-from berth.planner.feasibility import INVALID_SPEC, LIMIT_EXCEEDED, NoFit
+from berth.model.reasons import Reason
+from berth.planner.diagnosis.causes import PromisesShort
+from berth.planner.diagnosis.diagnosis import Diagnosis, GangFit, stated
 from berth.planner.gangs.placement import GangPlacer, Layout
 from berth.planner.unit import SchedulingUnit
 
@@ -17,23 +18,23 @@ from berth.planner.unit import SchedulingUnit
 MAX_SHAPES = 4096
 
 
-def too_varied(placer: GangPlacer) -> NoFit | None:
+def too_varied(placer: GangPlacer) -> Diagnosis | None:
     """Returns why the gang is not tried, if it has more kinds of member than can be searched."""
     if (count := len(placer.shapes)) <= MAX_SHAPES:
         problem = devices_of(placer.cluster).too_varied(shape[0] for shape in placer.shapes)
-        return NoFit(problem, reason=LIMIT_EXCEEDED) if problem else None
+        return stated(Reason.LIMIT_EXCEEDED, problem) if problem else None
     message = f"the members differ in {count} ways of requests, rules or claims; the limit is"
-    return NoFit(f"{message} {MAX_SHAPES}", reason=LIMIT_EXCEEDED)
+    return stated(Reason.LIMIT_EXCEEDED, f"{message} {MAX_SHAPES}")
 
 
-def not_ready(gang: Gang, available: Sequence[Pod], gangs: Gangs) -> NoFit | None:
+def not_ready(gang: Gang, available: Sequence[Pod], gangs: Gangs) -> Diagnosis | None:
     """Returns what the gang lacks that no node could make up for. No autoscaler acts on it."""
     if gang.obstacle:
-        return NoFit(gang.obstacle.message, reason=gang.obstacle.reason)
+        return stated(Reason(gang.obstacle.reason), gang.obstacle.message)
     if gang.group is None:
-        return NoFit(f"{gang.ref} does not exist", reason="PodGroupNotFound")
+        return stated(Reason.POD_GROUP_NOT_FOUND, f"{gang.ref} does not exist")
     if gang.group.problem:
-        return NoFit(f"{gang.ref} is unusable: {gang.group.problem}", reason=INVALID_SPEC)
+        return stated(Reason.INVALID_SPEC, f"{gang.ref} is unusable: {gang.group.problem}")
     need = gang.need(*STAYING)
     in_order, later = _started_in_order(available, gangs)
     if in_order and not need.given(pod for pod in available if pod.uid not in later).is_met:
@@ -41,13 +42,13 @@ def not_ready(gang: Gang, available: Sequence[Pod], gangs: Gangs) -> NoFit | Non
             f"waiting for more pods of {gang.ref}, but {in_order} makes each only once the last is"
             " ready; set its podManagementPolicy: Parallel"
         )
-        return NoFit(message, reason="NotEnoughMembers")
+        return stated(Reason.NOT_ENOUGH_MEMBERS, message)
     if need.given(available).is_met:
         return None
     pending = gang.at(Stage.PENDING)
     missing = need.given(pod for pod in pending if not pod.gated)
     if missing.is_met:
-        return NoFit("waiting to try members again after an error", reason="SchedulerError")
+        return stated(Reason.SCHEDULER_ERROR, "waiting to try members again after an error")
     wanted = gang.group.min_member
     causes = _roles_short(missing)
     if missing.members > 0:
@@ -57,7 +58,7 @@ def not_ready(gang: Gang, available: Sequence[Pod], gangs: Gangs) -> NoFit | Non
     if gang.strangers:
         causes.append(other_schedulers(gang.strangers))
     message = f"waiting for {missing.size} more pod(s) of {gang.ref}: {'; '.join(causes)}"
-    return NoFit(message, reason="NotEnoughMembers")
+    return stated(Reason.NOT_ENOUGH_MEMBERS, message)
 
 
 def other_schedulers(names: Counter[str]) -> str:
@@ -79,19 +80,15 @@ def _started_in_order(pods: Sequence[Pod], gangs: Gangs) -> tuple[Workload | Non
     return found, later
 
 
-def why_it_does_not_fit(unit: SchedulingUnit, layout: Layout) -> NoFit:
+def why_it_does_not_fit(unit: SchedulingUnit, layout: Layout) -> Diagnosis:
     """Says how many members fit, what is short, and why the next one has no node."""
-    requeue_on = RequeueOn.ROOM | RequeueOn.PROTECTION
-    if not unit.is_minimum or unit.gang is None or unit.gang.group is None:
-        if not layout.room_short:
-            return layout.left_out[0][1]
-        message = f"It would leave other gangs short of {format_quantities(layout.room_short)}"
-        return NoFit(f"{message} for minResources.", requeue_on, lacks_only_room=True)
-    total = unit.gang.group.min_member - unit.need.members + unit.need.size
-    parts = [f"{total - layout.need.size} of {total} fit"]
+    group = unit.gang.group if unit.gang and unit.is_minimum else None
+    total = group.min_member - unit.need.members + unit.need.size if group else 0
     if layout.room_short:
-        message = f"{parts[0]}; short of {format_quantities(layout.room_short)} for minResources."
-        return NoFit(message, requeue_on, lacks_only_room=True)
+        cause = PromisesShort(layout.room_short, total)
+        return Diagnosis(cause, RequeueOn.ROOM | RequeueOn.PROTECTION, lacks_only_room=True)
+    if group is None:
+        return layout.left_out[0][1]
 
     need, short, requeue_on = layout.need, Counter[str](), RequeueOn.NONE
     for pod, diagnosis in layout.left_out:
@@ -99,14 +96,9 @@ def why_it_does_not_fit(unit: SchedulingUnit, layout: Layout) -> NoFit:
         if need.wants(pod):
             need = need.given([pod])
             short.update({resource: pod.demand.of(resource) for resource in diagnosis.scarcest})
-    if short:
-        parts.append(f"short of {format_quantities(tuple(sorted(short.items())))}")
-    first = layout.left_out[0][1]
-    summary = "; ".join(parts + _roles_short(layout.need))
-    only_room = layout.lacks_room
-    return NoFit(
-        first.message, requeue_on, first.reason, gang_summary=summary, lacks_only_room=only_room
-    )
+    roles = tuple(_roles_short(layout.need))
+    fit = GangFit(total - layout.need.size, total, tuple(sorted(short.items())), roles)
+    return Diagnosis(layout.left_out[0][1].cause, requeue_on, layout.lacks_room, fit)
 
 
 def _roles_short(need: Need) -> list[str]:

@@ -4,22 +4,20 @@ from collections.abc import Callable, Iterator, Sequence
 from random import Random
 from typing import NamedTuple
 
+import numpy as np
+
 from berth.cluster.gangs import Need
-from berth.cluster.indexes.rows import Mask
+from berth.cluster.indexes.rows import Mask, Vector
 from berth.cluster.state import Cluster, Trial
 from berth.filters.rejection import Rejection
 from berth.model.pod import Pod
+from berth.model.reasons import Reason
 from berth.model.requests import Amounts
-from berth.planner.feasibility import (
-    NoFit,
-    feasible_nodes,
-    fits_on,
-    nodes_with_room,
-    passing_nodes,
-)
+from berth.planner.diagnosis.diagnosis import Diagnosis, stated
+from berth.planner.feasibility import feasible_nodes, fits_on, nodes_with_room, passing_nodes
 from berth.planner.gangs.capacity import Capacity, bulk, shapes_of
 from berth.planner.gangs.domains import TopologyDomains
-from berth.planner.gangs.promises import room_short
+from berth.planner.gangs.promises import binding_promises, room_short
 from berth.planner.scoring import tightest
 from berth.planner.unit import SchedulingUnit
 
@@ -33,7 +31,7 @@ _WORK_PER_MEMBER = 3
 # How far a member may stray from its place by size, in lengths of the gang.
 _BLURS = (0.3, 1, 5)
 # A search that makes room reports no reasons, which take longer to work out than the rest.
-_NO_ROOM_MADE = NoFit("no room could be made")
+_NO_ROOM_MADE = stated(Reason.UNSCHEDULABLE, "no room could be made")
 
 
 class Layout(NamedTuple):
@@ -43,7 +41,7 @@ class Layout(NamedTuple):
     """The members on their nodes, in an order in which each passes the filters."""
     need: Need
     """What is still missing."""
-    left_out: list[tuple[Pod, NoFit]]
+    left_out: list[tuple[Pod, Diagnosis]]
     room_short: Amounts
     """What is missing of minResources, its own or that of other gangs."""
     node_set: Mask
@@ -110,7 +108,7 @@ class GangPlacer:
         placed: list[Pod] = []
         while True:
             placed_before = len(placed)
-            blocked: dict[int, NoFit] = {}
+            blocked: dict[int, Diagnosis] = {}
             left_out = []
             for pod in self.cluster.pacer.paced(order):
                 if not need.wants(pod):
@@ -119,7 +117,7 @@ class GangPlacer:
                 if shape not in blocked:
                     self.count_work()
                     node = self._node_for(pod, outside, pick, make_room)
-                    if isinstance(node, NoFit):
+                    if isinstance(node, Diagnosis):
                         blocked[shape] = node
                     else:
                         placed.append(trial.place(pod, node))
@@ -141,6 +139,9 @@ class GangPlacer:
             return None
         node_set = self.topology.domain_of(placed[0].node_name)
         outside, order = self.outside(node_set), list[Pod]()
+        if self._are_independent():
+            fit = self.unit.need.given(placed).is_met and self._fit_in_bulk(placed, outside)
+            return list(placed) if fit else None
         with cluster.trial() as trial:
             while placed:
                 refused = []
@@ -161,16 +162,64 @@ class GangPlacer:
     def tightest(self, pod: Pod, feasible: Mask) -> str:
         return tightest(pod, feasible, self.cluster)
 
+    def _are_independent(self) -> bool:
+        """Whether one member bears on another's fit by nothing but the resources that it takes."""
+        cluster, unit = self.cluster, self.unit
+        if unit.ceiling or unit.pods.min_resources or binding_promises(unit, cluster):
+            return False
+        for pod, *_ in self.shapes:
+            policy = cluster.policies.effective(pod.identity)
+            has_rules = pod.neighbour_rules.hard_queries or pod.is_never_reclaimed
+            if has_rules or pod.claims or pod.demand.ports or policy.filters:
+                return False
+            if policy.max_link_utilization is not None:
+                return False
+        return True
+
+    def _fit_in_bulk(self, placed: Sequence[Pod], outside: Rejection) -> bool:
+        """Runs the filters once for each shape, and adds the requests up."""
+        cluster, quotas = self.cluster, self.cluster.quotas
+        nodes_of: dict[int, list[str]] = {}
+        for pod in placed:
+            nodes_of.setdefault(self.shape_of[pod.uid], []).append(pod.node_name)
+        asked: dict[str, Vector] = {}
+        for shape, names in cluster.pacer.paced(nodes_of.items()):
+            self.work += 1
+            example, rows = self.shapes[shape][0], cluster.nodes.rows_of(names)
+            passing = passing_nodes(example, cluster, outside)
+            if passing is None or not passing[rows].all():
+                return False
+            copies = np.bincount(rows, minlength=len(passing))
+            for resource, amount in example.demand.requests:
+                asked[resource] = asked.get(resource, 0.0) + copies * float(amount)
+        if any((amounts > cluster.free(k).clip(0)).any() for k, amounts in asked.items()):
+            return False
+        queue = quotas.of(placed[0].namespace)
+        for key, most in quotas.limits(queue) if queue else ():
+            if queue and key[1] in asked:
+                more = asked[key[1]].sum(where=quotas.sets.layout.nodes_in(key[0]))
+                if more and quotas.against_limit(queue.name, key, placed[0].group) + more > most:
+                    return False
+        return True
+
     def _node_for(
         self, pod: Pod, outside: Rejection, pick: Pick, make_room: MakeRoom | None
-    ) -> str | NoFit:
+    ) -> str | Diagnosis:
         if make_room and passing_nodes(pod, self.cluster, outside) is None:
             return make_room(pod) or _NO_ROOM_MADE
         feasible = feasible_nodes(pod, self.cluster, outside)
-        return feasible if isinstance(feasible, NoFit) else pick(pod, feasible)
+        return feasible if isinstance(feasible, Diagnosis) else pick(pod, feasible)
 
     def _room_short(self, placed: Sequence[Pod], node_set: Mask) -> Amounts:
         return room_short(self.unit, placed, node_set, self.cluster)
+
+
+def needs_gang_placer(unit: SchedulingUnit, cluster: Cluster) -> bool:
+    """Whether the filters alone cannot say where the unit fits."""
+    if unit.gang is None:
+        return False
+    is_confined = unit.pods.required or unit.pods.preferred
+    return bool(unit.is_minimum or is_confined or binding_promises(unit, cluster))
 
 
 def work_limit(placer: GangPlacer) -> int:

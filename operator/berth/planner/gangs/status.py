@@ -8,11 +8,13 @@ from berth.cluster.gangs import CONFIRMED, STAYING, Displacement, Gang, Gangs, S
 from berth.model.gangs.membership import GroupRef
 from berth.model.gangs.pod_group import Group, History, Run, StoredGroup
 from berth.model.pod import Pod
-from berth.planner.feasibility import NoFit
+from berth.model.reasons import Reason
+from berth.planner.arbiter.entitlement import Entitlement
+from berth.planner.arbiter.order import Age, Rank, Urgency
+from berth.planner.diagnosis.diagnosis import UNTRIED, Diagnosis, stated
 from berth.planner.gangs.fresh_start import FreshStart
 from berth.planner.gangs.messages import not_ready, other_schedulers
 from berth.planner.gangs.vacancies import Vacancies
-from berth.planner.queue.entry import Rank, Urgency
 
 
 class Reservation(NamedTuple):
@@ -20,7 +22,9 @@ class Reservation(NamedTuple):
 
     gang: GroupRef
     rank: Rank
-    priority: int
+    entitlement: Entitlement
+    since: Age
+    """That of the eldest gang that has had the reservation in unbroken succession."""
     members: list[Pod]
     """The members, on the nodes where they would start."""
     lent_until: float
@@ -28,8 +32,8 @@ class Reservation(NamedTuple):
     in_the_way: float
     """How much those pods take, in nodes."""
     made_at: float
-    queue: str
-    is_borrowed: bool
+    holds_guarantee: bool = False
+    """Whether it counts on reclaiming, once its Queue's own pods have ended."""
 
     @property
     def nodes(self) -> list[str]:
@@ -63,7 +67,7 @@ class Progress:
     """Pending members that may not be in the right queue entry yet."""
     vacancies: Vacancies = field(default_factory=Vacancies)
     fresh_start: FreshStart = field(default_factory=FreshStart)
-    diagnosis: NoFit | None = None
+    diagnosis: Diagnosis | None = None
     no_release_until: float = -math.inf
     reservation: Reservation | None = None
     least_in_the_way: float = math.inf
@@ -93,7 +97,7 @@ class GangReport(NamedTuple):
     succeeded: int
     scheduler_name: str | None
     reservation: Reservation | None
-    waits: NoFit | None
+    waits: Diagnosis | None
     """Why the gang waits. None once the minimum is bound."""
     displacement: Displacement
     """The gang's own and no copy, so that an older report cannot erase what was written down."""
@@ -147,17 +151,17 @@ def report(
     )
 
 
-def _not_ours(gang: Gang) -> NoFit:
-    return NoFit(other_schedulers(gang.scheduler_names + gang.strangers), reason="OtherScheduler")
+def _not_ours(gang: Gang) -> Diagnosis:
+    return stated(Reason.OTHER_SCHEDULER, other_schedulers(gang.scheduler_names + gang.strangers))
 
 
-def why_it_waits(gang: Gang, progress: Progress, gangs: Gangs) -> NoFit | None:
+def why_it_waits(gang: Gang, progress: Progress, gangs: Gangs) -> Diagnosis | None:
     if progress.history.phase == "Failed":
-        return NoFit(f"{gang.count(Stage.FAILED)} member(s) failed", reason="MembersFailed")
+        return stated(Reason.MEMBERS_FAILED, f"{gang.count(Stage.FAILED)} member(s) failed")
     if progress.history.phase != "Pending":
         return None
     if missing := not_ready(gang, [pod for pod in gang.at(Stage.PENDING) if not pod.gated], gangs):
         return missing
     if gang.need(*STAYING).is_met:
-        return NoFit("the members are being bound", reason="Binding")
-    return progress.diagnosis or NoFit("waiting for its turn", reason="Queued")
+        return stated(Reason.BINDING, "the members are being bound")
+    return progress.diagnosis or UNTRIED

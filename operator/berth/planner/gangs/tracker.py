@@ -12,8 +12,10 @@ from berth.model.gangs.membership import GroupRef
 from berth.model.gangs.pod_group import History, StoredGroup
 from berth.model.gangs.workload import Workload
 from berth.model.pod import Pod
+from berth.model.reasons import Reason
+from berth.planner.arbiter.order import Urgency, rank
 from berth.planner.decisions import Evict, Fault
-from berth.planner.feasibility import INVALID_SPEC, NoFit
+from berth.planner.diagnosis.diagnosis import Diagnosis
 from berth.planner.gangs import made_groups, runs, waiting
 from berth.planner.gangs.made_groups import GroupWrite
 from berth.planner.gangs.promises import update_promise
@@ -26,7 +28,6 @@ from berth.planner.gangs.status import (
     report,
 )
 from berth.planner.gangs.suspensions import Suspensions
-from berth.planner.queue.entry import Urgency, rank
 from berth.planner.queue.scheduling_queue import SchedulingQueue
 from berth.planner.unit import priority_of
 
@@ -156,7 +157,7 @@ class GangTracker:
     def is_overdue(self, gang: Gang, now: float) -> bool:
         return waiting.overdue_at(gang, self._progress[gang.ref], self._policies) <= now
 
-    def failed(self, gang: Gang, diagnosis: NoFit) -> None:
+    def failed(self, gang: Gang, diagnosis: Diagnosis) -> None:
         progress = self._progress[gang.ref]
         progress.diagnosis = diagnosis
         self._unreported.add(gang.ref)
@@ -288,7 +289,7 @@ class GangTracker:
         elif workload is None and gang.group and gang.group.uid == made_groups.IMAGINED_UID:
             gang.set_group(None)
         elif gang.group and isinstance(problem := self._gangs.priority_of(gang.group), str):
-            gang.obstacle = Obstacle(INVALID_SPEC, f"{gang.ref} is unusable: {problem}")
+            gang.obstacle = Obstacle(Reason.INVALID_SPEC, f"{gang.ref} is unusable: {problem}")
         if workload and gang.group and gang.group.made_for == workload.uid:
             gang.later_completions = workload.later_completions
         if write:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 from berth.cluster.gangs import STAYING, Gang, Stage
 from berth.cluster.state import Cluster
 from berth.model.pod import Pod
-from berth.planner.holds import Holds, Purpose
+from berth.planner.arbiter.entitlement import Purpose
+from berth.planner.holds import Holds
 
 _VACANCY_SECONDS = 15.0
 # A Job waits 10 s before it replaces a failed pod, and twice as long each time up to this.
@@ -31,7 +32,7 @@ class Vacancies:
 
     def keep(self, lost: Pod, holds: Holds, *, has_failed: bool) -> None:
         self._lost[lost.uid] = _Vacancy(lost, has_failed)
-        holds.add(Purpose.VACANCY, lost, lost.priority)
+        holds.add(Purpose.VACANCY, lost)
 
     def resume(self, gang: Gang, cluster: Cluster, holds: Holds) -> None:
         """Holds the room of the members that failed last, as an earlier leader will have."""

@@ -55,7 +55,7 @@ class VictimSearch:
         cost, least = best.victims.cost[:-1], next_bound[:-1]
         if cost <= least:
             return cost < least or seen >= self._tied_nodes
-        return seen >= self._max_nodes and cost[0] <= least[0]
+        return seen >= self._max_nodes and cost[:2] <= least[:2]
 
     def _works(self, pod: Pod, candidate: Candidate) -> bool:
         """Whether the pod fits once the victims are gone.

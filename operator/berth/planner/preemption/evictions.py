@@ -15,7 +15,8 @@ def evictions_of(
     unit: SchedulingUnit, policy: LowerPriority, victims: Victims, placed: list[Pod]
 ) -> Evict:
     def eviction(pod: Pod) -> Eviction:
-        return Eviction(pod, policy.keeps_budgets_of(pod), policy.reclaimed_by(pod))
+        how = policy.keeps_budgets_of(pod), policy.reclaimed_by(pod), policy.grace_of(pod)
+        return Eviction(pod, *how)
 
     victim_sets = [list(map(eviction, each)) for each in victims.victim_sets]
     return plan_for(victim_sets, placed, unit.gang.group if unit.gang else None, policy.cluster)
@@ -51,7 +52,7 @@ def plan_for(
 def _suspensions(victims: list[Pod], cluster: Cluster) -> Iterator[Suspension]:
     by_job: dict[Workload, dict[str, Pod]] = {}
     for pod in cluster.pacer.paced(victims):
-        if (job := cluster.gangs.workload_of(pod)) and job.can_be_suspended:
+        if (job := cluster.gangs.workload_of(pod)) and job.can_be_suspended and not pod.terminating:
             by_job.setdefault(job, {})[pod.uid] = pod
     for job, own in by_job.items():
         others = sorted({pod.uid for pod in cluster.gangs.pods_of(job)} - own.keys())

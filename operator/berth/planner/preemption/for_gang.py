@@ -9,9 +9,10 @@ from berth.cluster.indexes.rows import Mask, Vector
 from berth.model.pod import Pod
 from berth.planner.gangs.capacity import Capacity
 from berth.planner.gangs.placement import GangPlacer, layout_in, work_limit
+from berth.planner.plan import Plan
 from berth.planner.preemption.candidates import VictimSearch
 from berth.planner.preemption.for_limit import ways_under_limits
-from berth.planner.preemption.reprieve import Attempt, spare
+from berth.planner.preemption.reprieve import spare
 from berth.planner.preemption.victim_policy import FREE, UNTOUCHABLE, VictimPolicy, Victims
 
 _MAX_PLANS_COMPARED = 16
@@ -27,6 +28,10 @@ class PreemptionPlan(NamedTuple):
     victims: Victims
     awaited: list[Pod]
     """Pods that are leaving anyway, and whose room is needed too."""
+
+    @property
+    def plan(self) -> Plan:
+        return Plan(self.placed, self.victims.pods, self.awaited, waits=True)
 
 
 def clear_for_pod(pod: Pod, policy: VictimPolicy) -> PreemptionPlan | None:
@@ -88,7 +93,7 @@ def _plans(
 
 def _one_by_one(
     placer: GangPlacer, policy: VictimPolicy, node_set: Mask, order: Sequence[Pod], first: list[Pod]
-) -> Attempt | None:
+) -> Plan | None:
     """Gives each member free room if there is any, and else that of the cheapest victims.
 
     The pods in `first` go in any case, to bring the unit's Queue under a limit.
@@ -96,7 +101,7 @@ def _one_by_one(
     if (weighed := policy.weigh(first)) is None:
         return None
     awaited = [pod for pod in first if policy.level(pod) == FREE]
-    cluster, attempt = placer.cluster, Attempt([], weighed.pods, awaited)
+    cluster, victims = placer.cluster, weighed.pods
     searches: dict[int, VictimSearch] = {}
 
     def make_room(pod: Pod) -> str | None:
@@ -111,19 +116,19 @@ def _one_by_one(
             return None
         trial.remove(candidate.gone)
         policy.take(candidate.victims.pods)
-        attempt.victims.extend(candidate.victims.pods)
-        attempt.awaited.extend(candidate.awaited)
+        victims.extend(candidate.victims.pods)
+        awaited.extend(candidate.awaited)
         return candidate.node
 
     with cluster.trial() as trial:
-        trial.remove([*attempt.victims, *awaited])
-        policy.take(attempt.victims)
+        trial.remove([*victims, *awaited])
+        policy.take(victims)
         layout = placer.fill(trial, order, node_set, placer.tightest, make_room)
     policy.take_back()
-    return attempt._replace(placed=layout.placed) if layout.is_complete else None
+    return Plan(layout.placed, victims, awaited) if layout.is_complete else None
 
 
-def _all_at_once(placer: GangPlacer, policy: VictimPolicy, node_set: Mask) -> Attempt | None:
+def _all_at_once(placer: GangPlacer, policy: VictimPolicy, node_set: Mask) -> Plan | None:
     """Lifts every pod that could go and then packs, for a gang that fits only in a certain way."""
     cluster = placer.cluster
     slots, _ = policy.touchable()
@@ -137,18 +142,18 @@ def _all_at_once(placer: GangPlacer, policy: VictimPolicy, node_set: Mask) -> At
         layout = layout_in(placer, node_set, placer.tightest)
     victims = [pod for pod in lifted if policy.level(pod) != FREE]
     awaited = [pod for pod in lifted if policy.level(pod) == FREE]
-    return Attempt(layout.placed, victims, awaited) if layout.is_complete else None
+    return Plan(layout.placed, victims, awaited) if layout.is_complete else None
 
 
 def finish(
-    placer: GangPlacer, policy: VictimPolicy, node_set: Mask, attempt: Attempt
+    placer: GangPlacer, policy: VictimPolicy, node_set: Mask, attempt: Plan
 ) -> PreemptionPlan | None:
     """Spares whom it can, and checks the plan as a whole: a late victim may undo an early fit."""
-    placed, victims, awaited = spare(placer, policy, node_set, attempt)
+    placed, victims, awaited, _ = spare(placer, policy, node_set, attempt)
     weighed = policy.weigh(victims)
     if weighed is None:
         return None
     with placer.cluster.trial() as trial:
-        trial.remove(weighed.pods + awaited)
+        trial.remove([*weighed.pods, *awaited])
         confirmed = placer.confirmed(placed)
-    return PreemptionPlan(confirmed, weighed, awaited) if confirmed else None
+    return PreemptionPlan(confirmed, weighed, list(awaited)) if confirmed else None

@@ -12,7 +12,7 @@ from berth.planner.preemption.victim_policy import FREE, VictimPolicy
 _MAX_STEPS = 48
 
 Bound = tuple[float, ...]
-"""The first six fields of a Cost, and then the node's row."""
+"""The first seven fields of a Cost, and then the node's row."""
 
 
 def lower_bounds(
@@ -58,11 +58,15 @@ class _Candidates:
     def bounds(self, policy: VictimPolicy, slots: Indices, levels: Vector) -> list[Vector]:
         rows, violations = self._rows, np.zeros(self._size)
         if not len(slots):
-            return [violations, violations + FREE, *[violations] * 4]
+            return [violations, violations, violations + FREE, *[violations] * 4]
         usable = np.ones(len(slots), np.bool_)
         if (violating := policy.violating(slots)) is not None:
             violations = self._fewest(violating, beside=~violating)
             usable = ~violating | (violations > 0)[rows]
+        is_slow = np.zeros(self._size)
+        if (slow := policy.slow(slots)) is not None:
+            is_slow = np.minimum(self._fewest(usable & slow, beside=usable & ~slow), 1)
+            usable &= ~slow | (is_slow > 0)[rows]
         highest = self._lowest_sufficient_level(levels, usable)
         usable &= levels <= highest[1][rows]
         count = self._fewest(usable)
@@ -72,7 +76,8 @@ class _Candidates:
         total = (highest[0] + (count - 1) * self._least(levels, usable)) * (count > 0)
         qos = policy.cluster.table.by_eviction_class.map(lambda pod: pod.qos, slots)
         top = np.where(count > 0, highest[0], FREE)
-        return [violations, top, count, total, 0 * count, count * self._least(qos, usable)]
+        least_qos = count * self._least(qos, usable)
+        return [violations, is_slow, top, count, total, 0 * count, least_qos]
 
     def _fewest(self, among: Mask, beside: Mask | None = None) -> Vector:
         """Returns, by node, how many pods of `among` must go even if all of `beside` do."""

@@ -37,7 +37,7 @@ def choose_on(
         return None
     best = node.cheapest(node.by_sparing())
     if len(node.useful) <= _MAX_PODS_FOR_EVERY_SET and not (
-        best and best.victims.cost[:3] <= bound[:3]
+        best and best.victims.cost[:4] <= bound[:4]
     ):
         return node.cheapest(node.minimal_sets())
     return best

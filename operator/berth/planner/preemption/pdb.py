@@ -1,7 +1,7 @@
 """How many more pods each PodDisruptionBudget lets go."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import cache, cached_property
 
 from berth.cluster.state import Cluster
@@ -16,7 +16,15 @@ class DisruptionsAllowed:
     A strict budget is one that a policy forbids breaking.
     """
 
-    def __init__(self, cluster: Cluster, *, strict: bool) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        *,
+        strict: bool,
+        also_strict: Callable[[Pod], bool] = lambda _: False,
+    ) -> None:
+        """`also_strict` says whose budgets hold in this plan, although no policy says so."""
+        self._also_strict = also_strict
         self._cluster = cluster
         self._all_strict = strict
         self._covering = cache(self._find_covering)
@@ -26,7 +34,13 @@ class DisruptionsAllowed:
         self._evicting_pods = [cluster.pods[uid] for uid in evicting if uid in cluster.pods]
 
     def is_strict(self, pod: Pod) -> bool:
-        return pod.group in self._cluster.gangs.stranded or self._is_strict(pod.identity)
+        return self.is_strict_by_policy(pod) or self._also_strict(pod)
+
+    def is_strict_by_policy(self, pod: Pod) -> bool:
+        return self._all_strict or self._cluster.policies.effective(pod.identity).strict_budgets
+
+    def is_covered(self, pod: Pod) -> bool:
+        return bool(self._covering(pod.identity))
 
     def take(self, victims: Iterable[Pod]) -> None:
         """Charges these victims to their budgets, until `take_back`."""
@@ -38,7 +52,7 @@ class DisruptionsAllowed:
     def is_protected(self, pod: Pod) -> bool:
         """Whether even this pod alone would break a budget, judging only by its labels."""
         budgets = self._covering(pod.identity)
-        if len(budgets) > 1 and self.is_strict(pod):
+        if len(budgets) > 1 and self.is_strict_by_policy(pod):
             return True  # the Eviction API refuses a pod with several budgets
         return any(self._left(budget) <= 0 for budget in budgets)
 
@@ -69,12 +83,6 @@ class DisruptionsAllowed:
     def _charged_for(self, pod: Pod) -> list[Budget]:
         return [each for each in self._covering(pod.identity) if pod.name not in each.charged]
 
-    def _is_strict(self, pod: Identity) -> bool:
-        return self._all_strict or self._cluster.policies.effective(pod).strict_budgets
-
     def _find_covering(self, pod: Identity) -> list[Budget]:
-        budgets = self._cluster.budgets.covering(pod)
-        if not budgets or self._is_strict(pod):
-            return budgets
-        # Unlike the Eviction API, kube-scheduler ignores empty selectors and unlabelled pods.
-        return [each for each in budgets if each.selector.requirements and pod.labels]
+        """Unlike kube-scheduler, and like the Eviction API, this heeds an empty selector."""
+        return [] if pod.terminating else self._cluster.budgets.covering(pod)

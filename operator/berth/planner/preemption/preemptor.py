@@ -1,6 +1,9 @@
-"""Decides whether a pod or gang may displace pods of lower priority or borrowers, or why not."""
+"""Decides whether a pod or gang may displace others, and which, or why that does not help."""
 
 import math
+from collections.abc import Sequence
+from functools import partial, reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
@@ -10,185 +13,230 @@ from berth.cluster.state import Cluster
 from berth.filters.quota import past_queue_limits
 from berth.filters.rejection import RequeueOn
 from berth.model.pod import Pod
-from berth.planner.decisions import Evict
-from berth.planner.feasibility import eligible_nodes, fits_on
-from berth.planner.gangs.placement import GangPlacer
+from berth.model.quantity import timestamp_of
+from berth.planner.decisions import Evict, ReclaimNotice
+from berth.planner.diagnosis.no_victims import Barred, NoRoomGained, NoVictims
+from berth.planner.gangs.placement import GangPlacer, needs_gang_placer
+from berth.planner.holds import STUCK_SECONDS
+from berth.planner.plan import Plan
+from berth.planner.preemption import obstacles
+from berth.planner.preemption.breaker import Breaker
 from berth.planner.preemption.evictions import evictions_of
 from berth.planner.preemption.for_gang import PreemptionPlan, clear_for_gang, clear_for_pod, finish
-from berth.planner.preemption.reclaim import Reclaim, may_reclaim
-from berth.planner.preemption.reprieve import Attempt
+from berth.planner.preemption.patience import Patience
+from berth.planner.preemption.reclaim import Reclaim
 from berth.planner.preemption.victim_policy import FREE, LowerPriority
-from berth.planner.unit import SchedulingUnit
+from berth.planner.preemption.ways import Way, Ways, takes_own_guarantee
+from berth.planner.queue.scheduling_queue import SchedulingQueue
+from berth.planner.unit import SchedulingUnit, as_placed
 
 _REFUSAL_SECONDS = 60.0
-_ABOVE_ALL = 2**31
+_ANY_POD_CHANGES = RequeueOn.ROOM | RequeueOn.OWN_RULES | RequeueOn.OTHERS_RULES
 
 
 class NoPlan(NamedTuple):
     """Why preemption does not help, and which events could change that."""
 
-    note: str = ""
-    """The end of the pod's message. Empty if there is no pod of lower priority at all."""
+    cause: NoVictims | None = None
+    """None if there is nobody to displace at all."""
     requeue_on: RequeueOn = RequeueOn.NONE
-    may_displace: bool = False
+    may_displace: bool = True
+    notices: Sequence[ReclaimNotice] = ()
 
 
-class _Refusal(NamedTuple):
-    cause: str
-    until: float
+class Preempting(NamedTuple):
+    """A plan that needs pods to leave, and how they are made to."""
+
+    plan: Plan
+    evict: Evict
+    is_to_borrow: bool = False
+    """Whether it evicts to borrow, and not for a guarantee or by priority alone."""
+    slow: Sequence[Pod] = ()
+    """The borrowers whose grace period outlasts the patience."""
 
 
 class Preemption:
     """Plans evictions for a unit, and remembers those that the API server has refused."""
 
-    def __init__(self, cluster: Cluster) -> None:
-        self._cluster = cluster
-        self._refusals: dict[str, _Refusal] = {}
-        """Refused evictions by the victim's UID, kept for as long as the pod exists."""
-        self.next_retry = math.inf
+    def __init__(self, queue: SchedulingQueue) -> None:
+        self._holds = queue.holds
+        self._cluster = cluster = queue.holds.cluster
+        self._refusals: dict[str, str] = {}
+        """The cause of each refused eviction by the victim's UID, until it may be tried again."""
+        self._wake = partial(queue.on_cluster_event, RequeueOn.PROTECTION)
+        self.patience = Patience(cluster.timers, self._wake)
+        self.breaker = Breaker(cluster, self._wake)
+        self.ways = Ways(queue, self.patience, self.breaker, self._refusals.keys())
 
     def refused(self, victim: Pod, cause: str, now: float) -> None:
         """Records a refused eviction, so that other victims are sought for a while."""
-        self._refusals[victim.uid] = _Refusal(cause, now + _REFUSAL_SECONDS)
-        self.next_retry = min(self.next_retry, now + _REFUSAL_SECONDS)
+        self._refusals[victim.uid] = cause
+        end = partial(self._end_refusal, victim.uid)
+        self._cluster.timers.set(("refusal", victim.uid), now + _REFUSAL_SECONDS, end)
 
-    def expire_refusals(self, now: float) -> None:
-        self._refusals = {k: v for k, v in self._refusals.items() if k in self._cluster.pods}
-        ends = (each.until for each in self._refusals.values() if each.until > now)
-        self.next_retry = min(ends, default=math.inf)
-
-    def plan(self, unit: SchedulingUnit, placer: GangPlacer | None, now: float) -> Evict | NoPlan:
-        cluster = self._cluster
-        has_lower = min(cluster.table.priorities, default=unit.priority) < unit.priority
-        has_lower |= bool(cluster.gangs.stranded)
-        if not has_lower and not may_reclaim(unit):
-            return NoPlan(may_displace=True)
+    def plan(self, unit: SchedulingUnit, now: float, *, may_backfill: bool) -> Preempting | NoPlan:
+        if not self._holds.arbiter.may_have_victims(unit.entitlement):
+            return NoPlan()
         if cause := self._why_it_may_not(unit):
-            return NoPlan(f"not eligible due to {cause}.")
-        refused = self._refused(now)
-        policy = self._policy(unit, now, refused)
-        if not has_lower and isinstance(policy, Reclaim) and not policy.has_borrowers:
-            return NoPlan(may_displace=True)
-        if found := self._clear(unit, placer, policy):
-            return evictions_of(unit, policy, found.victims, found.placed)
-        everything = RequeueOn.ROOM | RequeueOn.OWN_RULES | RequeueOn.OTHERS_RULES
-        if isinstance(policy, Reclaim) and policy.next_of_age < math.inf:
-            self.next_retry = min(self.next_retry, policy.next_of_age)
-            cause = "a borrower's pods are younger than its minRunSeconds."
-        else:
-            cause = self._protection_in_the_way(unit, placer, now, refused)
-        if cause:
-            return NoPlan(cause, everything | RequeueOn.PROTECTION, may_displace=True)
-        return NoPlan(_why_victims_do_not_help(unit, policy), everything, may_displace=True)
-
-    def will_fit(
-        self, unit: SchedulingUnit, placer: GangPlacer | None, nominees: list[Pod], now: float
-    ) -> bool:
-        """Whether the nominees can take their nodes once the pods that are leaving have left."""
-        cluster = self._cluster
-        # A leaving pod counts whatever its priority and Queue, since rebalancing may move any pod.
-        policy = LowerPriority(cluster, unit._replace(priority=_ABOVE_ALL, queue=None), now)
-        if placer or _is_past_a_limit(unit, cluster):
-            leaving = _leaving(policy)
-        else:
-            leaving = [p for p in cluster.pods_on(nominees[0].node_name) if policy.level(p) == FREE]
-        with cluster.trial(anticipates=True) as trial:
-            trial.remove(leaving)
-            return bool(placer.confirmed(nominees) if placer else fits_on(nominees[0], cluster))
-
-    def checked_again(self, placer: GangPlacer, plan: Evict, now: float) -> Evict | None:
-        """Returns a gang's plan with the victims that it still needs, if it still works."""
-        cluster = self._cluster
-        policy = self._policy(placer.unit, now, self._refused(now))
-        still_there = (cluster.pods.get(each.pod.uid) for each in plan.evictions)
-        if (victims := policy.weigh(list(filter(None, still_there)))) is None:
-            return None
-        node_set = named(cluster.nodes, {pod.node_name for pod in plan.nominees})
-        attempt = Attempt(plan.nominees, victims.pods, _leaving(policy))
-        with cluster.trial(anticipates=True):
-            found = finish(placer, policy, node_set, attempt)
-        return found and evictions_of(placer.unit, policy, found.victims, found.placed)
-
-    def clock_went_back(self) -> None:
-        self._refusals.clear()
-        self.next_retry = -math.inf
-
-    def _policy(
-        self,
-        unit: SchedulingUnit,
-        now: float,
-        refused: set[str],
-        *,
-        keeps_strict_budgets: bool = True,
-    ) -> LowerPriority:
-        kind = Reclaim if may_reclaim(unit) else LowerPriority
-        return kind(
-            self._cluster, unit, now, refused=refused, keeps_strict_budgets=keeps_strict_budgets
+            return NoPlan(cause, may_displace=False)
+        if self.breaker.backs_off(unit.members[0]):
+            return NoPlan(Barred.BY_THE_BREAKER, RequeueOn.PROTECTION, may_displace=False)
+        failures, ways = [NoPlan()], list(self.ways.to_search(unit, now))
+        for way in ways:  # A way that fails may add another.
+            with self._holds.seen_by(way.unit.requester(may_backfill=may_backfill)):
+                outcome = self._search(way, ways, now)
+            if isinstance(outcome, Preempting):
+                return outcome
+            failures.append(outcome)
+        return max(failures, key=_how_telling)._replace(
+            requeue_on=reduce(or_, (each.requeue_on for each in failures)),
+            notices=[notice for each in failures for notice in each.notices],
         )
 
-    def _refused(self, now: float) -> set[str]:
-        return {uid for uid, each in self._refusals.items() if each.until > now}
+    def begin(self, unit: SchedulingUnit, found: Preempting, now: float) -> list[ReclaimNotice]:
+        """Takes word that a plan is carried out. Returns what its victims are to be told."""
+        self.breaker.evicted(found.plan.victims, now)
+        if found.is_to_borrow:
+            self.breaker.evicts_to_borrow(found.plan.placed, now)
+        return self.patience.put_off(unit.members[0], now, found.slow) if found.slow else []
 
-    def _why_it_may_not(self, unit: SchedulingUnit) -> str:
+    def leaving(self, unit: SchedulingUnit, nominees: Sequence[Pod], now: float) -> list[Pod]:
+        """Returns the pods that nominees may wait for, whatever their priority and Queue."""
+        cluster, stuck_before = self._cluster, timestamp_of(now - STUCK_SECONDS)
+        if not _looks_past_one_node(unit, cluster):
+            pods = filter(cluster.is_leaving, cluster.pods_on(nominees[0].node_name))
+            return [pod for pod in pods if not "" < pod.deletion_due <= stuck_before]
+        table, slots = cluster.table, np.flatnonzero(cluster.table.occupied)
+        is_due = table.by_eviction_class.map(lambda pod: pod.deletion_due > stuck_before, slots)
+        return table.pods_in(slots[(is_due > 0) | table.among(cluster.evicting, slots)])
+
+    def has_waited_enough(self, unit: SchedulingUnit, nominees: Sequence[Pod], now: float) -> bool:
+        """Whether nominees must be planned anew, so that lingering borrowers are hurried."""
+        cluster, waiter, arbiter = self._cluster, unit.members[0], self._holds.arbiter
+        if self.ways.claim(unit, now) is None:
+            return False
+        clock, nodes = self.patience.clock(waiter, now), {pod.node_name for pod in nominees}
+        there = cluster.pacer.paced(pod for node in nodes for pod in cluster.pods_on(node))
+        if not any(clock.lingers(p) and arbiter.is_foreign(unit.entitlement, p) for p in there):
+            return False
+        self.patience.put_off(waiter, now)
+        return not clock.is_patient
+
+    def trimmed(
+        self, unit: SchedulingUnit, plan: Plan, now: float, *, may_backfill: bool
+    ) -> Preempting | None:
+        """Returns a gang's plan with only the victims that it still needs, if it still works."""
+        cluster = self._cluster
+        plan = Plan(
+            plan.placed, [pod for each in plan.victims if (pod := cluster.pods.get(each.uid))]
+        )
+        unit = as_placed(unit, plan.placed, plan.victims, self._holds)
+        node_set = named(cluster.nodes, {pod.node_name for pod in plan.placed})
+        with self._holds.seen_by(unit.requester(may_backfill=may_backfill)):
+            for policy in self.ways.policies_for(unit, plan, now):
+                if weighed := policy.weigh(plan.victims):
+                    slots, levels = policy.touchable()
+                    plan = Plan(
+                        plan.placed, weighed.pods, cluster.table.pods_in(slots[levels == FREE])
+                    )
+                    with cluster.trial(anticipates=True):
+                        found = finish(GangPlacer(cluster, unit), policy, node_set, plan)
+                    return found and self._if_entitled(unit, policy, found, now)
+        return None
+
+    def _search(self, way: Way, ways: list[Way], now: float) -> Preempting | NoPlan:
+        unit, policy = way.unit, self.ways.policy(way, now)
+        has_borrowers = isinstance(policy, Reclaim) and way.claim and policy.displacement.rivals
+        if not has_borrowers and not self._holds.arbiter.may_preempt_some(unit.priority):
+            is_set_back = self.ways.has_had_a_setback(unit, now)
+            return NoPlan(Barred.AFTER_A_SETBACK if is_set_back else None)
+        if (found := self._clear(unit, policy)) is None:
+            if isinstance(policy, Reclaim) and policy.has_passed_over and way is ways[-1]:
+                ways.append(Way(unit))
+            return self._why_not(way, policy, now)
+        if preempting := self._if_entitled(unit, policy, found, now):
+            return preempting
+        if way.spares_own_guarantee or not takes_own_guarantee(
+            unit.as_borrower(), found.plan, policy
+        ):
+            return NoPlan(NoRoomGained(way.claim is not None), _ANY_POD_CHANGES)
+        ways.append(way._replace(spares_own_guarantee=True))
+        # No event says that the other Queue's waiter has gone.
+        return NoPlan(Barred.FROM_OWN_GUARANTEE, _ANY_POD_CHANGES | RequeueOn.OUTSIDE)
+
+    def _if_entitled(
+        self, unit: SchedulingUnit, searched: LowerPriority, found: PreemptionPlan, now: float
+    ) -> Preempting | None:
+        """The search only guesses what is short, and where a gang's members will be."""
+        plan = found.plan
+        if not isinstance(searched, Reclaim):
+            return Preempting(plan, evictions_of(unit, searched, found.victims, plan.placed))
+        unit = as_placed(unit, plan.placed, plan.gone, self._holds)
+        if not isinstance(policy := self.ways.allowing(unit, plan, now), Reclaim):
+            return None
+        # A lingering pod is waited for until the patience ends, and only then hurried.
+        is_patient = self.patience.clock(unit.members[0], now).is_patient
+        sets = [s for s in found.victims.victim_sets if s and not (is_patient and s[0].terminating)]
+        reclaimed = list(filter(policy.reclaims, plan.victims))
+        is_fair_share = bool(reclaimed) and not unit.entitlement.is_guaranteed
+        return Preempting(
+            plan,
+            evictions_of(unit, policy, found.victims._replace(victim_sets=sets), plan.placed),
+            is_to_borrow=is_fair_share or takes_own_guarantee(unit, plan, policy),
+            slow=[pod for pod in reclaimed if policy.grace_of(pod) is not None],
+        )
+
+    def _why_it_may_not(self, unit: SchedulingUnit) -> Barred | None:
         if not all(pod.may_preempt for pod in unit.members if pod.priority >= unit.priority):
-            return "preemptionPolicy=Never"
+            return Barred.BY_THE_POD
         if not self._cluster.policies.effective(unit.lead.identity).preempts:
-            return "a SchedulingPolicy that turns it off"
-        return ""
+            return Barred.BY_A_POLICY
+        return None
 
-    def _clear(
-        self, unit: SchedulingUnit, placer: GangPlacer | None, policy: LowerPriority
-    ) -> PreemptionPlan | None:
+    def _clear(self, unit: SchedulingUnit, policy: LowerPriority) -> PreemptionPlan | None:
         cluster = self._cluster
         with cluster.trial(anticipates=True):
-            if placer is None and not _is_past_a_limit(unit, cluster):
+            if not _looks_past_one_node(unit, cluster):
                 return clear_for_pod(unit.members[0], policy)
             # Nobody is evicted for a member that is no more important than the victim.
             entitled = [pod for pod in unit.members if pod.priority >= unit.priority]
-            return clear_for_gang(GangPlacer(cluster, unit._replace(members=entitled)), policy)
+            placer = GangPlacer(cluster, unit.with_members(entitled, unit.need))
+            return clear_for_gang(placer, policy)
 
-    def _protection_in_the_way(
-        self, unit: SchedulingUnit, placer: GangPlacer | None, now: float, refused: set[str]
-    ) -> str:
-        """Names the strict budgets or the refusal without which preemption would work, if any."""
-        cluster = self._cluster
-        if not refused and not (cluster.budgets.by_name and cluster.policies.by_name):
-            return ""
-        policy = self._policy(unit, now, set(), keeps_strict_budgets=False)
-        found = self._clear(unit, placer, policy)
-        victims = found.victims.pods if found else []
-        violations = policy.disruptions_allowed.violations(policy.strict_first(victims))
-        if budgets := {
-            str(each) for pod, each in violations if policy.disruptions_allowed.is_strict(pod)
-        }:
-            return f"blocked by {', '.join(sorted(budgets))}."
-        for pod in victims:
-            if pod.uid in refused:
-                return f"the eviction of {pod} was refused: {self._refusals[pod.uid].cause}"
-        return ""
+    def _why_not(self, way: Way, policy: LowerPriority, now: float) -> NoPlan:
+        """Names the protection without which preemption would work, if there is one."""
+        cluster, waiter = self._cluster, way.unit.members[0]
+        of_age = policy.next_of_age if isinstance(policy, Reclaim) else math.inf
+        keeps_budgets = cluster.policies.by_name or way.claim or cluster.gangs.stranded
+        if self._refusals or of_age < math.inf or (cluster.budgets.by_name and keeps_budgets):
+            lenient = self.ways.policy(way, now, is_lenient=True)
+            victims = found.victims.pods if (found := self._clear(way.unit, lenient)) else []
+            deadline = self.patience.clock(waiter, now).deadline
+            blocked, kept = obstacles.budgets_in_the_way(
+                victims, lenient, waiter.namespace, deadline
+            )
+            cause = (
+                blocked
+                or obstacles.refusal_in_the_way(victims, self._refusals, waiter.namespace)
+                or (Barred.BY_YOUTH if victims and of_age < math.inf else None)
+            )
+            if cause:
+                is_put_off = any(map(lenient.reclaimed_by, victims)) and (kept or not blocked)
+                notices = self.patience.put_off(waiter, now, kept) if is_put_off else []
+                cluster.timers.set_earliest("of age", of_age, self._wake)
+                return NoPlan(cause, _ANY_POD_CHANGES | RequeueOn.PROTECTION, notices=notices)
+        return NoPlan(obstacles.no_room_gained(way, policy), _ANY_POD_CHANGES)
 
-
-def _is_past_a_limit(unit: SchedulingUnit, cluster: Cluster) -> bool:
-    return unit.queue is not None and any(past_queue_limits(unit.members[0], cluster))
-
-
-def _why_victims_do_not_help(unit: SchedulingUnit, policy: LowerPriority) -> str:
-    cluster, reclaims = policy.cluster, isinstance(policy, Reclaim) and policy.has_borrowers
-    who = "borrowers' pods or those" if reclaims else "pods"
-    note = f"removing {who} of lower priority would not make room"
-    if unit.queue is None or unit.is_minimum:
-        return f"{note}."
-    (slots, _), eligible = policy.touchable(), eligible_nodes(unit.members[0], cluster)
-    rows, has_enough, fitting = cluster.table.rows[slots], True, eligible
-    for resource, amount in unit.members[0].demand.requests:
-        gained = np.bincount(rows, cluster.table.requests(resource)[slots], len(eligible))
-        room = (cluster.free(resource) + gained).clip(0)
-        has_enough &= bool(room.sum(where=eligible) >= float(amount))
-        fitting = fitting & (room >= float(amount))
-    is_scattered = has_enough and not fitting.any()
-    return f"{note}, since it is fragmented over several nodes." if is_scattered else f"{note}."
+    def _end_refusal(self, uid: str) -> None:
+        del self._refusals[uid]
+        self._wake()
 
 
-def _leaving(policy: LowerPriority) -> list[Pod]:
-    slots, levels = policy.touchable()
-    return policy.cluster.table.pods_in(slots[levels == FREE])
+def _looks_past_one_node(unit: SchedulingUnit, cluster: Cluster) -> bool:
+    """Whether pods on other nodes can be in the unit's way, as for a gang or at a limit."""
+    at_limit = (each.nodes.any() for each in past_queue_limits(unit.members[0], cluster))
+    return needs_gang_placer(unit, cluster) or any(at_limit)
+
+
+def _how_telling(failure: NoPlan) -> tuple[bool, bool]:
+    return failure.cause is not None, not isinstance(failure.cause, NoRoomGained)

@@ -1,123 +1,117 @@
-"""Lets the pods of Queues that borrow go, beside those of lower priority."""
+"""Chooses victims where there are Queues: among borrowers, stranded gangs and lower priorities."""
 
 import math
-from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-
-import numpy as np
+from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import cached_property
+from typing import NamedTuple
 
 from berth.cluster.indexes.rows import Indices, Mask, Vector
-from berth.cluster.quota.guarantees import NodeClass, Pair, Use
-from berth.cluster.quota.ledger import Gone, Quotas
+from berth.cluster.quota.guarantees import Use
 from berth.cluster.state import Cluster
-from berth.model.pod import Lifetime, Pod
+from berth.model.pod import Pod
 from berth.model.quantity import seconds_of
-from berth.model.queue import Queue
+from berth.planner.arbiter.displacement import RECLAIM, Displacement, Ground
 from berth.planner.gangs.capacity import bulk
-from berth.planner.preemption.victim_policy import FREE, UNTOUCHABLE, LowerPriority, Victims
+from berth.planner.preemption.patience import LONG_GRACE_SECONDS, USUAL_GRACE_SECONDS, Clock
+from berth.planner.preemption.victim_policy import FREE, UNTOUCHABLE, LowerPriority
 from berth.planner.unit import SchedulingUnit
 
 # Wider than all priorities, so that a higher share goes first whatever its pods' priorities.
 _PER_SHARE = -(2.0**33)
 
 
-def may_reclaim(unit: SchedulingUnit) -> bool:
-    mode = unit.queue.reclaim if unit.queue else "Never"
-    return mode == "FairShare" or (mode == "Guarantee" and bool(unit.guaranteed_on))
+class Terms(NamedTuple):
+    """What a unit's choice of victims depends on, where there are Queues."""
 
-
-class _Uses(dict[str, Counter[Pair]]):
-    """Each Queue's use once some of its pods are gone."""
-
-    def __init__(self, uses: Mapping[str, Use], gone: Gone) -> None:
-        super().__init__({name: Counter(use) for name, use in uses.items()})
-        self._gone = Counter(gone)
-
-    def copy_of(self, names: Iterable[str]) -> "_Uses":
-        return _Uses({name: self[name] for name in names}, self._gone)
-
-    def release(self, pods: Iterable[Pod], quotas: Quotas) -> None:
-        for pod in pods:
-            use, where = self[quotas.name_of(pod.namespace)], quotas.class_of(pod.node_name)
-            quotas.charge(use, where, quotas.freed_by(pod, self._gone), -1)
+    displacement: Displacement
+    clock: Clock
+    use_after: Callable[[str], Use]
+    """Gives the use of the unit's Queue once the unit has started, on this node for instance."""
+    spares_own_guarantee: bool = False
 
 
 class Reclaim(LowerPriority):
-    """Judges by the Queues' use as it was when it was made, less the victims taken since."""
+    """Counts the victims that it has taken as gone from their Queues."""
 
     def __init__(
         self,
         cluster: Cluster,
         unit: SchedulingUnit,
-        now: float,
+        terms: Terms,
         *,
         refused: Collection[str] = (),
-        keeps_strict_budgets: bool = True,
+        is_lenient: bool = False,
     ) -> None:
-        super().__init__(
-            cluster, unit, now, refused=refused, keeps_strict_budgets=keeps_strict_budgets
-        )
-        assert unit.queue is not None
-        self._unit, self._queue, self._now = unit, unit.queue, now
-        self._quotas = quotas = cluster.quotas
-        self._guarantees = guarantees = quotas.guarantees
-        self._before = _lasting_use(cluster)
-        self._use = self._before.copy_of(self._before)
-        shares = {k: guarantees.share(quotas.by_name[k], use) for k, use in self._before.items()}
-        floor = 0.0 if unit.guaranteed_on else guarantees.share(unit.queue, unit.queue_use)
-        borrowers = {
-            k: share for k, share in shares.items() if share > floor and k != unit.queue.name
-        }
-        steps = {share: at for at, share in enumerate(sorted(set(borrowers.values())), start=1)}
-        self._levels = {name: steps[share] * _PER_SHARE for name, share in borrowers.items()}
+        super().__init__(cluster, unit, terms.clock.now, refused=refused, is_lenient=is_lenient)
+        self._queue, self._quotas = unit.entitlement.queue, cluster.quotas
+        self._terms, self._clock = terms, terms.clock
+        self.displacement = displacement = terms.displacement
+        self._uses = displacement.uses.copy()
+        self._grounds: dict[str, Ground | None] = {}
         self.next_of_age = math.inf
         """When the first of the pods that were too young to go is old enough."""
-
-    @property
-    def has_borrowers(self) -> bool:
-        return bool(self._levels)
+        self.has_passed_over = False
+        """Whether it would not wait for a lingering pod that it cannot hurry."""
 
     def reclaims(self, pod: Pod) -> bool:
-        return self._quotas.name_of(pod.namespace) in self._levels
+        """Whether the pod would go as a borrower, or along with one in its gang."""
+        if self.displacement.claim is None or not self.displacement.is_foreign(pod):
+            return False
+        ground = self._ground(pod)
+        return ground in RECLAIM or (pod.group is not None and not self._is_stranded(pod))
 
     def reclaimed_by(self, victim: Pod) -> str:
-        return self._queue.name if self.reclaims(victim) else ""
+        return self._queue if self.reclaims(victim) else ""
 
-    def _usual_level(self, pod: Pod) -> float:
-        level = self._levels.get(self._quotas.name_of(pod.namespace))
-        if level is None or pod.deletion_due or pod.lifetime is Lifetime.STATIC:
-            return super()._usual_level(pod)
-        return level + pod.priority
+    def keeps_budgets_of(self, victim: Pod) -> bool:
+        allowed = self.disruptions_allowed
+        if victim.terminating or not self.reclaims(victim):
+            return not victim.terminating and super().keeps_budgets_of(victim)
+        is_protected = self._clock.is_patient and allowed.is_covered(victim)
+        return is_protected or allowed.is_strict_by_policy(victim)
+
+    def grace_of(self, victim: Pod) -> int | None:
+        most = max(math.ceil(self._clock.deadline - self._clock.now), USUAL_GRACE_SECONDS)
+        if victim.terminating:
+            return USUAL_GRACE_SECONDS
+        return most if victim.grace > most and self.reclaims(victim) else None
+
+    def is_too_young(self, pod: Pod) -> bool:
+        queue = self._quotas.of(pod.namespace)
+        if queue is None or not queue.min_run or pod.terminating or not self.reclaims(pod):
+            return False
+        gang, now = self._gang_of(pod), self._clock.now
+        # A pod whose Binding the watch has not shown yet has only just arrived.
+        arrived = seconds_of(pod.arrived) if pod.arrived > "0" else now
+        # Pods that came after the reclaim was first put off cannot put it off again.
+        started = min((gang and gang.run.started) or arrived, arrived, self._clock.since)
+        if (of_age := started + queue.min_run) > now:
+            self.next_of_age = min(self.next_of_age, of_age)
+        return of_age > now
 
     def level(self, pod: Pod) -> float:
         level = super().level(pod)
-        if level in (FREE, UNTOUCHABLE) or not self.reclaims(pod):
+        if level in (FREE, UNTOUCHABLE) or self._is_lenient or not self.is_too_young(pod):
             return level
-        is_open = self._is_lent(pod, self._before) and not self._is_too_young(pod)
-        return level if is_open else UNTOUCHABLE
+        return UNTOUCHABLE
 
-    def touchable(self) -> tuple[Indices, Vector]:
-        """Leaves out at once the pods that `level` would, apart from those that are too young."""
-        slots, levels = super().touchable()
-        table, classes = self.cluster.table, self._guarantees.classes
-        number_of = {name: at for at, name in enumerate(self._levels)}
-        queues = table.by_eviction_class.map(
-            lambda pod: number_of.get(self._quotas.name_of(pod.namespace), -1), slots
-        ).astype(np.intp)
-        theirs = (queues >= 0) & (levels != FREE)
-        cells = queues[theirs] * len(classes.id_of) + classes.ids[table.rows[slots[theirs]]]
-        allowed = ~theirs
-        allowed[theirs] = self._lent(slots[theirs], cells)
-        return slots[allowed], levels[allowed]
+    def for_each(self, measure: Callable[[Pod], float], slots: Indices) -> Vector:
+        return self.displacement.map(measure, slots)
+
+    def slow(self, slots: Indices) -> Mask | None:
+        if self.displacement.claim is None:
+            return None
+        slow = self.cluster.table.by_eviction_class.map(self._is_slow, slots) > 0
+        return slow if slow.any() else None
 
     def orders(self, pods: list[Pod], size: Callable[[Pod], float]) -> Iterator[list[Pod]]:
         """Also spares first, in each order, the pods that would go after their Queue's excess."""
         for order in super().orders(pods, size):
             yield order
-            use, kept = self._copy_of_use(pods), set()
-            for pod in filter(self._is_taken_from_a_borrower, reversed(order)):
-                if self._is_lent(pod, use):
-                    use.release([pod], self._quotas)
+            uses, kept = self._uses.copy_for(pods), set()
+            for pod in filter(self._is_taken_from_another_queue, reversed(order)):
+                if self.displacement.ground(pod, uses):
+                    uses.release([pod])
                 else:
                     kept.add(pod.uid)
             if kept:
@@ -125,102 +119,95 @@ class Reclaim(LowerPriority):
 
     def take(self, victims: Sequence[Pod]) -> None:
         super().take(victims)
-        self._use.release(filter(self._is_taken_from_a_borrower, victims), self._quotas)
+        self._uses.release(filter(self._is_taken_from_another_queue, victims))
 
     def take_back(self) -> None:
         super().take_back()
-        self._use = self._before.copy_of(self._before)
+        self._uses = self.displacement.uses.copy()
+
+    def _usual_level(self, pod: Pod) -> float:
+        if pod.deletion_due:
+            return self._level_while_terminating(pod)
+        if not self._can_be_removed(pod) or self._ground(pod) is None:
+            return UNTOUCHABLE
+        if self._terms.spares_own_guarantee and self.displacement.is_own_and_guaranteed(pod):
+            return UNTOUCHABLE
+        return self._importance(pod)
+
+    def _level_while_terminating(self, pod: Pod) -> float:
+        is_foreign = bool(self._queue) and self.displacement.is_foreign(pod)
+        if not self._clock.lingers(pod):
+            return FREE if is_foreign and not self._is_stuck(pod) else super()._usual_level(pod)
+        if is_foreign and (ground := self._ground(pod)) is not Ground.PRIORITY:
+            return self._importance(pod) if ground in RECLAIM else UNTOUCHABLE
+        level, claim = super()._usual_level(pod), self.displacement.claim
+        if level == FREE and claim and claim.ground is Ground.GUARANTEE:
+            self.has_passed_over = True
+            return UNTOUCHABLE
+        return level
 
     def _importance(self, pod: Pod) -> float:
-        return self._levels.get(self._quotas.name_of(pod.namespace), 0) + pod.priority
+        if not self.reclaims(pod):
+            return super()._importance(pod)
+        return self._levels.get(self._quotas.name_of(pod.namespace), _PER_SHARE) + pod.priority
 
-    def _may_go_along(self, pod: Pod) -> bool:
-        """A gang goes whole for one member that borrows, wherever the others are."""
-        return super().level(pod) != UNTOUCHABLE and not (
-            self.reclaims(pod) and self._is_too_young(pod)
-        )
+    @cached_property
+    def _levels(self) -> dict[str, float]:
+        shares = {name: self.displacement.share_of(name) for name in self.displacement.rivals}
+        steps = {share: at for at, share in enumerate(sorted(set(shares.values())), start=1)}
+        return {name: steps[share] * _PER_SHARE for name, share in shares.items()}
 
-    def _weigh(self, victim_sets: list[list[Pod]]) -> Victims | None:
-        weighed = super()._weigh(victim_sets)
-        theirs = [each for each in victim_sets if each and self.reclaims(each[0])]
-        if weighed is None or not theirs:
-            return weighed
-        # The largest goes last, which keeps its Queue above the guarantee for longest.
-        theirs.sort(key=lambda pods: sum(bulk(pod, self.cluster) for pod in pods))
-        use = self._copy_of_use([each[0] for each in theirs])
-        for victim_set in self.cluster.pacer.paced(theirs):
-            if not any(self._is_lent(pod, use) for pod in victim_set):
-                return None
-            use.release(victim_set, self._quotas)
-        return weighed if self._unit.guaranteed_on or self._is_fair(theirs, use) else None
-
-    def _is_fair(self, victim_sets: list[list[Pod]], after: dict[str, Counter[Pair]]) -> bool:
-        """Whether the unit's Queue ends with a share that is no higher than any victim's."""
-        quotas, share = self._quotas, self._guarantees.share
-        lowest = min(share(quotas.by_name[name], use) for name, use in after.items())
-        for where in {quotas.class_of(pod.node_name) for each in victim_sets for pod in each}:
-            own = dict(self._unit.queue_use)
-            quotas.charge(own, where, self._unit.requests, +1)
-            if share(self._queue, own) > lowest:
-                return False
-        return True
-
-    def _is_taken_from_a_borrower(self, pod: Pod) -> bool:
-        return self.reclaims(pod) and self.level(pod) != FREE
-
-    def _is_lent(self, pod: Pod, use: dict[str, Counter[Pair]]) -> bool:
-        queue, where = self._quotas.name_of(pod.namespace), self._quotas.class_of(pod.node_name)
-        requests, guarantees = pod.demand.charged, self._guarantees
-        return self._is_open(queue, where, use[queue]) and not guarantees.is_within(
-            queue, where, requests, use[queue], is_counted=True
-        )
-
-    def _is_open(self, queue: str, where: NodeClass, use: Counter[Pair]) -> bool:
-        is_entitled = not self._unit.guaranteed_on or where in self._unit.guaranteed_on
-        return is_entitled and self._guarantees.borrows_on(queue, where, use)
-
-    def _lent(self, slots: Indices, cells: Indices) -> Mask:
-        """Does what `_is_lent` does for many pods. A cell numbers a Queue and a class of node."""
-        id_of, names = self._guarantees.classes.id_of, list(self._levels)
-        wheres, size = list(id_of), len(names) * len(id_of)
-        is_open = np.zeros(size, np.bool_)
-        verdicts: dict[str, Indices] = {}
-        for cell in self.cluster.pacer.paced(np.flatnonzero(np.bincount(cells)).tolist()):
-            queue, where = names[cell // len(wheres)], wheres[cell % len(wheres)]
-            if where is not None and self._is_open(queue, where, use := self._before[queue]):
-                is_open[cell] = True
-                for resource, is_over in self._guarantees.exceeded(queue, where, use).items():
-                    verdicts.setdefault(resource, np.zeros(size, np.intp))[cell] = 1 + is_over
-        # A pod is within the guarantee if it asks for some of it, and for nothing that is over.
-        worst = np.zeros(len(slots), np.intp)
-        for resource, verdict in verdicts.items():
-            worst = np.maximum(
-                worst, verdict[cells] * (self.cluster.table.requests(resource)[slots] > 0)
-            )
-        lent: Mask = is_open[cells] & (worst != 1)
-        return lent
-
-    def _is_too_young(self, pod: Pod) -> bool:
-        queue: Queue | None = self._quotas.of(pod.namespace)
-        if queue is None or not queue.min_run:
+    def _is_slow(self, pod: Pod) -> bool:
+        if self.displacement.claim is None or not self._clock.is_patient:
             return False
-        # A pod whose Binding the watch has not shown yet has only just arrived.
-        of_age = (seconds_of(pod.arrived) if pod.arrived > "0" else self._now) + queue.min_run
-        if of_age > self._now:
-            self.next_of_age = min(self.next_of_age, of_age)
-        return of_age > self._now
+        return self._clock.lingers(pod) if pod.deletion_due else pod.grace > LONG_GRACE_SECONDS
 
-    def _copy_of_use(self, pods: Sequence[Pod]) -> _Uses:
-        names = {self._quotas.name_of(pod.namespace) for pod in pods} & self._levels.keys()
-        return self._use.copy_of(names)
+    def _keeps_budgets_for_now(self, pod: Pod) -> bool:
+        return self._is_stranded(pod) or (self._clock.is_patient and self.reclaims(pod))
 
+    def _allowed(self, victim_sets: list[list[Pod]]) -> list[list[Pod]] | None:
+        theirs = [each for each in victim_sets if each and self.displacement.is_foreign(each[0])]
+        others = [
+            each for each in victim_sets if each and not self.displacement.is_foreign(each[0])
+        ]
+        if super()._allowed(others) is None:
+            return None
+        # A member that is never reclaimed stays, and does not shield the rest of its gang.
+        theirs = [[p for p in each if not self._is_exempt(p)] for each in theirs]
+        # The largest goes last, which keeps its Queue above the guarantee for longest.
+        if len(theirs) > 1:
+            theirs.sort(key=lambda pods: sum(bulk(pod, self.cluster) for pod in pods))
+        if not all(theirs):
+            return None
+        uses = self._uses.copy_for(each[0] for each in theirs)
+        for victim_set in self.cluster.pacer.paced(theirs):
+            is_allowed = self._may_go_together(victim_set)
+            if not is_allowed or not self.displacement.allows(victim_set, uses):
+                return None
+            uses.release(victim_set)
+        fair = [p for each in theirs for p in each if self._ground(p) is Ground.FAIR_SHARE]
+        by_class = {self._quotas.sets.class_of(pod.node_name): pod.node_name for pod in fair}
+        own_uses, after = map(self._terms.use_after, by_class.values()), uses.copy_for(fair)
+        is_fair = all(self.displacement.is_fair(each, after) for each in own_uses)
+        return [*others, *theirs] if is_fair else None
 
-def _lasting_use(cluster: Cluster) -> _Uses:
-    """Returns what each Queue's pods take that are neither leaving nor about to be evicted."""
-    quotas = cluster.quotas
-    uses = _Uses({name: quotas.bound[name] for name in quotas.by_name}, Counter())
-    for name, each in uses.items():
-        each.subtract(quotas.terminating[name])
-    evicting = cluster.pacer.paced(filter(None, map(cluster.pods.get, cluster.evicting)))
-    uses.release((p for p in evicting if not p.terminating and quotas.of(p.namespace)), quotas)
-    return uses
+    def _may_go_together(self, pods: list[Pod]) -> bool:
+        """A borrower's gang goes whatever its members' priorities, and wherever they are."""
+        if any(pod.uid in self._kept or not self._can_be_removed(pod) for pod in pods):
+            return False
+        if not self._is_lenient and any(map(self.is_too_young, pods)):
+            return False
+        if any(self._ground(pod) in RECLAIM for pod in pods):
+            return True
+        return all(pod.priority < self._priority or self._is_stranded(pod) for pod in pods)
+
+    def _is_exempt(self, pod: Pod) -> bool:
+        return pod.is_never_reclaimed and self._ground(pod) is None and self.reclaims(pod)
+
+    def _ground(self, pod: Pod) -> Ground | None:
+        if pod.uid not in self._grounds:
+            self._grounds[pod.uid] = self.displacement.ground(pod)
+        return self._grounds[pod.uid]
+
+    def _is_taken_from_another_queue(self, pod: Pod) -> bool:
+        return self.displacement.is_foreign(pod) and not self.cluster.is_leaving(pod)

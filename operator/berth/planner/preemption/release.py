@@ -15,7 +15,7 @@ from berth.planner.gangs.tracker import GangTracker
 from berth.planner.holds import Holds
 from berth.planner.preemption.evictions import plan_for
 from berth.planner.preemption.pdb import DisruptionsAllowed
-from berth.planner.unit import unit_of_gang
+from berth.planner.unit import entitled, unit_of_gang
 
 # Pending pods cannot pass a search for a fresh start, so those get a small part of the time.
 _REST_PER_SECOND = 20
@@ -93,7 +93,7 @@ class Releases:
             return []
         with cluster.trial(anticipates=True) as trial:
             trial.remove(members)
-            unit = unit.in_its_queue(cluster, holds)
+            unit = entitled(unit, holds).as_borrower()
             with holds.seen_by(unit.requester(may_backfill=False)):
                 placer = GangPlacer(cluster, unit)
                 layout = None if too_varied(placer) else find_layout(placer, placer.tightest)

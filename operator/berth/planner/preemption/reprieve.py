@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from berth.model.pod import Pod
 from berth.planner.feasibility import nodes_with_room
 from berth.planner.gangs.capacity import Capacity
 from berth.planner.gangs.placement import GangPlacer, work_limit
+from berth.planner.plan import Plan
 from berth.planner.preemption.victim_policy import VictimPolicy
 
 # In a plan with at most this many pairs of a member and a victim, members move to spare victims.
@@ -22,16 +22,8 @@ _MAX_SHAPES_CHECKED = 16
 _MAX_WORK = 10_000
 
 
-class Attempt(NamedTuple):
-    """A plan in the making, whose victims have not been weighed together yet."""
-
-    placed: list[Pod]
-    victims: list[Pod]
-    awaited: list[Pod]
-
-
-def spare(placer: GangPlacer, policy: VictimPolicy, node_set: Mask, attempt: Attempt) -> Attempt:
-    """Gives back the victims that the attempt can do without: whole gangs first, then pod by pod.
+def spare(placer: GangPlacer, policy: VictimPolicy, node_set: Mask, plan: Plan) -> Plan:
+    """Gives back the victims that the plan can do without: whole gangs first, then pod by pod.
 
     A gang that still goes whole may then free enough to spare others.
     """
@@ -44,30 +36,28 @@ def spare(placer: GangPlacer, policy: VictimPolicy, node_set: Mask, attempt: Att
 
         return sorted(victim_sets, key=harm, reverse=True)
 
-    grouped = policy.weigh(attempt.victims)
+    grouped = policy.weigh(plan.victims)
     if grouped and len(grouped.victim_sets) < len(grouped.pods):
-        attempt = _Sparing(placer, node_set, attempt).give_back(by_harm(grouped.victim_sets))
-    attempt = _Sparing(placer, node_set, attempt).give_back(
-        by_harm([pod] for pod in attempt.victims)
-    )
-    whole = policy.weigh(attempt.victims)
-    if whole is None or len(whole.pods) == len(attempt.victims):
-        return attempt
-    return _Sparing(placer, node_set, attempt).give_back(by_harm(whole.victim_sets))
+        plan = _Sparing(placer, node_set, plan).give_back(by_harm(grouped.victim_sets))
+    plan = _Sparing(placer, node_set, plan).give_back(by_harm([pod] for pod in plan.victims))
+    whole = policy.weigh(plan.victims)
+    if whole is None or len(whole.pods) == len(plan.victims):
+        return plan
+    return _Sparing(placer, node_set, plan).give_back(by_harm(whole.victim_sets))
 
 
 class _Sparing:
     """One pass that puts victims back for as long as the members still fit."""
 
-    def __init__(self, placer: GangPlacer, node_set: Mask, attempt: Attempt) -> None:
+    def __init__(self, placer: GangPlacer, node_set: Mask, plan: Plan) -> None:
         self._placer = placer
         self._cluster = placer.cluster
         self._node_set = node_set
-        self._awaited = attempt.awaited
-        self._may_rearrange = len(attempt.placed) * len(attempt.victims) <= _MAX_PAIRS_TO_REARRANGE
-        self._adopt(attempt.placed)
+        self._awaited = plan.awaited
+        self._may_rearrange = len(plan.placed) * len(plan.victims) <= _MAX_PAIRS_TO_REARRANGE
+        self._adopt(plan.placed)
 
-    def give_back(self, victim_sets: list[list[Pod]]) -> Attempt:
+    def give_back(self, victim_sets: list[list[Pod]]) -> Plan:
         """Checking the whole gang for each victim is quadratic, so a large plan is checked once.
 
         Only if that fails are victims checked in turn. Those left at the work limit all go.
@@ -77,7 +67,7 @@ class _Sparing:
             victims = self._needed_by_their_nodes(victim_sets)
         if victims is None:
             victims = self._needed_by_the_gang(victim_sets)
-        return Attempt(self._placed, victims, self._awaited)
+        return Plan(self._placed, victims, self._awaited)
 
     def _needed_by_their_nodes(self, victim_sets: list[list[Pod]]) -> list[Pod] | None:
         """Returns the victims that quick checks find needed, or None if those are not enough."""

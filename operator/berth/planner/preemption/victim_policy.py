@@ -19,8 +19,8 @@ from berth.planner.unit import SchedulingUnit
 
 FREE = -math.inf
 UNTOUCHABLE = math.inf
-STRANDED = -(2.0**32)
-"""Below every priority, since a gang that lacks its minimum does no work."""
+STRANDED = -(2.0**48)
+"""Below every other level, since a gang that lacks its minimum does no work."""
 
 _MAX_WEIGHED = 64
 _NOT_STARTED = "~"  # sorts after every timestamp
@@ -30,6 +30,8 @@ class Cost(NamedTuple):
     """The harm that a set of victims stands for. Costs are compared field by field."""
 
     violations: float = 0
+    is_slow: float = 0
+    """Whether a long grace period would put a reclaim off."""
     highest: float = FREE
     victims: float = 0
     levels: float = 0
@@ -62,7 +64,7 @@ class VictimPolicy(ABC):
 
     @abstractmethod
     def _usual_level(self, pod: Pod) -> float:
-        """Returns a level that depends only on what `PodTable.by_eviction_class` tells apart."""
+        """Returns a level that depends only on what `for_each` tells apart."""
 
     @abstractmethod
     def orders(self, pods: list[Pod], size: Callable[[Pod], float]) -> Iterator[list[Pod]]:
@@ -70,6 +72,10 @@ class VictimPolicy(ABC):
 
     @abstractmethod
     def _tie(self, victims: Sequence[Pod]) -> float: ...
+
+    def for_each(self, measure: Callable[[Pod], float], slots: Indices) -> Vector:
+        """Measures one pod of each kind that the policy tells apart, for all pods in the slots."""
+        return self.cluster.table.by_eviction_class.map(measure, slots)
 
     def level(self, pod: Pod) -> float:
         usual = self._usual_level(pod)
@@ -81,7 +87,7 @@ class VictimPolicy(ABC):
         """Returns the slots in the pod table of all pods that could go, and their levels."""
         table = self.cluster.table
         slots = np.flatnonzero(table.occupied)
-        levels = table.by_eviction_class.map(self._usual_level, slots)
+        levels = self.for_each(self._usual_level, slots)
         if self._kept:
             levels[table.among(self._kept, slots) & (levels != FREE)] = UNTOUCHABLE
         if self._free:
@@ -91,6 +97,10 @@ class VictimPolicy(ABC):
 
     def violating(self, slots: Indices) -> Mask | None:
         """Returns the pods whose going is sure to break a budget. None stands for no pod."""
+        return None
+
+    def slow(self, slots: Indices) -> Mask | None:
+        """Returns the pods that would make the plan slow. None stands for no pod."""
         return None
 
     def victim_set_sizes(self, slots: Indices) -> Vector | None:
@@ -109,13 +119,27 @@ class VictimPolicy(ABC):
     def take_back(self) -> None:
         return
 
+    def _importance(self, pod: Pod) -> float:
+        """Returns a victim's level, even for one that goes only along with its gang."""
+        return self._usual_level(pod)
+
+    def _is_slow(self, pod: Pod) -> bool:
+        return False
+
     def _cost(self, victims: Sequence[Pod], violations: int) -> Cost:
         if not victims:
             return Cost()
-        levels = [self._usual_level(pod) for pod in victims]
-        qos = sum(pod.qos for pod in victims)
-        daemons, tie = sum(map(_is_daemon, victims)), self._tie(victims)
-        return Cost(violations, max(levels), len(victims), sum(levels), daemons, qos, tie)
+        levels = list(map(self._importance, victims))
+        return Cost(
+            violations,
+            is_slow=any(map(self._is_slow, victims)),
+            highest=max(levels),
+            victims=len(victims),
+            levels=sum(levels),
+            daemons=sum(map(_is_daemon, victims)),
+            qos=sum(pod.qos for pod in victims),
+            tie=self._tie(victims),
+        )
 
 
 class LowerPriority(VictimPolicy):
@@ -128,38 +152,32 @@ class LowerPriority(VictimPolicy):
         now: float,
         *,
         refused: Collection[str] = (),
-        keeps_strict_budgets: bool = True,
+        is_lenient: bool = False,
     ) -> None:
+        """A lenient policy overlooks all protections, to find out which are in the way."""
         super().__init__(cluster, free=cluster.evicting, kept=refused)
         self._priority = unit.priority
         self._own_group = unit.lead.group
-        self._own_queue = unit.queue
         self._own_controllers = {pod.owner_uid for pod in unit.members} - {""}
         self._stuck_before = timestamp_of(now - STUCK_SECONDS)
-        self._keeps_strict_budgets = keeps_strict_budgets
+        self._is_lenient = is_lenient
         leads = [unit.lead, *unit.members] if cluster.policies.by_name else []
         strict = any(cluster.policies.effective(pod.identity).strict_budgets for pod in leads)
-        self.disruptions_allowed = DisruptionsAllowed(cluster, strict=strict)
+        self.disruptions_allowed = DisruptionsAllowed(
+            cluster, strict=strict, also_strict=self._keeps_budgets_for_now
+        )
         self._taken: dict[Gang, set[str]] = {}
         self._needs: dict[Gang, Need] = {}
         """What each gang needs without its taken members."""
         self._weighed: dict[Hashable, Victims | None] = {}
 
     def _usual_level(self, pod: Pod) -> float:
-        is_stranded = pod.group in self.cluster.gangs.stranded and pod.group != self._own_group
-        if is_stranded and not pod.deletion_due:
-            return STRANDED
-        # Nobody is evicted for the room that a pod's own predecessor is about to free.
-        is_foreign = self._is_of_another_queue(pod)
-        is_awaited = pod.leaves_for in self._own_controllers or (is_foreign and pod.deletion_due)
-        if (pod.priority >= self._priority or is_foreign) and not is_awaited:
-            return UNTOUCHABLE
+        is_lower = pod.priority < self._priority or self._is_stranded(pod)
         if pod.deletion_due:
-            return FREE if pod.deletion_due > self._stuck_before else UNTOUCHABLE
-        # Deleting the mirror pod of a static pod frees nothing.
-        if pod.lifetime is Lifetime.STATIC or (pod.group and pod.group == self._own_group):
-            return UNTOUCHABLE
-        return pod.priority
+            # Nobody is evicted for the room that a pod's own predecessor is about to free.
+            is_awaited = is_lower or pod.leaves_for in self._own_controllers
+            return FREE if is_awaited and not self._is_stuck(pod) else UNTOUCHABLE
+        return self._importance(pod) if is_lower and self._can_be_removed(pod) else UNTOUCHABLE
 
     def keeps_budgets_of(self, victim: Pod) -> bool:
         return self.disruptions_allowed.is_strict(victim)
@@ -168,30 +186,41 @@ class LowerPriority(VictimPolicy):
         """Returns the Queue that takes back what the victim borrows, if that is why it goes."""
         return ""
 
-    def _is_of_another_queue(self, pod: Pod) -> bool:
-        """Priority preempts nothing between Queues, or any tenant could outrank a guarantee."""
-        own = self._own_queue
-        return own is not None and self.cluster.quotas.name_of(pod.namespace) not in ("", own.name)
+    def grace_of(self, victim: Pod) -> int | None:
+        """Returns the seconds that the victim gets to stop, if that is less than it asks for."""
+        return None
+
+    def _keeps_budgets_for_now(self, pod: Pod) -> bool:
+        return self._is_stranded(pod)
+
+    def _is_stranded(self, pod: Pod) -> bool:
+        return pod.group in self.cluster.gangs.stranded
+
+    def _is_stuck(self, pod: Pod) -> bool:
+        return pod.deletion_due <= self._stuck_before
+
+    def _can_be_removed(self, pod: Pod) -> bool:
+        """Deleting the mirror pod of a static pod frees nothing."""
+        is_own = pod.group is not None and pod.group == self._own_group
+        return pod.lifetime is not Lifetime.STATIC and not is_own
 
     def _importance(self, pod: Pod) -> float:
-        return pod.priority
+        return STRANDED if self._is_stranded(pod) else pod.priority
 
-    def _may_go_along(self, pod: Pod) -> bool:
-        return self.level(pod) != UNTOUCHABLE
+    def _allowed(self, victim_sets: list[list[Pod]]) -> list[list[Pod]] | None:
+        """Returns the sets as they would go, or None if they may not go together."""
+        may_go = (self.level(pod) != UNTOUCHABLE for each in victim_sets for pod in each)
+        return victim_sets if all(may_go) else None
 
     def touchable(self) -> tuple[Indices, Vector]:
         slots, levels = super().touchable()
-        cluster, disruptions_allowed = self.cluster, self.disruptions_allowed
-        if self._keeps_strict_budgets and cluster.budgets.by_name and cluster.policies.by_name:
-            barred = cluster.table.by_label_class.map(
-                lambda pod: (
-                    disruptions_allowed.is_strict(pod) and disruptions_allowed.is_protected(pod)
-                ),
-                slots,
-            )
-            allowed = (barred == 0) | (levels == FREE)
-            return slots[allowed], levels[allowed]
-        return slots, levels
+        if self._is_lenient or (protected := self.violating(slots)) is None:
+            return slots, levels
+        by_policy = self.disruptions_allowed.is_strict_by_policy
+        at = np.flatnonzero(protected & (levels != FREE))
+        strict = self.cluster.table.by_label_class.map(by_policy, slots[at])
+        barred = at[strict + self.for_each(self._keeps_budgets_for_now, slots[at]) > 0]
+        return np.delete(slots, barred), np.delete(levels, barred)
 
     def violating(self, slots: Indices) -> Mask | None:
         if not self.cluster.budgets.by_name:
@@ -202,7 +231,8 @@ class LowerPriority(VictimPolicy):
 
     def victim_set_sizes(self, slots: Indices) -> Vector | None:
         def size(pod: Pod) -> int:
-            gang = self.cluster.gangs.by_ref.get(pod.group) if pod.group else None
+            ref = None if pod.deletion_due else pod.group
+            gang = self.cluster.gangs.by_ref.get(ref) if ref else None
             has_no_spare = gang and _goes_as_a_gang(gang) and gang.need(*STAYING).members >= 0
             return max(gang.count(*STAYING), 1) if gang and has_no_spare else 1
 
@@ -217,6 +247,10 @@ class LowerPriority(VictimPolicy):
         staying = [pod for pod in by_age if self.level(pod) != FREE]
         violators = {pod.uid for pod, _ in self.disruptions_allowed.violations(staying)}
         usual = sorted(by_age, key=lambda pod: pod.uid not in violators)
+        if slow := {pod.uid for pod in staying if self._is_slow(pod)}:
+            yield usual
+            violators |= slow
+            usual = sorted(usual, key=lambda pod: pod.uid not in violators)
         yield usual
         yield sorted(usual, key=lambda p: (p.uid not in violators, -rank(p), -p.qos))
         by_size = sorted(usual, key=lambda p: (p.uid not in violators, -rank(p), size(p), -p.qos))
@@ -244,15 +278,15 @@ class LowerPriority(VictimPolicy):
 
     def _weigh(self, victim_sets: list[list[Pod]]) -> Victims | None:
         self.cluster.pacer.checkpoint()
-        victims = [pod for victim_set in victim_sets for pod in victim_set]
-        if not all(map(self._may_go_along, victims)):
+        if (allowed := self._allowed(victim_sets)) is None:
             return None
+        victims = [pod for victim_set in allowed for pod in victim_set]
         violators = [
             pod for pod, _ in self.disruptions_allowed.violations(self.strict_first(victims))
         ]
-        if self._keeps_strict_budgets and any(map(self.disruptions_allowed.is_strict, violators)):
+        if not self._is_lenient and any(map(self.disruptions_allowed.is_strict, violators)):
             return None
-        return Victims(self._cost(victims, len(violators)), victim_sets)
+        return Victims(self._cost(victims, len(violators)), allowed)
 
     def take(self, victims: Sequence[Pod]) -> None:
         self.disruptions_allowed.take(victims)
@@ -271,7 +305,7 @@ class LowerPriority(VictimPolicy):
 
     def strict_first(self, victims: Sequence[Pod]) -> Sequence[Pod]:
         """Puts pods with strict budgets first, since they can go only while a budget allows it."""
-        if not self.cluster.policies.by_name:
+        if not self.cluster.budgets.by_name:
             return victims
         return sorted(victims, key=lambda pod: not self.disruptions_allowed.is_strict(pod))
 
@@ -318,7 +352,7 @@ class LowerPriority(VictimPolicy):
         )
 
     def _gang_of(self, pod: Pod) -> Gang | None:
-        gang = self.cluster.gangs.by_member.get(pod.uid)
+        gang = None if pod.terminating else self.cluster.gangs.by_member.get(pod.uid)
         return gang if gang and gang.group and not gang.group.problem else None
 
     def _tie(self, victims: Sequence[Pod]) -> float:

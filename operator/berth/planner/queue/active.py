@@ -1,6 +1,6 @@
 """The entries that are worth trying, and which of them goes next.
 
-They go by rank, and by their Queues' standing, for as long as little time is spent on attempts that
+They go by rank, and by their Queues' turns, for as long as little time is spent on attempts that
 fail. Past that, retries and gangs wait for their namespace's share of the time, and new pods pass
 them. Before a pod takes room that a waiter it has passed could use, that waiter is promoted and
 tried first.
@@ -9,17 +9,20 @@ tried first.
 import heapq
 from collections.abc import Collection
 
+from msgspec import structs
+
 from berth.cluster.gangs import STAYING
 from berth.cluster.indexes.heap import Heap
 from berth.cluster.pacing import TURN_SECONDS
 from berth.cluster.state import Cluster
 from berth.model.gangs.membership import GroupRef
+from berth.planner.arbiter.order import Rank, Turn, goes_first
 from berth.planner.holds import Holds
-from berth.planner.queue.entry import QueueEntry, Rank
-from berth.planner.queue.lanes import Lanes, Standing
+from berth.planner.queue.entry import QueueEntry
+from berth.planner.queue.lanes import Lanes
 from berth.planner.queue.retry_budget import RetryBudget
 from berth.planner.queue.room_index import RoomIndex
-from berth.planner.standing import standing
+from berth.planner.unit import turn_of, unit_of_gang, unit_of_pod
 
 _PROMOTED_AT_ONCE = 16
 # After an attempt of 100 ms, the retries that fail within the next 10 s still go first.
@@ -31,13 +34,14 @@ class ActiveQueue:
 
     def __init__(self, cluster: Cluster, holds: Holds) -> None:
         self._cluster = cluster
+        self._holds = holds
         self._pacer = cluster.pacer
         self._queue_of = cluster.quotas.name_of
         self._budget = RetryBudget()
-        self._prompt: Lanes[QueueEntry] = Lanes(self._standing)
+        self._prompt: Lanes[QueueEntry] = Lanes(self.turn_of)
         """New single pods, and promoted waiters."""
         self._waiting: dict[str, Heap[QueueEntry, tuple[float, Rank]]] = {}
-        self._namespaces: Lanes[str] = Lanes(lambda each: self._standing(self._next_of(each)))
+        self._namespaces: Lanes[str] = Lanes(lambda each: self.turn_of(self._next_of(each)))
         """Those that have waiters and are not throttled, by the rank of their next."""
         self._competing: Heap[QueueEntry, Rank] = Heap()
         self._rooms = RoomIndex(cluster, holds)
@@ -47,6 +51,7 @@ class ActiveQueue:
 
     def add(self, entry: QueueEntry) -> None:
         """Adds the entry, or moves it to the place that its first pod has now."""
+        entry.unit = None
         if entry in self._prompt or not _is_budgeted(entry):
             self._stop_waiting(entry)
             self._prompt.set(entry, self._queue_of(entry.namespace), entry.rank)
@@ -70,8 +75,8 @@ class ActiveQueue:
         for namespace in self._budget.advance(self._pacer.stopwatch()):
             self._rank(namespace)
         if changed := self._cluster.quotas.changed:
-            self._prompt.standings_changed(changed)
-            self._namespaces.standings_changed(changed)
+            self._prompt.turns_changed(changed)
+            self._namespaces.turns_changed(changed)
             changed.clear()
         prompt = self._first_prompt()
         if self._namespaces:
@@ -129,17 +134,25 @@ class ActiveQueue:
     def _next_of(self, namespace: str) -> QueueEntry:
         return self._waiting[namespace].first()[0]
 
-    def _standing(self, entry: QueueEntry) -> Standing:
-        gang = (
-            self._cluster.gangs.by_ref.get(entry.key) if isinstance(entry.key, GroupRef) else None
-        )
-        return standing(entry.example, gang.need(*STAYING).size if gang else 1, self._cluster)
+    def turn_of(self, entry: QueueEntry) -> Turn:
+        """Returns the turn that the entry gives its Queue, were it that Queue's next."""
+        cluster, arbiter = self._cluster, self._holds.arbiter
+        gang = cluster.gangs.by_ref.get(entry.key) if isinstance(entry.key, GroupRef) else None
+        if gang is None:
+            pod = structs.replace(entry.example, uid=entry.uids.first()[0])
+            unit = unit_of_pod(pod, None)
+            return turn_of(unit, arbiter.requests(unit.pods), self._holds)
+        if entry.unit is None:
+            is_ready = len(entry.uids) >= gang.need(*STAYING).size
+            members = [pod for pod in gang.pending if pod.uid in entry.uids] if is_ready else []
+            unit = unit_of_gang(gang, members or [entry.example])
+            entry.unit = unit._replace(requests=arbiter.requests(unit.pods))
+        return turn_of(entry.unit, entry.unit.requests, self._holds)
 
     def _is_ahead(self, one: QueueEntry, other: QueueEntry) -> bool:
-        queues = self._queue_of(one.namespace), self._queue_of(other.namespace)
-        if all(queues) and queues[0] != queues[1]:
-            return (self._standing(one), one.rank) < (self._standing(other), other.rank)
-        return one.rank < other.rank
+        if self._queue_of(one.namespace) == self._queue_of(other.namespace):
+            return one.rank < other.rank
+        return goes_first(self.turn_of(one), one.rank, self.turn_of(other), other.rank)
 
     def _first_prompt(self) -> QueueEntry | None:
         while self._prompt:

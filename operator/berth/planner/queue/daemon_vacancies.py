@@ -2,7 +2,7 @@
 
 from berth.cluster.indexes.heap import Heap
 from berth.model.pod import Lifetime, Pod
-from berth.planner.holds import Purpose
+from berth.planner.arbiter.entitlement import Purpose
 from berth.planner.queue.scheduling_queue import SchedulingQueue
 
 # The controller replaces a pod at once, but the DaemonSet itself may be gone.
@@ -34,7 +34,7 @@ class DaemonVacancies:
                 return  # it may have been evicted for one of those
             self._lost[slot] = uid
             self._until.set(slot, now + _HOLD_SECONDS)
-            self._queue.holds.add(Purpose.VACANCY, old, old.priority)
+            self._queue.holds.add(Purpose.VACANCY, old)
         elif new and not new.terminating and not old and (slot := _slot(new)):
             if uid in self._pending:
                 self._waiting[slot], self._slot_of[uid] = uid, slot
@@ -44,7 +44,7 @@ class DaemonVacancies:
             return
         replacement = self._pending.get(self._waiting.get(slot, ""))
         if slot in self._lost and replacement and replacement.uid in self._queue.entry_of:
-            self._queue.nominate(replacement.on(slot[1]), replacement.priority)
+            self._queue.nominate(replacement.on(slot[1]))
             self._end(slot)
 
     def expire(self, now: float) -> None:

@@ -1,4 +1,4 @@
-"""What the scheduling queue holds, and its order: priority, then urgency, then age, then name.
+"""What the scheduling queue holds.
 
 Pods with the same signature share one entry. When the first of them does not fit, none does, so one
 attempt makes them all unschedulable. A gang below its minimum is one entry too.
@@ -7,27 +7,18 @@ attempt makes them all unschedulable. A gang below its minimum is one entry too.
 from collections import Counter
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, field
-from enum import Enum, IntEnum, auto
+from enum import Enum, auto
 from typing import NamedTuple
 
 from berth.cluster.indexes.heap import Heap
-from berth.cluster.quota.guarantees import Pair
+from berth.cluster.quota.node_sets import QuotaKey
+from berth.cluster.state import Cluster
 from berth.filters.rejection import RequeueOn
 from berth.model.gangs.membership import GroupRef
 from berth.model.pod import Pod
-from berth.planner.feasibility import NoFit
-
-Rank = tuple[int, int, str, str, str]
-"""A place in the queue. The lowest goes first."""
-
-
-class Urgency(IntEnum):
-    """Orders gangs and pods of the same priority."""
-
-    PARTLY_BOUND = 0
-    OVERDUE = 1
-    """The gang has waited long. Going first is what rebuilds a reservation after a restart."""
-    USUAL = 2
+from berth.planner.arbiter.order import Rank
+from berth.planner.diagnosis.diagnosis import Diagnosis
+from berth.planner.unit import SchedulingUnit
 
 
 class PodState(Enum):
@@ -46,10 +37,6 @@ class PodState(Enum):
     """Its gang's plan takes long, and has given way to other pods for a moment."""
     ASSUMED = auto()
     """It has been given a node, and the watch has not shown its Binding yet."""
-
-
-def rank(pod: Pod, priority: int, urgency: Urgency) -> Rank:
-    return -priority, urgency, pod.created, pod.name, pod.namespace
 
 
 class QueueingHint(NamedTuple):
@@ -74,7 +61,7 @@ class QueueEntry:
     """The pod for which it was made, which may have left since."""
     uids: Heap[str, Rank] = field(default_factory=Heap)
     state: PodState = PodState.ACTIVE
-    diagnosis: NoFit | None = None
+    diagnosis: Diagnosis | None = None
     """Why the last attempt failed, if it did."""
     unreported: set[str] = field(default_factory=set)
     """The pods that joined after that diagnosis."""
@@ -90,12 +77,14 @@ class QueueEntry:
     """How many long plans in a row were overtaken by changes."""
     is_owed_room: bool = False
     """Whether it was within its Queue's guarantee when it last found no room."""
-    headroom: Counter[Pair] = field(default_factory=Counter)
+    headroom: Counter[QuotaKey] = field(default_factory=Counter)
     """The part of its Queue's limits that it would take once there are nodes for it."""
-    past_headroom: tuple[set[str], NoFit | None] = field(default_factory=lambda: (set(), None))
+    past_headroom: tuple[set[str], Diagnosis | None] = field(default_factory=lambda: (set(), None))
     """Its pods that were told of the limit instead, and what they were told."""
     was_woken: bool = False
     """Whether something that could help it happened while its long plan gave way."""
+    unit: SchedulingUnit | None = None
+    """What it asks for, kept for its Queue's turn until its pods change."""
 
     @property
     def is_gang(self) -> bool:
@@ -112,7 +101,17 @@ class QueueEntry:
     def in_order(self) -> list[str]:
         return sorted(self.uids, key=self.uids.rank_of)
 
-    def diagnose(self, diagnosis: NoFit) -> list[str]:
+    def shapes(self, cluster: Cluster) -> list[tuple[Pod, int]]:
+        """Returns one pod for each set of requests and node rules, and how many have that."""
+        gang = cluster.gangs.by_ref.get(self.key) if isinstance(self.key, GroupRef) else None
+        if gang is None:
+            return [(self.example, len(self.uids))]
+        members = [pod for pod in gang.pending if pod.uid in self.uids]
+        counts = Counter((pod.demand, pod.node_rules) for pod in members)
+        examples = {(pod.demand, pod.node_rules): pod for pod in members}
+        return [(pod, counts[key]) for key, pod in examples.items()]
+
+    def diagnose(self, diagnosis: Diagnosis) -> list[str]:
         """Records a failed attempt. Returns the pods whose condition must be updated."""
         is_same = self.diagnosis is not None and self.diagnosis.message == diagnosis.message
         outdated = sorted(self.unreported if is_same else self.uids, key=self.uids.rank_of)

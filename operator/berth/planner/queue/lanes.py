@@ -1,23 +1,22 @@
-"""A heap in which each Queue has a lane, and the lanes take turns by their standing."""
+"""A heap in which each Queue has a lane, and the lanes take turns as the arbiter says."""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Generic, TypeVar
 
 from berth.cluster.indexes.heap import Heap
-from berth.planner.queue.entry import Rank
+from berth.planner.arbiter.order import Rank, Turn, goes_first
 
 T = TypeVar("T", bound=Hashable)
-Standing = tuple[bool, float]
 
 
 class Lanes(Generic[T]):
-    """The lane "" is for work with no Queue. It is compared with the others by rank alone."""
+    """The lane "" is for work with no Queue, which has no share to be compared by."""
 
-    def __init__(self, standing_of: Callable[[T], Standing]) -> None:
-        self._standing_of = standing_of
+    def __init__(self, turn_of: Callable[[T], Turn]) -> None:
+        self._turn_of = turn_of
         self._lanes: dict[str, Heap[T, Rank]] = {"": Heap()}
         self._lane_of: dict[T, str] = {}
-        self._turns: Heap[str, tuple[bool, float, Rank]] = Heap()
+        self._turns: Heap[str, tuple[Turn, Rank]] = Heap()
         self._outdated: set[str] = set()
 
     def __len__(self) -> int:
@@ -45,19 +44,21 @@ class Lanes(Generic[T]):
             if lane:
                 self._outdated.add(lane)
 
-    def standings_changed(self, lanes: Iterable[str]) -> None:
-        self._outdated |= self._lanes.keys() & lanes
+    def turns_changed(self, lanes: Iterable[str]) -> None:
+        self._outdated |= self._lanes.keys() & filter(None, lanes)
 
     def first(self) -> tuple[T, Rank]:
         while self._outdated:
             if heap := self._lanes[lane := self._outdated.pop()]:
                 item, rank = heap.first()
-                self._turns.set(lane, (*self._standing_of(item), rank))
+                self._turns.set(lane, (self._turn_of(item), rank))
             else:
                 del self._lanes[lane]
                 self._turns.discard(lane)
         plain = self._lanes[""]
         if not self._turns:
             return plain.first()
-        first = self._lanes[self._turns.first()[0]].first()
-        return plain.first() if plain and plain.first()[1] < first[1] else first
+        lane, (turn, rank) = self._turns.first()
+        if plain and goes_first(self._turn_of(plain.first()[0]), plain.first()[1], turn, rank):
+            return plain.first()
+        return self._lanes[lane].first()

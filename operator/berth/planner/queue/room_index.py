@@ -86,7 +86,8 @@ class RoomIndex:
         cluster = self._cluster
         row = cluster.rows.by_name[node_name]
         room = float(cluster.nodes.allocatable[resource][row] - cluster.requested[resource][row])
-        for hold in self._holds.nominations_on(node_name):
+        # Between Queues, a hold's priority does not say whom it binds.
+        for hold in () if cluster.quotas.by_name else self._holds.nominations_on(node_name):
             room -= hold.pod.demand.of(resource) * (hold.priority >= priority)
         if displaces and min(cluster.table.priorities, default=priority) < priority:
             pods = cluster.pods_on(node_name)

@@ -3,23 +3,25 @@
 import math
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterable
+from functools import partial
 
 from msgspec import structs
 
 from berth.allocators.protocol import ClaimId, Requeue
 from berth.cluster.counts.selected_keys import keys_of
-from berth.cluster.indexes.heap import Heap
-from berth.cluster.quota.guarantees import Pair
+from berth.cluster.quota.node_sets import QuotaKey
 from berth.cluster.state import Cluster
 from berth.filters.rejection import RequeueOn
 from berth.model.pod import Pod, signature
 from berth.model.quantity import seconds_of
 from berth.model.selectors import identity
-from berth.planner.feasibility import NoFit
-from berth.planner.holds import STUCK_SECONDS, Holds, Purpose
+from berth.planner.arbiter.entitlement import Entitlement, Purpose
+from berth.planner.arbiter.order import Rank, Turn, Urgency, rank
+from berth.planner.diagnosis.diagnosis import Diagnosis
+from berth.planner.holds import STUCK_SECONDS, Holds
 from berth.planner.queue.active import ActiveQueue
 from berth.planner.queue.backoff import Backoff
-from berth.planner.queue.entry import PodState, QueueEntry, QueueingHint, Rank, Urgency, rank
+from berth.planner.queue.entry import PodState, QueueEntry, QueueingHint
 from berth.planner.queue.unschedulable import UnschedulablePods
 
 # A change that cannot help a pod can still outdate its message. This is kube-scheduler's period.
@@ -62,15 +64,16 @@ class SchedulingQueue:
         self._active = ActiveQueue(cluster, self.holds)
         self._unschedulable = UnschedulablePods(cluster, self.holds)
         self._changes: _Changes | None = None
-        self._headroom: dict[str, Counter[Pair]] = {}
+        self._headroom: dict[str, Counter[QuotaKey]] = {}
         self._headroom_in: dict[QueueEntry, str] = {}
-        self._stuck_at: Heap[tuple[str, str], float] = Heap()
-        """When each terminating pod, with its node, has stayed too long to be waited for."""
         self._next_refresh = self._next_recheck = -math.inf
 
     def first(self, *, singles_only: bool) -> QueueEntry | None:
         """Returns the active entry whose turn it is."""
         return self._active.first(singles_only=singles_only)
+
+    def turn_of(self, entry: QueueEntry) -> Turn:
+        return self._active.turn_of(entry)
 
     def add_alone(self, pod: Pod) -> QueueEntry:
         """Queues a pod that is not placed together with others."""
@@ -128,9 +131,9 @@ class SchedulingQueue:
             or bool(cluster.policies.effective(entry.example.identity).filters)
         )
 
-    def nominate(self, placed: Pod, priority: int) -> None:
+    def nominate(self, placed: Pod, entitlement: Entitlement | None = None) -> None:
         """Holds room for a pod outside an attempt of its own."""
-        self.holds.add(Purpose.NOMINATION, placed, priority)
+        self.holds.add(Purpose.NOMINATION, placed, entitlement)
         entry = self.entry_of.get(placed.uid)
         if entry and entry.key != placed.group:
             self.add_alone(placed)
@@ -150,7 +153,7 @@ class SchedulingQueue:
         entry.state = state
         self._active.discard(entry)
 
-    def add_unschedulable(self, entry: QueueEntry, why: NoFit, hint: QueueingHint) -> list[str]:
+    def add_unschedulable(self, entry: QueueEntry, why: Diagnosis, hint: QueueingHint) -> list[str]:
         """Lets an entry wait for the hinted changes. Returns the pods whose message is new."""
         self._activate_for_changes()  # first, or the attempt's own changes would activate it again
         self.deactivate(entry, PodState.UNSCHEDULABLE)
@@ -162,11 +165,11 @@ class SchedulingQueue:
             entry.could_use = hint._replace(displaces=False, in_any_room=False)
         return entry.diagnose(why)
 
-    def claimed_headroom(self, queue: str) -> Counter[Pair]:
+    def claimed_headroom(self, queue: str) -> Counter[QuotaKey]:
         """Returns how much of a Queue's limits is spoken for by pods that wait for nodes."""
         return self._headroom.get(queue, Counter())
 
-    def claim_headroom(self, entry: QueueEntry, queue: str, amounts: Counter[Pair]) -> None:
+    def claim_headroom(self, entry: QueueEntry, queue: str, amounts: Counter[QuotaKey]) -> None:
         if old := self._headroom_in.pop(entry, ""):
             self._headroom[old] -= entry.headroom
             if entry.headroom - amounts:
@@ -177,6 +180,9 @@ class SchedulingQueue:
             self._headroom_in[entry] = queue
 
     def queues_changed(self) -> None:
+        promises = self._cluster.promises
+        for promise in self._cluster.pacer.paced(list(promises.by_gang.values())):
+            promises.set(promise)
         self.holds.queues_changed()
         self._active.queues_changed()
         self.activate_all()
@@ -209,11 +215,11 @@ class SchedulingQueue:
         self.activate([entry] if entry.uids else [])
 
     def placed_pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        if new and new.deletion_due:
-            stuck_at = seconds_of(new.deletion_due) + STUCK_SECONDS
-            self._stuck_at.set((new.uid, new.node_name), stuck_at)
-        elif old and old.deletion_due:
-            self._stuck_at.discard((old.uid, old.node_name))
+        due = new.deletion_due if new else ""
+        if due != (old.deletion_due if old else "") and (pod := new or old):
+            self._time_deletion(pod, due)
+        if new and new.arrived and not old:
+            self.holds.note_intruder(new.node_name)
         if not self._unschedulable.entries or (old and new and old.counts_like(new)):
             return
         if new:
@@ -246,8 +252,6 @@ class SchedulingQueue:
         if now >= self._next_recheck:
             self.on_cluster_event(_UNWATCHED)
             self._next_recheck = now + _RECHECK_SECONDS
-        for _, node_name in self._stuck_at.take_up_to(now):
-            self.recheck_nominations(node_name)
         self._activate_for_changes()
 
     def clock_went_back(self) -> None:
@@ -258,7 +262,6 @@ class SchedulingQueue:
         return min(
             self.backoff.next_due(),
             self._next_refresh,
-            self._stuck_at.first_due(),
             self._next_recheck if rechecks else math.inf,
             now + self._active.seconds_to_next_turn,
         )
@@ -277,6 +280,20 @@ class SchedulingQueue:
         read = {k: v for k, v in labels.items() if k in own or cluster.is_selected_by_key(k)}
         as_seen = structs.replace(pod, identity=identity(pod.namespace, read, pod.terminating))
         return as_seen, labels.keys() - read.keys()
+
+    def _time_deletion(self, pod: Pod, deletion_due: str) -> None:
+        """Notes when a terminating pod's grace period ends, and when it counts as stuck."""
+        timers, due = self._cluster.timers, seconds_of(deletion_due) if deletion_due else math.inf
+        self._cluster.quotas.set_overdue(pod.uid, is_overdue=False)
+        timers.set(("overdue", pod.uid), due, partial(self._overdue, pod), is_stored=True)
+        recheck = partial(self.recheck_nominations, pod.node_name)
+        timers.set(("stuck", pod.uid), due + STUCK_SECONDS, recheck, is_stored=True)
+
+    def _overdue(self, pod: Pod) -> None:
+        quotas = self._cluster.quotas
+        quotas.set_overdue(pod.uid, is_overdue=True)
+        if quotas.is_written_off(pod):
+            self._noted.relieved.add(quotas.name_of(pod.namespace))
 
     def _hold_changed(self, pod: Pod, begins: bool) -> None:
         if begins:
@@ -302,7 +319,7 @@ class SchedulingQueue:
             self.activate(each for each in nominees if each and each in waiting.entries)
         for claim in paced(changes.claims):
             self.activate(waiting.by_claim.get(claim, ()))
-        if self._cluster.quotas.by_name:
+        if self._cluster.quotas.by_name and not self._cluster.quotas.is_stale:
             self._activate_for_queues(changes)
         for event in changes.events:
             self.activate(waiting.waiting_for[event])
@@ -316,7 +333,7 @@ class SchedulingQueue:
                 self.activate(waiting.for_quota.get(namespace, ()))
         if waiting.waiting_for[RequeueOn.SHARES]:
             grown = filter(None, {quotas.of(pod.namespace) for pod in changes.arrived})
-            if any(quotas.guarantees.share(each, quotas.use_of(each.name)) for each in grown):
+            if any(map(quotas.borrows, grown)):
                 changes.events |= RequeueOn.SHARES
 
 

@@ -1,5 +1,7 @@
 """A Queue's figures as text, for its status and for `berth explain`."""
 
+from collections.abc import Sequence
+
 from berth.model.quantity import format_quantity, is_extended
 from berth.planner.quota.status import QueueReport, QuotaReport
 from berth.text import printable
@@ -9,22 +11,40 @@ FIGURES = "guaranteed", "used", "borrowed", "waiting"
 _MAX_SUMMARY_CHARACTERS = 256
 
 
-def as_quantities(report: QuotaReport) -> dict[str, dict[str, str]]:
+def as_quantities(
+    report: QuotaReport, figures: Sequence[str] = FIGURES
+) -> dict[str, dict[str, str]]:
     return {
         figure: {k: _quantity(k, amount) for k, amount in getattr(report, figure).items()}
-        for figure in FIGURES
+        for figure in figures
     }
 
 
-def summary(report: QueueReport) -> dict[str, str]:
+def summary(report: QueueReport, figures: Sequence[str] = FIGURES) -> dict[str, str]:
     """Returns each figure of all entries in one line, such as "16 gpu (h100), 800 cpu"."""
-    parts: dict[str, list[str]] = {figure: [] for figure in FIGURES}
+    parts: dict[str, list[str]] = {figure: [] for figure in figures}
     for each in report.quotas:
         where = f" ({','.join(value for _, value in each.quota.nodes)})" if each.quota.nodes else ""
-        for figure, amounts in as_quantities(each).items():
+        for figure, amounts in as_quantities(each, figures).items():
             listed = ((k.rpartition("/")[2], v) for k, v in amounts.items() if v != "0")
             parts[figure] += (f"{amount} {name}{where}" for name, amount in listed)
     return {k: printable(", ".join(v) or "0", _MAX_SUMMARY_CHARACTERS) for k, v in parts.items()}
+
+
+def shortfall(report: QueueReport) -> tuple[str, str] | None:
+    """Returns the reason and the message if something keeps the guarantee from being met."""
+    words = summary(report, ("keepable", "without_queue"))
+    if any(each.without_queue for each in report.quotas):
+        return "UsedWithoutQueue", (
+            f"work waits within the guarantee, while namespaces without a Queue use"
+            f" {words['without_queue']}, which is never reclaimed"
+        )
+    if report.is_overpromised:
+        return "Overpromised", (
+            "the usable nodes cannot keep all Queues' guarantees;"
+            f" this one's part of them is {words['keepable']}"
+        )
+    return None
 
 
 def _quantity(resource: str, amount: float) -> str:

@@ -98,7 +98,7 @@ class Cycle:
         sources = {move.pod.node_name for move in batch.moves}
         if any(plan.cluster.nodes.by_name.get(name) != self._nodes.get(name) for name in sources):
             return None  # the cause may be gone
-        owner = unit.requester(may_backfill=False).owner if unit else ""
+        owner = unit.owner if unit else ""
         plan.protection.refresh()
         with plan.context.queue.holds.seen_by(LOWEST_PRIORITY._replace(owner=owner)):
             if not is_sound(plan, batch, GangPlacer(plan.cluster, unit) if unit else None):

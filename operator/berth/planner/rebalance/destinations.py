@@ -11,14 +11,15 @@ from berth.cluster.state import Cluster
 from berth.cluster.utilization import Utilization
 from berth.model.pod import Pod
 from berth.model.policy import Rebalancing, Thresholds
-from berth.planner.feasibility import NoFit, feasible_nodes
+from berth.planner.arbiter.arbiter import Arbiter
+from berth.planner.diagnosis.diagnosis import Diagnosis
+from berth.planner.feasibility import feasible_nodes
 from berth.planner.holds import Holds
 from berth.planner.move import stand_in_uid, terminating
 from berth.planner.rebalance import devices
 from berth.planner.rebalance.causes import Cause, Stays
 from berth.planner.rebalance.overload import Overloads, usage_to_expect
 from berth.planner.rebalance.placed_rules import PlacedRules, Skew, SpreadRule
-from berth.planner.standing import guaranteed_on
 
 Check = Callable[[], Mask]
 
@@ -62,7 +63,7 @@ class Destinations:
         cluster, nodes = self._cluster, self._cluster.nodes
         spreads = self._placed_rules.hard_spreads.counting(pod)
         max_excess = [Skew(rule, cluster).excess - (rule is mends) for rule in spreads]
-        is_guaranteed = cluster.quotas.is_guaranteed(pod)
+        is_guaranteed = Arbiter(cluster).is_within_guarantee(pod)
         with cluster.trial() as trial:
             trial.restore([terminating(pod)])
             of_devices: dict[Cause, Check] = {
@@ -104,7 +105,7 @@ class Destinations:
 
     def _feasible(self, pod: Pod) -> Mask:
         feasible = feasible_nodes(pod, self._cluster)
-        is_none = isinstance(feasible, NoFit)
+        is_none = isinstance(feasible, Diagnosis)
         return np.zeros(len(self._cluster.rows), np.bool_) if is_none else np.asarray(feasible)
 
     def _targets(self) -> Iterable[tuple[Thresholds, Mask]]:
@@ -182,12 +183,8 @@ class Destinations:
 
     def _still_guaranteed(self, pod: Pod, is_guaranteed: bool) -> Mask:
         """Returns the nodes on which a pod that is guaranteed now would not be borrowing."""
-        cluster, quotas = self._cluster, self._cluster.quotas
-        if not is_guaranteed:
-            return cluster.nodes.present
-        queue = quotas.name_of(pod.namespace)
-        where = guaranteed_on([pod], queue, pod.demand.charged, quotas.use_of(queue), cluster)
-        return quotas.guarantees.classes.among(where)
+        cluster = self._cluster
+        return Arbiter(cluster).still_guaranteed(pod) if is_guaranteed else cluster.nodes.present
 
     def _even(self, spreads: list[SpreadRule], max_excess: list[float]) -> Mask:
         allowed = self._cluster.nodes.present

@@ -19,8 +19,9 @@ from berth.cluster.state import Cluster
 from berth.model.pod import Pod
 from berth.model.quantity import seconds_of, timestamp_of
 from berth.model.schemas.rebalance import MAX_COOLDOWNS, MAX_IN_FLIGHT, MAX_RECENT, RecentEntry
+from berth.planner.arbiter.entitlement import Purpose
 from berth.planner.feasibility import fits_on
-from berth.planner.holds import LOWEST_PRIORITY, Purpose, Requester
+from berth.planner.holds import LOWEST_PRIORITY, Requester
 from berth.planner.move import Move
 from berth.planner.queue.scheduling_queue import SchedulingQueue
 
@@ -131,7 +132,7 @@ class InFlightMoves:
     def add(self, tracked: InFlightMove) -> None:
         self._by_owner.setdefault(tracked.stand_in.owner_uid, []).append(tracked)
         held = self._with_free_devices(tracked.stand_in)
-        self._queue.holds.add(Purpose.MOVE, held, held.priority)
+        self._queue.holds.add(Purpose.MOVE, held)
         self.unreported.add(tracked.policy)
         # A stored time may be from another clock, so the next review bounds it.
         self.next_due = min(self.next_due, -math.inf if tracked.is_resumed else tracked.expires)
@@ -238,7 +239,7 @@ class InFlightMoves:
             # A nominee tries its node first, yields to every hard rule, and is not scored.
             tracked.is_steered = True
             if shape_of(pod) == tracked.shape or self._fits(pod.on(to)):
-                queue.nominate(self._with_free_devices(pod.on(to)), pod.priority)
+                queue.nominate(self._with_free_devices(pod.on(to)))
         if pod.node_name and not tracked.has_landed:
             tracked.has_landed = True
             elsewhere = None if pod.node_name == to else pod.node_name
@@ -255,8 +256,9 @@ class InFlightMoves:
 
     def _fits(self, nominee: Pod) -> bool:
         """A replacement that has grown must not crowd out the others for whom room is held."""
-        queue = self._cluster.quotas.name_of(nominee.namespace)
-        with self._queue.holds.seen_by(Requester(nominee.priority, nominee.uid, True, queue)):
+        holds = self._queue.holds
+        entitlement = holds.arbiter.of_held(nominee, nominee.priority).as_borrower()
+        with holds.seen_by(Requester(entitlement, nominee.uid, may_backfill=True)):
             return fits_on(nominee, self._cluster)
 
     def _expire(self, now: float) -> None:

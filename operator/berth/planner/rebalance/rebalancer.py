@@ -253,7 +253,7 @@ class Rebalancer:
         if unit:
             for pod in batch.nominees:
                 # Its devices are chosen anew, since others may have taken the planned ones.
-                context.queue.nominate(pod.on(pod.node_name), unit.priority)
+                context.queue.nominate(pod.on(pod.node_name), unit.entitlement)
         self._conclude(cycle)
         victim_sets = [[Eviction(move.pod, keeps_budgets=True)] for move in batch.moves]
         group = unit.gang.group if unit and unit.gang else None

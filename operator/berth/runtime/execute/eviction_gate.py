@@ -31,9 +31,6 @@ _MAX_WORKERS = 16
 # Asking whether a plan is still wanted looks at each nominee, so a large one is asked less often.
 _NOMINEES_PER_VICTIM_SET = 256
 
-# The API server's reason may name the victim's budget.
-_TOLD_ELSEWHERE = "only its own namespace is told why"
-
 
 class Refusal(NamedTuple):
     """A victim that could not be removed, and why not."""
@@ -117,8 +114,6 @@ class EvictionGate:
         victim, cause = refusal
         with self._faults.isolating(Step.EVICT, victim):
             self._record_refusal(refusal, removal)
-        if isinstance(decision, Evict) and namespace_of(decision) != victim.namespace:
-            cause = _TOLD_ELSEWHERE
         return results.EvictionRefused(decision, removal.staying, victim, cause)
 
     async def stragglers(self, leaving: Leaving, removal: Removal) -> list[Eviction]:
@@ -208,11 +203,11 @@ class EvictionGate:
     async def _request(self, eviction: Eviction, why: Explanation, dry_run: bool) -> None:
         api, pod = self._api, eviction.pod
         if eviction.keeps_budgets:
-            await pods.evict(api, pod, dry_run=dry_run)
+            await pods.evict(api, pod, eviction.grace, dry_run=dry_run)
             return
         if not dry_run:
             await pods.mark_as_target(api, pod, why.condition_reason, why.note)
-        await pods.delete(api, pod, dry_run=dry_run)
+        await pods.delete(api, pod, eviction.grace, dry_run=dry_run)
 
     def _record(self, eviction: Eviction, removal: Removal) -> None:
         victim, why, plan = eviction.pod, removal.explain(eviction), plan_of(removal.decision)

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Protocol
 
 from berth.kube.client import Api, Json
-from berth.kube.events import SCHEDULED, Events
+from berth.kube.events import RECLAIM_PENDING, SCHEDULED, Events
 from berth.kube.faults import Step
 from berth.kube.pacing import paced
 from berth.kube.status import Statuses
@@ -16,6 +16,7 @@ from berth.model.gangs.pod_group import Group
 from berth.model.kinds import POLICIES, QUEUES, RESOURCE_CLAIMS, Key, Kind
 from berth.model.pod import Pod
 from berth.model.policy import Policy
+from berth.model.quantity import timestamp_of
 from berth.planner import results
 from berth.planner.decisions import Bind, Evict, Rebalance, Wait
 from berth.planner.scheduler import Scheduler
@@ -126,6 +127,12 @@ class ApiExecutor:
             self._metrics.finish_attempt(wait.pod, "unschedulable")
             diagnosis = wait.diagnosis
             self._conditions.want(wait.pods_to_update, diagnosis.reason, diagnosis.message)
+            for pod, until in wait.notices:
+                note = (
+                    "Its Queue borrows room that another Queue is owed. A disruption budget or a"
+                    f" long grace period keeps this pod until {timestamp_of(until)} at most"
+                )
+                self._events.record(pod, RECLAIM_PENDING, note, by=wait.pod.scheduler_name)
             for each in wait.releases:
                 release = partial(self._binder.claims.release, each)
                 self._write_queues["status"].put((RESOURCE_CLAIMS, each.key), release, each.key)

@@ -4,7 +4,7 @@ from berth.kube.client import Json
 from berth.kube.status import Statuses, condition
 from berth.model.kinds import Key
 from berth.model.schemas.queue import QueueStatus
-from berth.planner.quota.figures import as_quantities, summary
+from berth.planner.quota.figures import as_quantities, shortfall, summary
 from berth.planner.quota.status import QueueReport
 
 
@@ -48,11 +48,8 @@ class _Once:
 
 
 def queue_status(report: QueueReport, generation: int, shown: Json) -> QueueStatus:
-    problem, is_kept = report.queue.problem, not report.is_overpromised
-    words = summary(report)
-    shrunk = (
-        f"the nodes cannot keep all Queues' guarantees; this one's is now {words['guaranteed']}"
-    )
+    problem, words, unkept = report.queue.problem, summary(report), shortfall(report)
+    reason, message = unkept or ("WithinCapacity", "the nodes can keep its guarantees")
     conditions = [
         condition(
             shown,
@@ -65,9 +62,9 @@ def queue_status(report: QueueReport, generation: int, shown: Json) -> QueueStat
         condition(
             shown,
             "Guaranteed",
-            is_true=is_kept,
-            reason="WithinCapacity" if is_kept else "Overpromised",
-            message="the nodes can keep its guarantees" if is_kept else shrunk,
+            is_true=unkept is None,
+            reason=reason,
+            message=message,
             generation=generation,
         ),
     ]

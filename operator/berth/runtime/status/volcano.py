@@ -6,8 +6,8 @@ from pydantic import ConfigDict
 
 from berth.kube import timestamps
 from berth.kube.client import Json
+from berth.model.reasons import Reason
 from berth.model.schemas.base import Model
-from berth.planner.feasibility import INVALID_SPEC
 from berth.planner.gangs.status import GangReport
 from berth.text import printable
 
@@ -31,9 +31,9 @@ def volcano_status(report: GangReport, shown: Json) -> VolcanoStatus | None:
         return None
     # There is no admission step: the pods are made, and then wait as a gang.
     phase, conditions = _PHASES.get(report.history.phase, "Inqueue"), None
-    if waits and waits.reason == INVALID_SPEC:
+    if waits and waits.reason == Reason.INVALID_SPEC:
         phase, message = "Pending", printable(waits.message)
-        unschedulable = {"type": "Unschedulable", "status": "True", "reason": INVALID_SPEC}
+        unschedulable = {"type": "Unschedulable", "status": "True", "reason": Reason.INVALID_SPEC}
         conditions = [unschedulable | {"message": message, "lastTransitionTime": timestamps.now()}]
     messages = [
         [c.get("message") for c in each or ()] for each in (conditions, shown.get("conditions"))

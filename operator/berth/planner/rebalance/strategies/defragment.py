@@ -11,7 +11,8 @@ from berth.cluster.indexes.rows import Mask
 from berth.filters.rejection import RequeueOn, Shortfall
 from berth.model.pod import Pod
 from berth.model.quantity import seconds_of
-from berth.planner.feasibility import UNSCHEDULABLE, eligible_nodes, fits_on
+from berth.model.reasons import Reason
+from berth.planner.feasibility import eligible_nodes, fits_on
 from berth.planner.gangs.capacity import Capacity, bulk
 from berth.planner.gangs.placement import GangPlacer
 from berth.planner.holds import LOWEST_PRIORITY
@@ -22,7 +23,7 @@ from berth.planner.rebalance.causes import Cause, Stays
 from berth.planner.rebalance.plan import CyclePlan, Task, is_sound
 from berth.planner.rebalance.strategies.short_node import MAX_PODS_ON_A_NODE, ShortNode
 from berth.planner.scoring import tightest
-from berth.planner.unit import SchedulingUnit, unit_of_gang, unit_of_pod
+from berth.planner.unit import SchedulingUnit, entitled, unit_of_gang, unit_of_pod
 
 # The bounds of the search. Work is counted in runs of the filters.
 _MAX_WORK = 80
@@ -144,11 +145,8 @@ class Clearing:
     def _may_move(self, pod: Pod) -> bool:
         if is_stand_in(pod) or pod.uid in self._members:
             return False  # it is there only in this plan, so it is no cause worth naming
-        unit, quotas = self._placer.unit, self._cluster.quotas
-        would_borrow = unit.queue is not None and not unit.guaranteed_on
-        is_kept = (
-            would_borrow and quotas.of(pod.namespace) != unit.queue and quotas.is_guaranteed(pod)
-        )
+        arbiter = self._plan.context.queue.holds.arbiter
+        is_kept = not arbiter.may_be_moved_for(self._placer.unit.entitlement, pod)
         if cause := Stays(Cause.GUARANTEED) if is_kept else self._plan.protection.any_cause(pod):
             self.causes[pod.uid] = cause
         return not cause
@@ -212,13 +210,15 @@ def unit_of(plan: CyclePlan, uid: str) -> SchedulingUnit | None:
         return None
     if any(pod.uid in plan.imagined for pod in unit.members):
         return None
-    return unit.in_its_queue(plan.cluster, queue.holds)
+    return entitled(unit, queue.holds)
 
 
 def _lacks_room(entry: QueueEntry) -> bool:
     diagnosis = entry.diagnosis
     return bool(
-        diagnosis and diagnosis.reason == UNSCHEDULABLE and RequeueOn.ROOM in diagnosis.requeue_on
+        diagnosis
+        and diagnosis.reason == Reason.UNSCHEDULABLE
+        and RequeueOn.ROOM in diagnosis.requeue_on
     )
 
 
@@ -227,7 +227,7 @@ def _make_room(plan: CyclePlan, uid: str) -> None:
     if unit is None or plan.now - _waits_since(unit) < (plan.rules.defragment_after or 0):
         return
     holds, placer = plan.context.queue.holds, GangPlacer(plan.cluster, unit)
-    with holds.seen_by(LOWEST_PRIORITY._replace(owner=unit.requester(may_backfill=False).owner)):
+    with holds.seen_by(LOWEST_PRIORITY._replace(owner=unit.owner)):
         clearings = [Clearing(plan, placer, node_set) for node_set in _node_sets(placer)]
         found = [batch for clearing in clearings if (batch := clearing.plan())]
     if found:

@@ -1,0 +1,1 @@
+"""Why work waits, as typed causes, and the words for each."""

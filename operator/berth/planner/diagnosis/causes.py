@@ -1,0 +1,127 @@
+"""What keeps a pod, or a gang's next member, from starting."""
+
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+from berth.cluster.quota.node_sets import QuotaKey
+from berth.model.quantity import format_quantities, format_quantity
+from berth.model.queue import describe
+from berth.model.reasons import Reason
+from berth.model.requests import Amounts
+from berth.planner.diagnosis.names import Name
+from berth.planner.diagnosis.shortages import HeldFor
+
+
+class Miss(NamedTuple):
+    """What keeps a pod off one node."""
+
+    node: str
+    short: Amounts
+    causes: tuple[str, ...]
+    """The other rules that it fails, as each is counted in a message."""
+    said: tuple[str, ...]
+    """The same, worded to follow the node's name."""
+    has_detail: bool
+    """Whether the last of them has a sentence of its own, which says more."""
+
+    @property
+    def lack(self) -> str:
+        parts = [f"is short of {format_quantities(self.short)}"] if self.short else []
+        return " and ".join([*parts, *self.said])
+
+
+@dataclass(frozen=True)
+class Stated:
+    """Something that no node could make up for, in the words of the part that found it."""
+
+    reason: Reason
+    text: str
+
+    def words(self, reveals: bool) -> str:
+        return self.text
+
+
+@dataclass(frozen=True)
+class NoNodeFits:
+    nodes: int
+    counts: tuple[str, ...]
+    """Each filter's reason after its number of nodes, or one reason that rules out all."""
+    reason: Reason = Reason.UNSCHEDULABLE
+    details: tuple[str, ...] = ()
+    scarcest: tuple[str, ...] = ()
+    """The resources that the most nodes lack."""
+    nearest: Miss | None = None
+    reservation: HeldFor | None = None
+
+    def words(self, reveals: bool) -> str:
+        return f"0/{self.nodes} nodes are available: {' '.join(self._sentences(reveals))}"
+
+    def headline(self, reveals: bool) -> str:
+        sentences = self._sentences(reveals)
+        if self.nearest:
+            lead = 1 if self.nearest.has_detail and self.details else 1 + len(self.details)
+            sentences.insert(0, sentences.pop(lead))
+        return " ".join(sentences)
+
+    def _sentences(self, reveals: bool) -> list[str]:
+        sentences = [f"{', '.join(self.counts)}.", *self.details]
+        if self.nearest:
+            sentences.append(f"The nearest, {self.nearest.node}, {self.nearest.lack}.")
+        return sentences + ([self.reservation.words(reveals)] if self.reservation else [])
+
+
+@dataclass(frozen=True)
+class PastLimit:
+    """One limit on a resource that a unit asks for."""
+
+    reason: ClassVar = Reason.QUOTA_EXCEEDED
+    queue: str
+    key: QuotaKey
+    most: int
+    used: int
+    asked: int
+    is_inescapable: bool
+    """Whether it covers every node that could take the unit."""
+    awaited: int = 0
+    """What the waiters ahead of it would take."""
+
+    def words(self, reveals: bool) -> str:
+        labels, resource = self.key
+        used, most, asked, ahead = (
+            format_quantity(resource, n) for n in (self.used, self.most, self.asked, self.awaited)
+        )
+        others = f", pods ahead of this wait for {ahead}" if self.awaited else ""
+        return (
+            f"Queue {self.queue} uses {used} of its limit of {most} {resource}{describe(labels)}"
+            f"{others}, and this needs {asked} more."
+        )
+
+
+@dataclass(frozen=True)
+class GuaranteeHeld:
+    reason: ClassVar = Reason.QUOTA_EXCEEDED
+    queue: str
+    gang: Name
+
+    def words(self, reveals: bool) -> str:
+        return (
+            f"The guarantee of Queue {self.queue} is held for {self.gang.words(reveals)},"
+            " which has waited for it too long."
+        )
+
+
+@dataclass(frozen=True)
+class PromisesShort:
+    reason: ClassVar = Reason.UNSCHEDULABLE
+    short: Amounts
+    members: int = 0
+    """Those of its minimum, which all fit. 0 for a pod that joins a gang."""
+
+    def words(self, reveals: bool) -> str:
+        short = f"short of {format_quantities(self.short)} for minResources."
+        if self.members:
+            return f"{self.members} of {self.members} fit; {short}"
+        return f"It would leave other gangs {short}"
+
+
+Cause = Stated | NoNodeFits | PastLimit | GuaranteeHeld | PromisesShort

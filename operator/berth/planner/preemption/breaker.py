@@ -1,0 +1,89 @@
+"""Stops a workload whose evictions come to nothing from making more."""
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass, field
+from functools import partial
+
+from berth.cluster.state import Cluster
+from berth.model.pod import Pod
+from berth.planner.preemption.patience import workload_key
+
+_FIRST_BACKOFF_SECONDS = 10
+_MAX_BACKOFF_SECONDS = 600
+# A waiter is tried every 5 minutes at least, and a Job replaces a pod within 6.
+_MEMORY_SECONDS = 1200
+# Room that was freed for a borrower may well go to guaranteed work once.
+_MAX_SETBACKS = 2
+
+
+@dataclass(slots=True)
+class _Record:
+    trips: int = 0
+    borrowers: set[str] = field(default_factory=set)
+    """The UIDs of its pods for which others were evicted, only so that these could borrow."""
+    setbacks: int = 0
+    epoch: int = 0
+    """That of the Queues at its last setback."""
+
+
+class Breaker:
+    """It has two parts, for the two kinds of loop that no order among pods rules out.
+
+    Another scheduler may take each piece of room that is freed, so the waiter backs off. And
+    evicting in order to borrow follows no order, so work that has lost such room does it no more.
+    """
+
+    def __init__(self, cluster: Cluster, wake: Callable[[], None]) -> None:
+        self._cluster = cluster
+        self._timers = cluster.timers
+        self._wake = wake
+        self._records: dict[Hashable, _Record] = {}
+        self.trips = 0
+
+    def backs_off(self, waiter: Pod) -> bool:
+        return ("breaker", workload_key(waiter)) in self._timers
+
+    def may_evict_to_borrow(self, waiter: Pod, now: float) -> bool:
+        record = self._records.get(key := workload_key(waiter))
+        if record is None or record.epoch != self._cluster.quotas.epoch:
+            return True
+        self._remember(key, now)
+        return record.setbacks < _MAX_SETBACKS
+
+    def evicts_to_borrow(self, nominees: Iterable[Pod], now: float) -> None:
+        for pod in nominees:
+            self._remember(workload_key(pod), now).borrowers.add(pod.uid)
+
+    def evicted(self, victims: Iterable[Pod], now: float) -> None:
+        for pod in victims if self._records else ():
+            record = self._records.get(key := workload_key(pod))
+            if record and record.borrowers:
+                self._set_back(self._remember(key, now + pod.grace), _MAX_SETBACKS)
+
+    def room_lost(self, waiter: Pod, now: float, *, to_intruder: bool) -> None:
+        key = workload_key(waiter)
+        if (record := self._records.get(key)) and waiter.uid in record.borrowers:
+            self._set_back(record, 1)
+        if to_intruder:
+            record, self.trips = self._remember(key, now), self.trips + 1
+            delay = min(_FIRST_BACKOFF_SECONDS * 2 ** min(record.trips, 6), _MAX_BACKOFF_SECONDS)
+            record.trips += 1
+            self._timers.set(("breaker", key), now + delay, self._wake)
+
+    def _set_back(self, record: _Record, weight: int) -> None:
+        epoch = self._cluster.quotas.epoch
+        record.setbacks = weight + record.setbacks * (record.epoch == epoch)
+        record.epoch = epoch
+
+    def _remember(self, key: Hashable, since: float) -> _Record:
+        self._timers.set(("setbacks", key), since + _MEMORY_SECONDS, partial(self._forget, key))
+        return self._records.setdefault(key, _Record())
+
+    def _forget(self, key: Hashable) -> None:
+        record = self._records[key]
+        record.borrowers = {uid for uid in record.borrowers if uid in self._cluster.pods}
+        if record.borrowers:
+            record.trips = record.setbacks = 0
+            self._remember(key, self._timers.now)
+        else:
+            del self._records[key]
