@@ -45,8 +45,9 @@ spec:
       operations: [CREATE, UPDATE]
       resources: [nodeloads]
   matchConditions:
+  # An overlay may move the ServiceAccount, or give its name a prefix or a suffix.
   - name: is-the-agent
-    expression: request.userInfo.username == 'system:serviceaccount:berth-agent:berth-agent'
+    expression: request.userInfo.username.matches('^system:serviceaccount:[^:]+:.*berth-agent')
   validations:
   # The API server puts the node's name into the token of each pod.
   - expression: >-

@@ -10,6 +10,9 @@ spec:
   matchConstraints:
     namespaceSelector:
       matchLabels: {scheduling.berth.dev/opt-in: "true"}
+    # Nothing would place Berth's own pods.
+    objectSelector:
+      matchExpressions: [{key: app.kubernetes.io/name, operator: NotIn, values: [berth]}]
     resourceRules:
     - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
   matchConditions:

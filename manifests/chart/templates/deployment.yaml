@@ -1,6 +1,8 @@
 {{- if has .Values.scheduledBy .Values.schedulerNames }}
 {{- fail (printf "scheduledBy is %s, which Berth would serve itself, so nothing would place its first pod; name another scheduler" .Values.scheduledBy) }}
 {{- end }}
+{{- /* Whoever may view a namespace may read its ConfigMaps, so a key or password goes in a Secret. */}}
+{{- $isSecret := toJson .Values.config | regexMatch `"keyData"|://[^/"]*@` }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -73,7 +75,10 @@ spec:
       {{- $volumes := .Values.extraVolumes | default list }}
       {{- $mounts := .Values.extraVolumeMounts | default list }}
       {{- if .Values.config }}
-      {{- $volumes = append $volumes (dict "name" "config" "configMap" (dict "name" (print (include "berth.name" .) "-config"))) }}
+      {{- $source := print (include "berth.name" .) "-config" }}
+      {{- $inSecret := dict "name" "config" "secret" (dict "secretName" $source) }}
+      {{- $inConfigMap := dict "name" "config" "configMap" (dict "name" $source) }}
+      {{- $volumes = append $volumes (ternary $inSecret $inConfigMap $isSecret) }}
       {{- $mounts = append $mounts (dict "name" "config" "mountPath" "/etc/berth") }}
       {{- end }}
       {{- if $volumes }}
@@ -83,12 +88,16 @@ spec:
 {{- with .Values.config }}
 ---
 apiVersion: v1
-kind: ConfigMap
+kind: {{ ternary "Secret" "ConfigMap" $isSecret }}
 metadata:
   name: {{ include "berth.name" $ }}-config
   namespace: {{ $.Release.Namespace | quote }}
   {{- include "berth.ownLabels" $ | nindent 2 }}
 data:
+  {{- if $isSecret }}
+  config.yaml: {{ toYaml . | b64enc }}
+  {{- else }}
   config.yaml: |
     {{- toYaml . | nindent 4 }}
+  {{- end }}
 {{- end }}

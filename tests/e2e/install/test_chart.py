@@ -4,6 +4,7 @@ import re
 import shutil
 import subprocess
 import sys
+from base64 import b64decode
 from pathlib import Path
 
 import pytest
@@ -100,6 +101,19 @@ def test_a_list_or_map_left_blank_counts_as_empty(tools):
     config = EVERYTHING["config"]
     rendered = tools.chart(**blank | {"agent": blank["agent"] | ON, "config": config})
     assert rendered == tools.chart(agent=ON, config=config)
+
+
+@pytest.mark.parametrize(
+    "secret", [{"tlsConfig": {"keyData": "a2V5"}}, {"urlPrefix": "https://me:password@127.0.0.1:1"}]
+)
+def test_an_extender_s_key_or_password_is_kept_in_a_secret(tools, secret):
+    config = {"extenders": [EVERYTHING["config"]["extenders"][0] | secret]}
+    rendered = tools.chart(config=config)
+    (kept,), (deployment,) = of_kind(rendered, "Secret"), of_kind(rendered, "Deployment")
+    assert yaml.safe_load(b64decode(kept["data"]["config.yaml"])) == config
+    (volume,) = deployment["spec"]["template"]["spec"]["volumes"]
+    assert volume["secret"] == {"secretName": kept["metadata"]["name"]}
+    assert of_kind(rendered, "ConfigMap") == []
 
 
 def test_the_flow_schema_and_the_tenants_roles_can_be_left_out(tools):

@@ -68,14 +68,13 @@ def test_the_chart_and_the_base_give_everyone_the_same_rights(tools):
         )
 
     def guards(objects):
-        specs = {
-            each["metadata"]["name"]: each["spec"]
-            for each in objects
-            if each["kind"] in ("FlowSchema", "ValidatingAdmissionPolicy")
+        """Without whom they match, since only the chart knows a ServiceAccount's final name."""
+        return {
+            each["metadata"]["name"]: each["spec"] | {"matchConditions": None}
+            for each in of_kind(objects, "FlowSchema")
+            + of_kind(objects, "ValidatingAdmissionPolicy")
+            if each["metadata"]["name"] != "berth-keep-crds"  # Helm keeps them by itself
         }
-        # Only the chart knows the ServiceAccount's final name.
-        del specs["berth-suspend-only"]["matchConditions"]
-        return [specs[name] for name in ("berth-lease", "berth-agent", "berth-suspend-only")]
 
     chart = tools.chart(agent={"enabled": True}, tenants={"readQueues": True})
     base = tools.kustomized(MANIFESTS) + tools.kustomized(MANIFESTS / "agent")

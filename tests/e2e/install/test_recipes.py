@@ -74,14 +74,16 @@ async def test_a_whole_namespace_opts_in(stage):
         opted_in, *(each | version for each in recipe("opt-in-namespace.yaml"))
     )
 
-    async def given(space, asked):
-        made = json.dumps(pod("p", meta={"namespace": space}, schedulerName=asked))
+    async def given(space, asked, **fields):
+        made = json.dumps(pod("p", meta={"namespace": space}, schedulerName=asked, **fields))
         options = "--dry-run=server", "--output=jsonpath={.spec.schedulerName}"
         return await stage.kubectl("create", "--filename=-", *options, stdin=made)
 
     await eventually(lambda: given("shop", ""), "berth")
     assert await given("shop", "volcano") == "volcano"
     assert await given("default", "") == "default-scheduler"
+    own = {"app.kubernetes.io/name": "berth"}
+    assert await given("shop", "", labels=own) == "default-scheduler"
 
 
 def test_the_opt_in_for_v1_says_the_same_and_fits_the_api_s_models():
