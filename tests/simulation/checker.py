@@ -94,7 +94,7 @@ class Checker:
         cluster, lasting = self._cluster, self._cluster.lasting()
         victims = [m for each in plan.evictions if (m := cluster.members[each.pod.uid]) in lasting]
         suspended = {each.job.name for each in plan.suspensions}
-        self.evictions["suspension"] += len(suspended)
+        self.evictions.update(["suspension"] * len(suspended))
         for work, count in Counter(each.work for each in victims).items():
             job = cluster.store.objects[kinds.JOBS].get((work.namespace, work.name))
             if job and job.makes_pods and work.name not in suspended:

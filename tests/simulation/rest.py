@@ -4,10 +4,12 @@ from itertools import combinations
 
 from berth.model import kinds
 from berth.planner.arbiter.entitlement import Purpose
+from berth.planner.queue.entry import PodState
 from tests.simulation.account import Violation, without
 from tests.simulation.history import CPU
 
 _MOST_VICTIM_SETS = 3
+_PASSING_STATES = {PodState.ASSUMED, PodState.PLANNING, PodState.AWAITING_EXTENDERS}
 
 
 class Rest:
@@ -25,6 +27,8 @@ class Rest:
 
     def check(self):
         self._check_holds()
+        if stuck := _PASSING_STATES.intersection(self._cluster.view.count_by_state()):
+            raise Violation("a pod stays in a passing state", stuck)
         for name, job in self._cluster.store.objects[kinds.JOBS].items():
             if job.suspended:
                 raise Violation("a Job stays suspended", name)

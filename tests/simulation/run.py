@@ -22,7 +22,8 @@ _CALM_SECONDS = 100
 _MAX_SECONDS = 24 * 3600
 # From one event to the next, or to the end.
 _EVICTIONS_PER_POD = 4
-_MAX_STEPS_AT_ONE_TIME = 5000
+# Decisions in a row with no change of any pod.
+_MAX_IDLE_STEPS = 500
 # At their real values these would take most of the time, and no promise depends on them.
 _FRUGAL = {
     "gangs.placement._RANDOM_WORK_PER_NODE_SET": 12,
@@ -36,10 +37,10 @@ class Run:
     def __init__(self, setting, steps, only="", log=lambda line: None):
         """With `only`, it plays on past the violations whose kind does not have those words."""
         self._cluster = cluster = Cluster(setting)
-        self._checker = Checker(cluster)
+        self._checker, self._is_timed = Checker(cluster), setting.tick > 0
         self._steps, self._only, self._log = deque(steps), only, log
         self._last_change, self._last_eviction, self._delay = START, 0, 0
-        self._evictions_left = 0
+        self._evictions_left = self._idle_steps = 0
         self._is_audit_due = False
         self._may_interrupt = True
         self._dozes, self._last_waking = 0, START
@@ -64,11 +65,8 @@ class Run:
     def _play(self):
         cluster, clock = self._cluster, self._cluster.clock
         self._expect_next()
-        at_once = 0
         for decision in cluster.engine.play(START + _MAX_SECONDS):
-            at_once = 0 if decision is None else at_once + 1
-            if at_once > _MAX_STEPS_AT_ONE_TIME:
-                raise Violation("the planner decides without end", _described(decision))
+            self._count_idle_steps(decision)
             if decision and self._may_interrupt and self._steps and self._steps[0].interrupts:
                 self._may_interrupt = False
                 clock.after(0, self._interrupt)
@@ -109,6 +107,12 @@ class Run:
             if self._only in violation.kind:
                 raise
 
+    def _count_idle_steps(self, decision):
+        cost = 0.05 if isinstance(decision, Pause) and self._is_timed else 1
+        self._idle_steps = 0 if decision is None else self._idle_steps + cost
+        if self._idle_steps > _MAX_IDLE_STEPS:
+            raise Violation("the planner decides without end", _described(decision))
+
     def _count_evictions(self, decision):
         if hasattr(decision, "plan") and decision.plan.victim_sets:
             self._evictions_left -= len(decision.plan.victim_sets)
@@ -132,6 +136,7 @@ class Run:
 
     def _take(self, step):
         self._steps.popleft()
+        self._idle_steps = 0
         self._say(lambda: step.event)
         self._last_change = self._cluster.clock.now
         self._is_audit_due |= isinstance(step.event, Audit)
@@ -153,6 +158,7 @@ class Run:
             self._take(self._steps[0])
 
     def _pod_changed(self, uid, old, new):
+        self._idle_steps = 0
         self._last_change = self._cluster.clock.now
         if self._cluster.members[uid].work.is_foreign or (new and new.finished):
             self._checker.owed.clear()

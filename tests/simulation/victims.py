@@ -1,7 +1,7 @@
 """Whether a preemption's victims were allowed and needed, on any fair reading of the rules."""
 
 from collections import Counter
-from itertools import chain
+from itertools import chain, combinations
 
 from berth.model.quantity import seconds_of
 from tests.simulation.account import Violation, total, without
@@ -224,10 +224,20 @@ class Preemption:
         if any(each.gang and each.gang.min_gpus for each in cluster.works.values()):
             return
         crowded = without(self._placed, [*self._victims, *self._soon_gone()]) | self._held
-        for victims in self._sets:
+        for victims in (each for whole in self._sets for each in self._could_stay(whole)):
             spared = crowded | {each: self._placed[each] for each in victims} | self._nominees
             if not account.why_unsound(spared, self._nominees) and not self._could_matter(victims):
                 self._fail("a victim could be spared", victims)
+
+    def _could_stay(self, victims):
+        """Yields the set, and the parts of a gang that would still have its minimum."""
+        yield victims
+        work = victims[0].work
+        # A Job goes whole if it has too few retries left for some of its pods.
+        for size in range(1, len(victims)) if work.gang and work.kind != "Job" else ():
+            for part in combinations(victims, size):
+                if not self._gangs.lacks(work, [*self._after, *part]):
+                    yield list(part)
 
     def _could_matter(self, victims):
         """A gang may need its stranded members gone, and a Queue its own pods to be guaranteed."""
