@@ -38,6 +38,9 @@ class Checker:
     def check(self, decision):
         if wait := wait_of(decision):
             self._check_message(wait.pod.namespace, wait.diagnosis.message)
+        is_alone = not any(work.is_foreign for work in self._cluster.works.values())
+        if is_alone and self._cluster.engine.scheduler._preemption.breaker.trips:
+            raise Violation("the breaker trips without another scheduler")
         if isinstance(decision, Preempt | Release):
             self._check_jobs(decision.plan)
         match decision:

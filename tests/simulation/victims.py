@@ -36,6 +36,7 @@ class Preemption:
         sets = ([members[each.pod.uid] for each in victims] for victims in plan.victim_sets)
         # A pod that is terminating already can only have its grace period cut.
         self._sets = [each for each in sets if each[0] in self._lasting]
+        self._cut = {members[e.pod.uid]: e.grace for e in plan.evictions if e.grace is not None}
         self._victims = [each for victims in self._sets for each in victims]
         self._after = without(self._lasting, self._victims) | self._nominees
         own = {each.uid for each in self._nominees}
@@ -54,8 +55,9 @@ class Preemption:
         self._check_guarantees(kinds)
         self._check_budgets(kinds)
         self._check_gangs()
+        self._check_grace()
         self._check_need()
-        return kinds
+        return kinds + ["cut grace"] * len(self._cut)
 
     @property
     def _lost(self):
@@ -199,15 +201,27 @@ class Preemption:
         broken = broken_budgets(cluster, self._victims)
         if broken and self._account.is_strict:
             self._fail("a Strict budget is broken")
-        since = min(
-            seconds_of(pod.created)
-            for uid, pod in cluster.store.pods.items()
-            if cluster.members[uid].work is self._waiter.work
-        )
         for victims, kind in zip(self._sets, kinds, strict=True):
-            is_early = cluster.clock.now < since + PATIENCE_SECONDS - 1
-            if kind in ("reclaim", "fair share") and victims[0].work in broken and is_early:
+            if (
+                kind in ("reclaim", "fair share")
+                and victims[0].work in broken
+                and self._patience_left > 1
+            ):
                 self._fail("reclaim breaks a budget before its patience is over", victims)
+
+    @property
+    def _patience_left(self):
+        """The least that may be left: all the waiter's wait may have been put down to borrowers."""
+        cluster, work = self._cluster, self._waiter.work
+        own = (pod for uid, pod in cluster.store.pods.items() if cluster.members[uid].work is work)
+        return min(seconds_of(pod.created) for pod in own) + PATIENCE_SECONDS - cluster.clock.now
+
+    def _check_grace(self):
+        for member, grace in self._cut.items():
+            if self._account.queue_of(member) in (None, self._queue):
+                self._fail("the grace period of no borrower is cut", [member])
+            if grace < self._patience_left - 2:
+                self._fail("a grace period is cut before the patience is over", [member])
 
     def _is_unknown_to_its_budget(self, member):
         pod = self._cluster.store.pods.get(member.uid)

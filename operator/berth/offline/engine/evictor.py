@@ -46,8 +46,8 @@ class Evictor:
                 staying.remove(uid := each.pod.uid)
                 if job := job_of.get(uid):
                     self._suspend((job.namespace, job.name))
-                if uid in view.evicting:
-                    self._store.delete_pod(uid)
+                if uid in view.evicting or each.grace is not None:
+                    self._store.delete_pod(uid, each.grace)
         return Evicted(decision, staying)
 
     def resume_jobs(self, scheduler: Scheduler) -> None:
