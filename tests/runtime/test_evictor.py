@@ -4,6 +4,8 @@ import pytest
 
 from berth.model.gangs.membership import GROUP_LABEL
 from berth.model.gangs.suspension import FIELD_MANAGER
+from berth.planner.decisions import Evict, Eviction, Rebalance
+from berth.planner.move import Move
 from berth.runtime.execute import suspender
 from berth.runtime.execute.explanations import explainer
 from berth.sandbox.objects import pod_group
@@ -12,7 +14,7 @@ from tests.e2e.stage import eventually
 from tests.jobs import job, suspended_by, with_pods
 from tests.queues import of, quota, team
 from tests.runtime.rig import Rig, stored
-from tests.world import World
+from tests.world import World, parsed
 
 
 @pytest.fixture
@@ -89,13 +91,25 @@ def test_a_victim_reads_no_name_from_another_namespace(others, note):
     assert explainer(plan)(plan.evictions[0]).note == f"{note} on node n"
 
 
+def test_nor_does_the_workload_of_a_pod_that_is_moved_for_it():
+    moved, waiter = parsed(pod("web", nodeName="a")), parsed(*of("blue", pod("secret")))
+    plan = Evict([[eviction := Eviction(moved, keeps_budgets=True)]], [waiter], None)
+    decision = Rebalance("p", [Move(moved, "b", "Defragment", f"makes room for {waiter}")], plan)
+    assert (
+        "(makes room for another namespace's pod)" in explainer(decision)(eviction).note_for_owners
+    )
+
+
 TRAIN = job("w", 1, cpu=4, nodeName="n", annotations={}, labels={GROUP_LABEL: "g"})
 RECORD, SUSPEND, DELETE = "PATCH podgroups/g/status", "PATCH jobs/w", "DELETE pods/w-0"
 
 
-def preempting_a_job(**answers):
-    high = pod("high", cpu=4, priority=9)
-    rig = Rig(World(node("n"), pod_group("g", 1), *with_pods(TRAIN), high))
+def world_with_a_job():
+    return World(node("n"), pod_group("g", 1), *with_pods(TRAIN), pod("high", cpu=4, priority=9))
+
+
+def preempting_a_job(world=None, **answers):
+    rig = Rig(world or world_with_a_job())
     rig.api.answers = {
         "GET jobs/w": stored(TRAIN),
         SUSPEND: stored(suspended_by(TRAIN, FIELD_MANAGER)),
@@ -136,6 +150,11 @@ async def test_a_job_whose_patches_fail_for_long_is_evicted(monkeypatch):
 
 async def test_pods_that_the_job_s_controller_leaves_are_evicted(monkeypatch):
     monkeypatch.setattr(suspender, "_STALL_SECONDS", 0)
-    async with preempting_a_job().running() as rig:
+    async with preempting_a_job(world := world_with_a_job()).running() as rig:
+        await eventually(lambda: rig.outcomes, ["Evicted"])
+        await asyncio.sleep(0.2)
+        assert DELETE not in rig.api.log, "the controller has yet to see the suspension"
+        seen = {"status": {"conditions": [{"type": "Suspended", "status": "True"}]}}
+        world.apply(suspended_by(TRAIN, FIELD_MANAGER) | seen)
         await eventually(lambda: rig.outcomes, ["Evicted", "Evicted"])
     assert rig.api.log.index(SUSPEND) < rig.api.log.index(DELETE)

@@ -123,6 +123,9 @@ async def _preemption(narrator: Narrator) -> None:
     await narrator.expect_gone("train")
     narrator.tell("train is not lost. Its Job makes new pods, which wait for a fourth GPU.")
     await narrator.expect_waiting("train", f"3 of 4 fit; short of 1 {GPU}")
+    narrator.tell("Delete urgent, and train starts again.")
+    await narrator.sandbox.kubectl("delete", "pod/urgent")
+    await narrator.expect_running("train", 4, lambda nodes: set(nodes) == {"gpu-1"})
 
 
 async def _devices(narrator: Narrator) -> None:

@@ -16,7 +16,7 @@ from berth.sandbox.device_objects import (
     resource_slice,
 )
 from berth.sandbox.objects import pod_group
-from tests.builders import budget, gang, member, node, nodes, pod
+from tests.builders import TERMINATING, budget, gang, member, node, nodes, pod
 from tests.devices import allocated, gpus
 from tests.jobs import job, pod_of, restarted, stateful_set, with_pods
 from tests.world import World, placed
@@ -58,6 +58,15 @@ def test_a_gang_that_is_whole_again_is_nobody_s_victim():
 
 def test_a_service_s_members_stay_even_for_a_pod_that_waits():
     world = after_losing_a_node(DATABASE).apply(RIVAL)
+    world.after(10**6).run()
+    assert world.evicted == []
+
+
+def test_so_do_they_while_one_is_slow_to_stop_in_a_rolling_restart():
+    world = World(*nodes(3, cpu=1), *with_pods(DATABASE))
+    world.run()
+    slow = world.pods["w-2"]
+    world.apply(slow | {"metadata": slow["metadata"] | TERMINATING}).run()
     world.after(10**6).run()
     assert world.evicted == []
 

@@ -30,9 +30,13 @@ class Suspended(NamedTuple):
     by_berth: bool
     by_others: bool
     resource_version: str
+    is_acknowledged: bool = False
+    """Whether its controller has seen that, and so begun to delete its pods."""
 
 
-def read_suspended(meta: wire.ManagedMetadata) -> Suspended:
+def read_suspended(job: wire.Job) -> Suspended:
+    meta, conditions = job.metadata, job.status.conditions
     managers = {each.manager for each in meta.managed_fields if each.owns_suspend}
     others = managers - {FIELD_MANAGER}
-    return Suspended(FIELD_MANAGER in managers, bool(others), meta.resource_version)
+    is_seen = any(each.type == "Suspended" and each.status == "True" for each in conditions)
+    return Suspended(FIELD_MANAGER in managers, bool(others), meta.resource_version, is_seen)

@@ -131,7 +131,7 @@ def read_job(job: wire.Job) -> Workload:
         succeeded=status.succeeded,
         later_completions=completions - at_once,
         can_be_suspended=is_live and spec.managed_by == wire.JobSpec().managed_by,
-        suspended=read_suspended(job.metadata) if spec.suspend else None,
+        suspended=read_suspended(job) if spec.suspend else None,
         generation=job.metadata.generation,
         retries_left=retries_left(job),
     )

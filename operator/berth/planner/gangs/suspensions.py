@@ -88,13 +88,14 @@ class Suspensions:
 
     def _review(self, uid: str, now: float) -> Resume | None:
         job, record = self._gangs.workloads_by_uid.get(uid), self._records[uid]
-        if not self._evicting.isdisjoint(record.victims):  # its plan is still being carried out
+        latest = record.since + MAX_SUSPENDED_SECONDS
+        is_under_way = now < latest and not self._evicting.isdisjoint(record.victims)
+        if is_under_way:
             self._alarms.set(uid, now + _REPEAT_SECONDS)
             return None
         if job is None or (seen := _by_berth(job)) is None:
             self._forget(uid)
             return None
-        latest = record.since + MAX_SUSPENDED_SECONDS
         placed = (pod for pod in self._gangs.pods_of(job) if pod.node_name and not pod.finished)
         due = min(max((_gone_by(pod, latest) for pod in placed), default=now), latest)
         self._alarms.set(uid, due if due > now else now + _REPEAT_SECONDS)

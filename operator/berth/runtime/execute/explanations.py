@@ -6,6 +6,7 @@ from typing import NamedTuple
 from berth.kube.events import MOVED, PREEMPTED, RELEASED, EventType
 from berth.model.pod import Pod
 from berth.planner.decisions import Evict, Eviction, Rebalance
+from berth.planner.move import Move
 
 _BELOW_MINIMUM = "stayed below its minimum for too long"
 
@@ -30,7 +31,7 @@ Explain = Callable[[Eviction], Explanation]
 
 def explainer(decision: Evict | Rebalance) -> Explain:
     if isinstance(decision, Rebalance):
-        moves = _explain_moves(decision)
+        moves = {move.pod.uid: _moved(decision, move) for move in decision.moves}
         return lambda eviction: moves[eviction.pod.uid]
     if decision.nominees:
         return lambda eviction: _made_room(decision, eviction)
@@ -38,17 +39,13 @@ def explainer(decision: Evict | Rebalance) -> Explain:
     return lambda eviction: Explanation(RELEASED, note, eviction.pod.scheduler_name)
 
 
-def _explain_moves(decision: Rebalance) -> dict[str, Explanation]:
-    by = f"by policy {decision.policy}"
-    return {
-        pod.uid: Explanation(
-            MOVED,
-            f"Moving from {pod.node_name} to {to}: {reason}, {by}",
-            pod.scheduler_name,
-            f"Moving pod {pod.name} from {pod.node_name} to {to}: {reason} ({detail}), {by}",
-        )
-        for pod, to, reason, detail in decision.moves
-    }
+def _moved(decision: Rebalance, move: Move) -> Explanation:
+    (pod, to, reason, detail), nominees = move, decision.plan.nominees
+    if nominees and nominees[0].namespace != pod.namespace:
+        detail = f"makes room for {_waiter(decision.plan, pod)}"
+    way, by = f"from {pod.node_name} to {to}: {reason}", f"by policy {decision.policy}"
+    for_owners = f"Moving pod {pod.name} {way} ({detail}), {by}"
+    return Explanation(MOVED, f"Moving {way}, {by}", pod.scheduler_name, for_owners)
 
 
 def _made_room(plan: Evict, eviction: Eviction) -> Explanation:

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from functools import partial
 from http import HTTPStatus
 from typing import NamedTuple
@@ -23,7 +24,7 @@ _RETRY_SECONDS = (0.2, 1.0, 3.0)
 # A job whose patches keep failing, as behind a webhook that is down, is spared for this long.
 _PATIENCE_SECONDS = 300.0
 # Its controller gets this long to delete the next pod, and less once the job has been resumed.
-_STALL_SECONDS = 60.0
+_STALL_SECONDS = 30.0
 _STALL_ONCE_RESUMED_SECONDS = 2.0
 _POLL_SECONDS = 0.05
 _WORKERS = 8
@@ -80,19 +81,23 @@ class Suspender:
     async def wait_for_pods(self, leaving: Leaving) -> None:
         """Returns once the pods are being deleted, or the job's controller has stopped at that."""
         staying = {pod.uid for pod in leaving.suspension.pods}
-        began = last_went = clock.stopwatch()
+        began = last_change = clock.stopwatch()
+        patience = math.inf
         while staying:
             await asyncio.sleep(_POLL_SECONDS)
-            now, before = clock.stopwatch(), len(staying)
+            now, before = clock.stopwatch(), (len(staying), patience)
             staying = {uid for uid in staying if uid in self._view.evicting}
-            last_went = now if len(staying) < before else last_went
-            job = self._view.job(leaving.job.uid)
-            is_resumed = job is None or (
-                job.generation > leaving.job.generation and not job.suspended
-            )
-            patience = _STALL_ONCE_RESUMED_SECONDS if is_resumed else _STALL_SECONDS
-            if now > min(last_went + patience, began + MAX_SUSPENDED_SECONDS):
+            patience = min(patience, self._patience(leaving))
+            last_change = last_change if (len(staying), patience) == before else now
+            if now > min(last_change + patience, began + MAX_SUSPENDED_SECONDS):
                 return
+
+    def _patience(self, leaving: Leaving) -> float:
+        job = self._view.job(leaving.job.uid)
+        if job is None or (job.generation > leaving.job.generation and not job.suspended):
+            return _STALL_ONCE_RESUMED_SECONDS
+        # A controller that is down or behind would count evicted pods as failed once it is back.
+        return _STALL_SECONDS if job.suspended and job.suspended.is_acknowledged else math.inf
 
     async def _suspend(self, suspension: Suspension) -> Workload:
         ref = suspension.job.job_ref
