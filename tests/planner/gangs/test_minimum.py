@@ -153,3 +153,10 @@ def test_a_group_of_another_scheduler_s_pods_is_left_alone():
         None,
         "OtherScheduler",
     )
+
+
+def test_the_wait_of_a_gang_is_measured_although_a_spare_member_still_waits():
+    world = World(*gang("g", 3, minimum=2, cpu=1))
+    world.settle()
+    world.after(7).apply(node("n", cpu=2)).run()
+    assert [each.waited for each in world.reports["g"].news] == [7]

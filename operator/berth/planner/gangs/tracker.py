@@ -248,7 +248,7 @@ class GangTracker:
             progress.history = progress.history._replace(partly_bound_since=None)
         if update_promise(gang, self._cluster):
             self._queue.on_cluster_event(RequeueOn.PROTECTION)
-        if gang.count(Stage.PENDING):
+        if gang.count(Stage.PENDING) and not gang.need(*STAYING).is_met:
             progress.waiting_since = waiting.waiting_since(gang)
         if waiting.lapses_at(gang, progress, self._policies) <= now:
             self._drop_reservation(gang.ref)
