@@ -1,7 +1,7 @@
 """Runs each policy's cycles when they are due, and starts the moves that they plan."""
 
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,7 +9,7 @@ from berth.cluster.pacing import Pause
 from berth.model.policy import Rebalancing
 from berth.model.schemas.rebalance import MAX_SETTLING, RebalanceStatus
 from berth.planner.decisions import Evict, Eviction, Fault, Rebalance
-from berth.planner.move import Batch, Blocked, Move
+from berth.planner.move import Batch, Blocked
 from berth.planner.pod_states import PodStates
 from berth.planner.rebalance import records, windows
 from berth.planner.rebalance.cycle import STRATEGIES, Cycle, Strategy, unsettled, work_ahead
@@ -168,11 +168,13 @@ class Rebalancer:
             self._in_flight.call_off(move, refusal, now)
             message = f"the eviction was refused: {refusal}"
             refused = [Blocked(str(move.pod), move.reason, message)] if refusal else []
-            if self._cycle and any(each.pod is move.pod for each in self._cycle.moves):
-                self._cycle.moves = _without(move, self._cycle.moves)
+            if self._cycle and move in self._cycle.moves:
+                self._cycle.moves.remove(move)
                 self._cycle.plan.blocked[:0] = refused
             moves, blocked = schedule.outcome
-            schedule.outcome = Outcome(_without(move, moves), [*refused, *blocked])
+            schedule.outcome = Outcome(
+                [each for each in moves if each != move], [*refused, *blocked]
+            )
 
     def report_again(self, policy: str) -> None:
         self._in_flight.unreported.add(policy)
@@ -257,22 +259,10 @@ class Rebalancer:
         self._conclude(cycle)
         victim_sets = [[Eviction(move.pod, keeps_budgets=True)] for move in batch.moves]
         group = unit.gang.group if unit and unit.gang else None
-        moves = [_as_told_to_its_owner(move, unit) for move in batch.moves]
-        return Rebalance(policy, moves, Evict(victim_sets, list(batch.nominees), group))
+        return Rebalance(policy, batch.moves, Evict(victim_sets, list(batch.nominees), group))
 
     def _conclude(self, cycle: Cycle) -> None:
         policy, schedule = cycle.plan.policy, self._schedules[cycle.plan.policy]
         schedule.outcome, schedule.has_seen_all = cycle.outcome, cycle.has_seen_all
         self._context.overloads.to_measure[policy] = cycle.plan.to_measure
         self._in_flight.unreported.add(policy)
-
-
-def _without(move: Move, moves: Iterable[Move]) -> list[Move]:
-    return [each for each in moves if each.pod is not move.pod]
-
-
-def _as_told_to_its_owner(move: Move, waiting: SchedulingUnit | None) -> Move:
-    """The detail goes into events in the pod's namespace. Only the policy's status keeps names."""
-    if waiting and waiting.members[0].namespace != move.pod.namespace:
-        return move._replace(detail="makes room for a pod of another namespace")
-    return move

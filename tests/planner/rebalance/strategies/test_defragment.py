@@ -1,7 +1,7 @@
 import pytest
 
 from berth.planner import results
-from tests.builders import gang, matching, namespace, nodes, pod
+from tests.builders import gang, matching, nodes, pod
 from tests.rebalancing import Workloads, rebalancing, replica
 
 WAITING = pod("big", gpu=4)
@@ -26,17 +26,6 @@ def test_two_moves_gather_the_room_once_the_pod_has_waited():
 
 def test_the_fewest_moves_are_made():
     assert scattered([4, 1, 1], [5, 1], [4, 2]).cycles(4) == [("n2-1", "n0")]
-
-
-@pytest.mark.parametrize(
-    ("space", "told"), [("default", "default/big"), ("red", "a pod of another namespace")]
-)
-def test_only_the_status_names_a_waiting_pod_of_another_namespace(space, told):
-    waiting = namespace(space), pod("big", gpu=4, meta={"namespace": space})
-    world = scattered([4, 1, 1], [5, 1], [4, 2], waiting=waiting)
-    world.cycles(4)
-    assert [each.detail for each in world.moves] == [f"makes room for {told}"]
-    assert [each.detail for each in world.status().recent] == [f"makes room for {space}/big"]
 
 
 def test_the_room_is_held_for_the_pod_while_the_others_leave():
