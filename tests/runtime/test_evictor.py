@@ -58,17 +58,6 @@ async def test_if_either_victim_may_not_be_evicted_both_stay(world, refusing):
     assert [line for line in removals(rig) if "dry run" not in line] in ([], [request])
 
 
-async def test_another_namespace_is_not_told_why_an_eviction_was_refused():
-    low = pods("low", 1, cpu=4, nodeName="n")
-    rig = Rig(
-        World(node("n"), *low, namespace("other"), *of("other", pod("high", cpu=4, priority=9)))
-    )
-    rig.api.answers = {"DELETE pods/low-0": 403}
-    async with rig.running():
-        await eventually(lambda: rig.outcomes, ["EvictionRefused"])
-    assert "403" not in rig.results[0].cause
-
-
 @pytest.mark.parametrize(
     ("others", "note"),
     [

@@ -9,6 +9,7 @@ from berth.planner import results
 from berth.sandbox.objects import pod_group
 from tests.builders import node, nodes, pod
 from tests.jobs import job, restarted, stateful_set, suspended_by, with_pods
+from tests.queues import of, quota, team
 from tests.world import World
 
 URGENT = pod("urgent", cpu=1, priority=9)
@@ -157,3 +158,18 @@ def test_a_plan_that_is_abandoned_leaves_no_record():
     assert (resumed(world), list(displacement.suspended)) == ([], ["w"])
     world.report(results.PlanAbandoned(world.plans[0]))
     assert (resumed(world.after(2)), displacement.suspended) == ([], {})
+
+
+def test_a_reclaimed_job_s_long_grace_period_is_cut_short_although_it_was_suspended():
+    year = 365 * 86400
+    borrower = job("w", 1, gpu=1, terminationGracePeriodSeconds=year)
+    teams = *team("default", quota(0)), *team("blue", quota(1))
+    world = World(node("n", gpu=1), *teams, *with_pods(borrower))
+    world.run()
+    world.apply(*of("blue", pod("owner", gpu=1))).settle()
+    assert suspended(world) == {"w": ["w-0"]}
+    world.report(results.Evicted(world.plans.pop()))
+    world.apply(suspended_by(borrower, FIELD_MANAGER), ending(world, "w-0", year)).settle()
+    world.after(600).settle()
+    assert suspended(world) == {}
+    assert [each.grace for each in world.plans[0].evictions] == [30]
