@@ -1,8 +1,5 @@
 """A long plan runs in steps, and lets other pods pass. Looks at the stopwatch stand in for work."""
 
-import sys
-from collections import Counter
-
 import pytest
 
 from berth.cluster.pacing import Pause
@@ -11,6 +8,7 @@ from berth.planner.decisions import Bind, BindMembers, Preempt
 from berth.planner.schedule_one import MAX_OUTDATED_PLANS
 from berth.sandbox.objects import pod_group, policy
 from tests.builders import budget, gang, matching, member, node, nodes, pod, pods
+from tests.cost import calls_in
 from tests.storage import claim, mounting, storage_class, volume
 from tests.world import World
 
@@ -45,17 +43,6 @@ def woken_nominees(size):
     world = World(*nodes(size), *(pod(f"p{i}", cpu=4, nodeName=f"n{i}") for i in range(size)))
     world.apply(*pods("urgent", size, cpu=4, priority=9)).settle()
     return world.remove(*world.evicted)
-
-
-def calls_in(work):
-    """Counts calls of Python functions, which unlike seconds are the same in every run."""
-    counts = Counter()
-    sys.setprofile(lambda _, event, __: counts.update([event]))
-    try:
-        work()
-    finally:
-        sys.setprofile(None)
-    return counts["call"]
 
 
 @pytest.mark.parametrize("make", [gang_on_every_gpu, gang_with_claims, woken_nominees])

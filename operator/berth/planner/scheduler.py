@@ -107,7 +107,7 @@ class Scheduler:
         )
         self._cycle = SchedulingCycle(cluster, queue, pods, gangs, reserver, algorithm, requests)
         self._events = EventHandlers(cluster, queue, pods, gangs, self._rebalancer, names)
-        self.view = View(context, pods, gangs, requests)
+        self.view = View(context, pods, gangs, requests, algorithm)
 
     @property
     def is_mid_decision(self) -> bool:

@@ -9,6 +9,7 @@ from berth.model.gangs.pod_group import Group
 from berth.model.gangs.workload import Workload
 from berth.model.pod import Pod
 from berth.model.wire import OwnerReference
+from berth.planner.algorithm import SchedulingAlgorithm
 from berth.planner.arbiter.entitlement import Purpose
 from berth.planner.decisions import Evict, Rebalance
 from berth.planner.extenders import ExtenderRequests
@@ -17,6 +18,7 @@ from berth.planner.pod_states import PodStates
 from berth.planner.queue.entry import PodState, QueueEntry
 from berth.planner.rebalance.plan import RebalanceContext
 from berth.planner.rebalance.usage_needs import UsageNeeds
+from berth.planner.verify import Flaw
 
 
 class View:
@@ -28,6 +30,7 @@ class View:
         pods: PodStates,
         gangs: GangTracker,
         extender_requests: ExtenderRequests,
+        algorithm: SchedulingAlgorithm,
     ) -> None:
         self._cluster = context.cluster
         self._holds = context.queue.holds
@@ -48,7 +51,12 @@ class View:
         self.node_names: Collection[str] = context.cluster.nodes.by_name.keys()
         self.move_outcomes: Mapping[tuple[str, str], int] = context.in_flight.outcomes
         """How many moves have ended, by reason and outcome."""
+        self.refused_plans: Mapping[Flaw, int] = algorithm.verifier.refusals
+        self._breaker = algorithm.preemption.breaker
         self.usage_needs = UsageNeeds(context)
+
+    def breaker_trips(self) -> int:
+        return self._breaker.trips
 
     def state_of(self, uid: str) -> PodState:
         return self._pods.state_of(uid)

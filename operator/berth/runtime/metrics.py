@@ -15,6 +15,7 @@ from berth.model.quantity import CPU
 from berth.planner.queue.entry import PodState
 from berth.planner.quota.figures import FIGURES
 from berth.planner.quota.status import QueueReport
+from berth.planner.verify import Flaw
 from berth.planner.view import View
 from berth.runtime import clock
 from berth.runtime.health import Health
@@ -129,6 +130,17 @@ class Metrics:
         for labels, count in view.move_outcomes.items():
             moves.add_metric(labels, count)
         yield moves
+        yield CounterMetricFamily(
+            "berth_breaker_trips",
+            "Times that freed room went to a pod which Berth did not place.",
+            view.breaker_trips(),
+        )
+        refused = CounterMetricFamily(
+            "berth_refused_plans", "Plans that the last check refused.", labels=["flaw"]
+        )
+        for flaw in Flaw:
+            refused.add_metric([flaw], view.refused_plans.get(flaw, 0))
+        yield refused
         dropped = CounterMetricFamily("berth_dropped_writes", "Writes given up.", labels=["kind"])
         for kind, writes in write_queues:
             dropped.add_metric([kind], writes.dropped)

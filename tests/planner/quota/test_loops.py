@@ -1,0 +1,87 @@
+"""Clusters in which evictions once went on without end, or would without the rule that is named."""
+
+import pytest
+
+from berth.sandbox.objects import GPU
+from tests.builders import namespace, node, pod
+from tests.queues import gang, of, quota, team, work
+from tests.replicas import Replicas, replicas
+
+DAY = 24 * 3600
+
+
+def test_a_nominee_s_own_hold_does_not_make_it_a_borrower():
+    world = Replicas(node("n", gpu=8), *team("a", quota(2)), *team("b", quota(4)))
+    world.add(*replicas("alow", gpu=4), *replicas("ahigh", gpu=4, priority=9))
+    world.add(*work("amedium", 1, gpu=2, priority=5), then_wait=5)
+    world.add(*work("b", 1, gpu=4), then_wait=DAY)
+    assert (world.running["b"], world.evicted) == (1, ["ahigh-0", "alow-0"])
+
+
+def test_guaranteed_work_ends_a_circle_of_priorities():
+    world = Replicas(node("n", gpu=4), *team("a", quota(4)), *team("b"), namespace("x"))
+    world.add(*replicas("x", gpu=4, priority=5)).add(*replicas("b", gpu=4, priority=9))
+    world.add(*replicas("a", gpu=4), then_wait=DAY)
+    assert (world.running, world.evicted) == ({"a": 1}, ["x-0"])
+
+
+def test_work_that_loses_what_it_took_for_a_fair_share_takes_no_more():
+    teams = *team("a", quota(limit=9), reclaim="FairShare"), *team("b"), namespace("x")
+    here = {"gpu": 1, "nodeSelector": {"kubernetes.io/hostname": "n"}}
+    world = Replicas(node("n", gpu=1), node("other", gpu=4), *teams)
+    world.add(*work("belse", 1, gpu=4), *replicas("b", priority=9, **here))
+    world.add(*replicas("a", **here), then_wait=60).add(*replicas("x", priority=5, **here))
+    assert world.wait(DAY).running == {"b": 1, "belse": 1}
+    assert len(world.evicted) <= 3
+    assert "has lost room" in world.messages["a-0+"]
+
+
+def test_room_that_was_taken_for_a_guarantee_is_not_used_to_borrow():
+    world = Replicas(node("n", gpu=8), *team("a", quota(2)), *team("b"), *replicas("b", gpu=8))
+    world.add(*replicas("alow", gpu=2), then_wait=5)
+    world.add(*replicas("ahigh", gpu=8, priority=9), then_wait=DAY)
+    assert (world.running, world.evicted) == ({"alow": 1}, ["b-0"])
+    assert "guaranteed room in order to borrow" in world.messages["ahigh-0"]
+    assert world.remove("b-0+").wait(60).running == {"ahigh": 1}
+
+
+def test_two_teams_do_not_take_turns_at_outgrowing_their_guarantees():
+    world = Replicas(node("n", gpu=8), *team("a", quota(4)), *team("b", quota(5)))
+    world.add(*replicas("alow", gpu=4), then_wait=60).add(*replicas("ahigh", gpu=8, priority=9))
+    world.wait(60).add(*replicas("blow", gpu=5), *replicas("bhigh", gpu=8, priority=9))
+    assert (world.wait(DAY).running, len(world.evicted)) == ({"blow": 1}, 2)
+
+
+def test_one_of_three_gangs_keeps_the_reservation():
+    teams = *team("a", quota(limit=99)), *team("b")
+    task = pod("task", gpu=1, nodeName="n", restartPolicy="Never", priority=99)
+    world = Replicas(node("n", gpu=8), *teams, task)
+    for name, priority in (("aold", 0), ("b", 0), ("anew", 9)):
+        made = gang(name, 8, gpu=1, priority=priority, spec={"reserveAfterSeconds": 0})
+        world.add(*made, then_wait=10)
+    assert [name for name, each in world.wait(900).reports.items() if each.reservation] == ["anew"]
+
+
+@pytest.mark.parametrize("grace", [0, 30])
+def test_fair_shares_of_two_resources_come_to_rest(grace):
+    limits = {"limit": {GPU: 99, "cpu": 99}}
+    teams = [each for name in "ab" for each in team(name, limits, reclaim="FairShare")]
+    world = Replicas(node("n", cpu=8, gpu=8), *teams, *replicas("a", 8, cpu=1, gpu=1, grace=grace))
+    world.add(*replicas("bcpu", 4, cpu=2, grace=grace), *replicas("bgpu", 4, gpu=2, grace=grace))
+    evicted = world.wait(600).evicted
+    assert (world.wait(DAY).evicted, world.running["a"]) == (evicted, 4)
+
+
+def test_a_waiter_whose_room_another_scheduler_takes_backs_off():
+    world = Replicas(node("n", gpu=1), namespace("x"), *work("xlow", 1, gpu=1))
+    world.add(*work("x", 1, gpu=1, priority=9))
+    times = []
+    for at in range(3):
+        (victim,) = world.view.placed
+        thief = pod(f"thief-{at}", gpu=1, nodeName="n", schedulerName="default-scheduler")
+        world.remove(victim).add(*of("x", thief))
+        began = world.now
+        while len(world.evicted) < at + 2:
+            world.wait(1)
+        times.append(world.now - began)
+    assert (times, world.view.breaker_trips()) == ([10, 20, 40], 3)
