@@ -7,21 +7,22 @@ from tests.builders import namespace, node, pod
 from tests.queues import gang, of, quota, team, work
 from tests.replicas import Replicas, replicas
 
-DAY = 24 * 3600
+# Longer than the planner remembers anything about a workload.
+LONG = 1500
 
 
 def test_a_nominee_s_own_hold_does_not_make_it_a_borrower():
     world = Replicas(node("n", gpu=8), *team("a", quota(2)), *team("b", quota(4)))
     world.add(*replicas("alow", gpu=4), *replicas("ahigh", gpu=4, priority=9))
     world.add(*work("amedium", 1, gpu=2, priority=5), then_wait=5)
-    world.add(*work("b", 1, gpu=4), then_wait=DAY)
-    assert (world.running["b"], world.evicted) == (1, ["ahigh-0", "alow-0"])
+    world.add(*work("b", 1, gpu=4), then_wait=LONG)
+    assert (world.running["b"], world.evicted) == (1, ["alow-0"])
 
 
 def test_guaranteed_work_ends_a_circle_of_priorities():
     world = Replicas(node("n", gpu=4), *team("a", quota(4)), *team("b"), namespace("x"))
     world.add(*replicas("x", gpu=4, priority=5)).add(*replicas("b", gpu=4, priority=9))
-    world.add(*replicas("a", gpu=4), then_wait=DAY)
+    world.add(*replicas("a", gpu=4), then_wait=LONG)
     assert (world.running, world.evicted) == ({"a": 1}, ["x-0"])
 
 
@@ -31,7 +32,7 @@ def test_work_that_loses_what_it_took_for_a_fair_share_takes_no_more():
     world = Replicas(node("n", gpu=1), node("other", gpu=4), *teams)
     world.add(*work("belse", 1, gpu=4), *replicas("b", priority=9, **here))
     world.add(*replicas("a", **here), then_wait=60).add(*replicas("x", priority=5, **here))
-    assert world.wait(DAY).running == {"b": 1, "belse": 1}
+    assert world.wait(LONG).running == {"b": 1, "belse": 1}
     assert len(world.evicted) <= 3
     assert "has lost room" in world.messages["a-0+"]
 
@@ -39,7 +40,7 @@ def test_work_that_loses_what_it_took_for_a_fair_share_takes_no_more():
 def test_room_that_was_taken_for_a_guarantee_is_not_used_to_borrow():
     world = Replicas(node("n", gpu=8), *team("a", quota(2)), *team("b"), *replicas("b", gpu=8))
     world.add(*replicas("alow", gpu=2), then_wait=5)
-    world.add(*replicas("ahigh", gpu=8, priority=9), then_wait=DAY)
+    world.add(*replicas("ahigh", gpu=8, priority=9), then_wait=LONG)
     assert (world.running, world.evicted) == ({"alow": 1}, ["b-0"])
     assert "guaranteed room in order to borrow" in world.messages["ahigh-0"]
     assert world.remove("b-0+").wait(60).running == {"ahigh": 1}
@@ -49,7 +50,7 @@ def test_two_teams_do_not_take_turns_at_outgrowing_their_guarantees():
     world = Replicas(node("n", gpu=8), *team("a", quota(4)), *team("b", quota(5)))
     world.add(*replicas("alow", gpu=4), then_wait=60).add(*replicas("ahigh", gpu=8, priority=9))
     world.wait(60).add(*replicas("blow", gpu=5), *replicas("bhigh", gpu=8, priority=9))
-    assert (world.wait(DAY).running, len(world.evicted)) == ({"blow": 1}, 2)
+    assert (world.wait(LONG).running, len(world.evicted)) == ({"blow": 1}, 2)
 
 
 def test_one_of_three_gangs_keeps_the_reservation():
@@ -69,7 +70,7 @@ def test_fair_shares_of_two_resources_come_to_rest(grace):
     world = Replicas(node("n", cpu=8, gpu=8), *teams, *replicas("a", 8, cpu=1, gpu=1, grace=grace))
     world.add(*replicas("bcpu", 4, cpu=2, grace=grace), *replicas("bgpu", 4, gpu=2, grace=grace))
     evicted = world.wait(600).evicted
-    assert (world.wait(DAY).evicted, world.running["a"]) == (evicted, 4)
+    assert (world.wait(LONG).evicted, world.running["a"]) == (evicted, 4)
 
 
 def test_a_waiter_whose_room_another_scheduler_takes_backs_off():

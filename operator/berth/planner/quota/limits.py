@@ -14,6 +14,7 @@ from berth.model.reasons import Reason
 from berth.planner.diagnosis.causes import NoNodeFits, PastLimit
 from berth.planner.diagnosis.diagnosis import Diagnosis
 from berth.planner.feasibility import eligible_nodes, prefilter
+from berth.planner.gangs.promises import usable_nodes
 from berth.planner.queue.entry import QueueEntry
 from berth.planner.queue.scheduling_queue import SchedulingQueue
 from berth.planner.unit import SchedulingUnit
@@ -71,12 +72,15 @@ def _limits(unit: SchedulingUnit, queue: Queue, cluster: Cluster) -> Iterator[Pa
         labels, resource = key
         if asked.get(resource):
             askers = {(p.node_rules, p.demand): p for p in unit.members if p.demand.of(resource)}
-            is_inescapable = not labels or (
-                bool(askers)
-                and all(
-                    _is_confined(p, labels, cluster) for p in cluster.pacer.paced(askers.values())
+            if resource in dict(unit.pods.min_resources) and unit.gang:
+                sizes = cluster.nodes.allocatable[resource] * usable_nodes(unit.gang, cluster)
+                parts = quotas.within_limits(queue, resource, asked[resource], sizes, unit.owner)
+                is_inescapable = not labels or sum(parts.values()) < min(
+                    asked[resource], sizes.sum()
                 )
-            )
+            else:
+                pods = cluster.pacer.paced(askers.values())
+                is_inescapable = not labels or all(_is_confined(p, labels, cluster) for p in pods)
             used = quotas.against_limit(queue.name, key, unit.members[0].group)
             yield PastLimit(queue.name, key, most, used, asked[resource], is_inescapable)
 
