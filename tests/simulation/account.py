@@ -145,7 +145,17 @@ class Account:
                 return Violation("a shared claim is on two nodes", member)
             if quota := self._passed_limit(without(layout, exempt), member, newcomers):
                 return Violation("a limit is passed", f"{quota}, by {member} on {node}")
+            if self._keeps_borrowed_devices(without(layout, exempt), member):
+                return Violation("a pod that is never reclaimed borrows devices", member)
         return None
+
+    def _keeps_borrowed_devices(self, layout, member):
+        queue, node = self.queue_of(member), layout[member]
+        return (queue and member.is_protected_from_reclaim) and any(
+            self.is_promised(each, node) and not self.is_within(layout, queue, each, node)
+            for each in member.resources
+            if each != CPU
+        )
 
     def _passed_limit(self, layout, member, newcomers):
         queue, before = self.queue_of(member), without(layout, newcomers)

@@ -70,14 +70,40 @@ FEATURES = {
     "failed writes": (0.25, ""),
     "restarts": (0.3, ""),
 }
-_PLAIN = {
-    "queues": 1,
-    "priorities": 0.9,
-    "grace": 0.9,
-    "FairShare": 0.5,
-    "two resources": 0.5,
-    "no Queue": 0.3,
-    "gangs": 0.2,
+# Some faults need many features, and others many events with few features to disturb them. So most
+# seeds have a theme, which sets the chances of a few features and makes the others rare.
+_THEMES = {
+    "everything": {name: chance for name, (chance, _) in FEATURES.items()},
+    "sharing": {
+        "queues": 1,
+        "priorities": 0.9,
+        "grace": 0.9,
+        "FairShare": 0.5,
+        "two resources": 0.5,
+        "no Queue": 0.3,
+        "gangs": 0.2,
+    },
+    "broken gangs": {
+        **dict.fromkeys(["gangs", "node changes", "pod faults"], 1),
+        **dict.fromkeys(["queues", "priorities", "grace", "topology", "restarts"], 0.5),
+        "failed writes": 0.5,
+    },
+    "long plans": {
+        **dict.fromkeys(["gangs", "stopwatch", "queues", "limits", "Queue edits"], 1),
+        **dict.fromkeys(["priorities", "label edits", "node changes", "grace"], 0.4),
+    },
+    "moves": {
+        **dict.fromkeys(["rebalancing", "node changes"], 1),
+        **dict.fromkeys([*STRATEGIES, "queues", "grace", "budgets", "limits"], 0.6),
+        **dict.fromkeys(["priorities", "anti-affinity", "gangs", "restarts"], 0.3),
+    },
+}
+_THEME_WEIGHTS = 7, 7, 2, 2, 2
+_RARE = 0.05
+_KINDS = {
+    "sharing": ["ReplicaSet"] * 4 + ["Pod"],
+    "broken gangs": ["Job"] * 4 + ["StatefulSet", "ReplicaSet", "Pod"],
+    "moves": ["ReplicaSet"] * 4 + ["StatefulSet"],
 }
 _TEAMS = {"red": "qa", "blue": "qb", "green": "qc"}
 _MOST_WORKS = 10
@@ -88,11 +114,9 @@ class Generator:
     def __init__(self, seed):
         self._random = random = Random(seed)
         self.features = on = set()
-        # Some faults need many features, and others many events without any to disturb them.
-        self._is_plain = random.random() < 0.4
-        for name, (chance, needs) in FEATURES.items():
-            if self._is_plain:
-                chance = _PLAIN.get(name, 0.05)
+        (self.theme,) = random.choices(list(_THEMES), _THEME_WEIGHTS)
+        for name, (_, needs) in FEATURES.items():
+            chance = _THEMES[self.theme].get(name, _RARE)
             if random.random() < chance and (not needs or needs in on):
                 on.add(name)
         self.setting = Setting(
@@ -106,9 +130,11 @@ class Generator:
             random.randint(3, 4) if "rebalancing" in on else random.choice([1, 1, 2, 2, 3, 4])
         )
         kinds = ["ReplicaSet"] * 4 + ["Job"] * 2 + ["StatefulSet", "Pod"]
-        self._kinds = ["ReplicaSet"] * 4 + ["Pod"] if self._is_plain else kinds
-        if self._is_plain and "rebalancing" not in on:
+        self._kinds = _KINDS.get(self.theme, kinds)
+        if self.theme == "sharing" and "rebalancing" not in on:
             self._most_nodes = random.choice([1, 1, 2])
+        elif self.theme == "broken gangs":
+            self._most_nodes = random.randint(3, 4)
         self._unit = random.choice([4, 4, 8])
         self._most_load = random.choice([0.5, 0.8, 1.2] if "rebalancing" in on else [1.2, 1.5, 2])
         self._serials = count()
@@ -128,8 +154,8 @@ class Generator:
             first.append(self._policy())
         steps, now = [Step(0, each) for each in first], 0
         draws = [each for each in self._draws() if not each[2] or each[2] in on]
-        is_slow = on & {"stopwatch", "rebalancing"}
-        for _ in range(random.randint(15, 35) if is_slow else random.randint(30, 90)):
+        is_slow = on & {"stopwatch", "rebalancing"} or self.theme == "broken gangs"
+        for _ in range(random.randint(15, 35) if is_slow else random.randint(30, 80)):
             (draw,) = random.choices([each[0] for each in draws], [each[1] for each in draws])
             now += (gap := random.choice(_GAPS))
             interrupts = self._chance(0.7, "stopwatch")
@@ -182,6 +208,7 @@ class Generator:
         change = random.choice(
             [
                 {"is_dead": not node.is_dead},
+                {"is_dead": False, "is_tainted": False},
                 {"is_tainted": not node.is_tainted},
                 {"model": random.choice("xy")},
             ]
@@ -269,11 +296,15 @@ class Generator:
             f"w{next(self._serials)}",
             random.choice(list(self._spaces)),
             kind,
-            (self._role(random.choice([1, 1, 1, 1, 2, 3])),),
+            (
+                self._role(
+                    random.choice([1, 2, 3, 4] if self.theme == "moves" else [1, 1, 1, 1, 2, 3])
+                ),
+            ),
             priority=random.randint(0, 3) * ("priorities" in on),
             backoff_limit=0 if kind == "Job" and self._chance(0.3) else 6,
             grace=random.choice(graces),
-            model=random.choice(list(self._nodes.values())).model * self._chance(0.15),
+            model=random.choice(list(self._nodes.values())).model * self._chance(0.2),
             is_shy=self._chance(0.4, "anti-affinity"),
             may_preempt=self._chance(0.95),
         )
@@ -300,13 +331,13 @@ class Generator:
             work = replace(work, priority=SYSTEM_CRITICAL)
         if self._chance(0.4, "volumes"):
             work = replace(work, kind="StatefulSet", has_volumes=True)
-        if not work.is_service and self._chance(0.7):
+        if not work.is_service and self._chance(0.3 if self.theme == "broken gangs" else 0.7):
             seconds = random.choice([20, 100, 400, 900])
             work = replace(work, seconds=seconds, has_deadline=self._chance(0.3))
         if self._chance(0.3, "shared claims"):
             roles = (replace(work.roles[0], gpus=0, devices=0),)
             work = replace(work, roles=roles, shared_devices=random.randint(1, 2))
-        if self._chance(0.45, "gangs"):
+        if self._chance(0.7 if self.theme in ("broken gangs", "long plans") else 0.4, "gangs"):
             work = self._as_a_gang(work)
         if work.is_service and self._chance(0.6, "budgets"):
             work = replace(work, min_available=max(work.size - random.randint(0, 1), 1))
@@ -318,6 +349,8 @@ class Generator:
             [1, unit // 4, unit // 4, unit // 2, unit // 2, unit]
         ) * self._chance(0.9)
         cpu = random.choice([1, 1, 2, unit // 2, unit])
+        if self.theme == "moves" and self._chance(0.6):
+            amount, cpu = min(amount, 1), 1
         if self._chance(0.65, "devices"):
             return Role(size, cpu, devices=amount)
         return Role(size, cpu, gpus=amount)

@@ -38,7 +38,7 @@ class Run:
         """With `only`, it plays on past the violations whose kind does not have those words."""
         self._cluster = cluster = Cluster(setting)
         self._checker, self._is_timed = Checker(cluster), setting.tick > 0
-        self._steps, self._only, self._log = deque(steps), only, log
+        self.steps, self._only, self._log = deque(steps), only, log
         self._last_change, self._last_eviction, self._delay = START, 0, 0
         self._evictions_left = self._idle_steps = 0
         self._is_audit_due = False
@@ -67,7 +67,7 @@ class Run:
         self._expect_next()
         for decision in cluster.engine.play(START + _MAX_SECONDS):
             self._count_idle_steps(decision)
-            if decision and self._may_interrupt and self._steps and self._steps[0].interrupts:
+            if decision and self._may_interrupt and self.steps and self.steps[0].interrupts:
                 self._may_interrupt = False
                 clock.after(0, self._interrupt)
             if isinstance(decision, Pause):
@@ -98,7 +98,7 @@ class Run:
             self._is_audit_due = False
             self.counts["audit"] += 1
             self._check(check_books, cluster)
-        return not self._steps and cluster.clock.now > self._last_change + _QUIET_SECONDS
+        return not self.steps and cluster.clock.now > self._last_change + _QUIET_SECONDS
 
     def _check(self, check, *arguments):
         try:
@@ -121,12 +121,12 @@ class Run:
             raise Violation("the evictions do not end", dict(self._checker.evictions))
 
     def _expect_next(self):
-        if self._steps:
-            step = self._steps[0]
+        if self.steps:
+            step = self.steps[0]
             self._cluster.clock.at(START + step.at + self._delay, lambda: self._when_due(step))
 
     def _when_due(self, step):
-        if not self._steps or self._steps[0] is not step:
+        if not self.steps or self.steps[0] is not step:
             return  # It has come early.
         if step.waits and self._cluster.clock.now < self._last_eviction + _CALM_SECONDS:
             self._delay += _CALM_SECONDS
@@ -135,7 +135,7 @@ class Run:
             self._take(step)
 
     def _take(self, step):
-        self._steps.popleft()
+        self.steps.popleft()
         self._idle_steps = 0
         self._say(lambda: step.event)
         self._last_change = self._cluster.clock.now
@@ -149,13 +149,13 @@ class Run:
     def _interrupt(self):
         """Takes one event between two steps, if a long plan has given way."""
         self._may_interrupt = True
-        if not (self._steps and self._steps[0].interrupts):
+        if not (self.steps and self.steps[0].interrupts):
             return
         if PodState.PLANNING in self._cluster.view.count_by_state():
             self.counts["event in a long plan"] += 1
             self._say(lambda: "a long plan gives way")
             self._cluster.busy_seconds += TURN_SECONDS
-            self._take(self._steps[0])
+            self._take(self.steps[0])
 
     def _pod_changed(self, uid, old, new):
         self._idle_steps = 0
@@ -201,24 +201,32 @@ def play_seed(seed, only=""):
 
 def shrunk(setting, steps, kind, only):
     """Returns a history that fails in the same way, and would not without any one of its steps."""
-    size = max(len(steps) // 4, 1)
-    while True:
-        before = len(steps)
-        for start in reversed(range(0, len(steps), size)):
-            shorter = steps[:start] + steps[start + size :]
-            if (violation := Run(setting, shorter, only).play()) and violation.kind == kind:
-                steps = shorter
-        if size == 1 and len(steps) == before:
-            return steps
-        size = max(size // 2, 1)
+
+    def without(steps, left_out):
+        shorter = [each for each in steps if not any(each is other for other in left_out)]
+        violation = Run(setting, shorter, only).play()
+        return shorter if violation and violation.kind == kind else steps
+
+    # Most of a history is workloads that came and went long before, so they are tried in bulk.
+    size = len(steps)
+    while (size := size // 2) > 1:
+        later = [each for each in steps if each.at]
+        for start in range(0, len(later) - size // 2, size):
+            steps = without(steps, later[start : start + size])
+    before = None
+    while before != (before := len(steps)):
+        for step in steps:
+            steps = without(steps, [step])
+    return steps
 
 
 def explained(seed, only="", most_lines=40):
     """Returns a failing seed's shortest history, and the end of what happens in it."""
     generator = Generator(seed)
     setting, steps = generator.setting, generator.history()
-    if violation := Run(setting, steps, only).play():
-        steps = shrunk(setting, steps, violation.kind, only)
+    run = Run(setting, steps, only)
+    if violation := run.play():
+        steps = shrunk(setting, steps[: len(steps) - len(run.steps)], violation.kind, only)
     lines = []
     violation = Run(setting, steps, only, lambda line: lines.append(line())).play()
     return "\n".join(
