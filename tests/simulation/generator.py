@@ -85,8 +85,9 @@ _THEMES = {
     },
     "broken gangs": {
         **dict.fromkeys(["gangs", "node changes", "pod faults"], 1),
-        **dict.fromkeys(["queues", "priorities", "grace", "topology", "restarts"], 0.5),
+        **dict.fromkeys(["queues", "priorities", "grace", "restarts"], 0.5),
         "failed writes": 0.5,
+        "topology": 0.8,
     },
     "long plans": {
         **dict.fromkeys(["gangs", "stopwatch", "queues", "limits", "Queue edits"], 1),
@@ -98,7 +99,7 @@ _THEMES = {
         **dict.fromkeys(["priorities", "anti-affinity", "gangs", "restarts"], 0.3),
     },
 }
-_THEME_WEIGHTS = 7, 7, 2, 2, 2
+_THEME_WEIGHTS = 7, 6, 3, 2, 2
 _RARE = 0.05
 _KINDS = {
     "sharing": ["ReplicaSet"] * 4 + ["Pod"],
@@ -106,6 +107,8 @@ _KINDS = {
     "moves": ["ReplicaSet"] * 4 + ["StatefulSet"],
 }
 _TEAMS = {"red": "qa", "blue": "qb", "green": "qc"}
+# Long enough for a gang that has lost a member to time out.
+_OUTAGE_SECONDS = 400
 _MOST_WORKS = 10
 _GAPS = 0, 1, 2, 5, 10, 10, 20, 45, 100, 300
 
@@ -134,9 +137,11 @@ class Generator:
         if self.theme == "sharing" and "rebalancing" not in on:
             self._most_nodes = random.choice([1, 1, 2])
         elif self.theme == "broken gangs":
-            self._most_nodes = random.randint(3, 4)
+            self._most_nodes = random.randint(4, 5)
         self._unit = random.choice([4, 4, 8])
         self._most_load = random.choice([0.5, 0.8, 1.2] if "rebalancing" in on else [1.2, 1.5, 2])
+        if self.theme == "broken gangs":
+            self._most_load = random.choice([0.2, 0.5, 1.1])
         self._serials = count()
         self._nodes, self._spaces, self._queues, self._works = {}, {}, {}, {}
 
@@ -160,6 +165,7 @@ class Generator:
             now += (gap := random.choice(_GAPS))
             interrupts = self._chance(0.7, "stopwatch")
             steps += (Step(now, each, interrupts, waits=gap > 20) for each in draw())
+            now += _OUTAGE_SECONDS * (draw == self._outage)
         return steps
 
     def _draws(self):
@@ -176,6 +182,7 @@ class Generator:
             (lambda: [pick([self._policy(), self._policy(), Delete("policy")])], 1, "policy edits"),
             (self._node_change, 3, "node changes"),
             (self._node_change, 2, "repair"),
+            (self._outage, 4 * (self.theme == "broken gangs"), "node changes"),
             (lambda: [Refuse(pick(list(Write)).name, pick([1, 1, 3]))], 3, "failed writes"),
             (lambda: [Restart()], 2, "restarts"),
         ]
@@ -194,7 +201,7 @@ class Generator:
             devices=size * has_devices,
             volumes=2 * self._chance(0.8, "volumes"),
             model=random.choice("xy"),
-            rack=random.choice("ab"),
+            rack="ab"[len(self._nodes) % 2],
         )
         return self._nodes[name]
 
@@ -215,6 +222,14 @@ class Generator:
         )
         self._nodes[node.name] = replace(node, **change)
         return [self._nodes[node.name]]
+
+    def _outage(self):
+        """One node goes, and all others are back in order."""
+        lost = self._random.choice(list(self._nodes.values()))
+        for node in (each for each in self._nodes.values() if each is not lost):
+            self._nodes[node.name] = replace(node, is_dead=False, is_tainted=False)
+            yield self._nodes[node.name]
+        yield Delete(lost.name)
 
     def _queue(self, name):
         random, on = self._random, self.features
@@ -351,12 +366,14 @@ class Generator:
         cpu = random.choice([1, 1, 2, unit // 2, unit])
         if self.theme == "moves" and self._chance(0.6):
             amount, cpu = min(amount, 1), 1
+        elif self.theme == "broken gangs":
+            amount = max(amount, unit // 2)
         if self._chance(0.65, "devices"):
             return Role(size, cpu, devices=amount)
         return Role(size, cpu, gpus=amount)
 
     def _as_a_gang(self, work):
-        random, in_one_rack = self._random, self._chance(0.5, "topology")
+        random, in_one_rack = self._random, self._chance(0.7, "topology")
         work = replace(work, roles=(replace(work.roles[0], count=random.randint(2, 3)),))
         if work.kind in ("Job", "StatefulSet") and self._chance(0.5):
             return replace(work, gang=Gang(work.size, is_annotated=True, in_one_rack=in_one_rack))

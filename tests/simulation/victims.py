@@ -5,7 +5,7 @@ from itertools import chain, combinations
 
 from berth.model.quantity import seconds_of
 from tests.simulation.account import Violation, total, without
-from tests.simulation.history import CPU, SYSTEM_CRITICAL
+from tests.simulation.history import CPU, DEVICES, SYSTEM_CRITICAL
 
 PATIENCE_SECONDS = 600
 _SOON_SECONDS = 90
@@ -104,7 +104,9 @@ class Preemption:
         return self._cluster.clock.now - min(since, self._gangs.started.get(member.work, since))
 
     def _may_be_short(self, node):
-        return self._account.short(self._placed | self._held | self._nominees, node)
+        """A count does not say whether a free device would suit a claim, so those always may be."""
+        short = self._account.short(self._placed | self._held | self._nominees, node)
+        return short | {DEVICES}.intersection(k for each in self._nominees for k in each.resources)
 
     def _is_about_no_quota(self):
         """Whether the waiter may lack something that no Queue names."""
