@@ -657,7 +657,7 @@ spec:
                         minimum: 1
                   alsoMove:
                     description: Lifts the protection of pods with an emptyDir or hostPath volume, or
-                      of Job pods.
+                      of pods that run to an end.
                     type: array
                     items:
                       type: string
@@ -913,7 +913,7 @@ spec:
                             is berth.
                           type: string
                         ownerUID:
-                          description: That of the workload's controller.
+                          description: That of the workload's top owner.
                           type: string
                         until:
                           description: When its pods may be moved again.

@@ -8,7 +8,7 @@ from berth.extensions.plugins import find_plugin
 from berth.model import kinds
 from berth.model.kinds import Key
 from berth.model.policy import with_plugins
-from berth.planner.decisions import Bind, BindMembers, Preempt, Rebalance, Release, Wait
+from berth.planner.decisions import Bind, BindMembers, Preempt, Rebalance, Release, Wait, binds_of
 from berth.planner.diagnosis.diagnosis import Diagnosis
 from berth.planner.feasibility import feasible_nodes
 from berth.planner.queue.entry import PodState
@@ -27,9 +27,7 @@ def parsed(manifest):
 
 
 class World:
-    def __init__(
-        self, *manifests, seed=0, names=("berth",), extenders=(), tick=0.0, imagines_groups=True
-    ):
+    def __init__(self, *manifests, seed=0, names=("berth",), extenders=(), tick=0.0, **options):
         """Each look at the planner's stopwatch takes `tick` seconds, which stands in for work."""
         self.tick, self.elapsed = tick, 0.0
         self.scheduler = Scheduler(
@@ -37,7 +35,7 @@ class World:
             Random(seed),
             extenders,
             stopwatch=self._stopwatch,
-            imagines_groups=imagines_groups,
+            **{"imagines_groups": True} | options,
         )
         self.cluster, self.view = self.scheduler.cluster, self.scheduler.view
         self.holds = self.scheduler._queue.holds
@@ -73,7 +71,7 @@ class World:
             assert self.attempts < most_attempts, f"the planner does not settle: {decision}"
             match decision:
                 case Bind() | BindMembers():
-                    for pod, node in getattr(decision, "binds", [decision]):
+                    for pod, node in binds_of(decision):
                         bound[pod.name] = node
                         self.pods[pod.name] = placed(self.pods[pod.name], node)
                         self.diagnoses.pop(pod.name, None)

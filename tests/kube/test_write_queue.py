@@ -73,10 +73,10 @@ async def test_a_refusal_is_final(status, dropped):
 
 async def test_a_dip_in_a_burst_does_not_end_it():
     throttle = WriteThrottle()
-    throttle.note("binder", 10)
+    throttle.note(10)
     assert throttle.is_set()
-    throttle.note("evictor", 10)
-    throttle.note("binder", 0)
+    throttle.note(20)
+    throttle.note(0)
     assert not throttle.is_set()
     await asyncio.wait_for(throttle.wait(), 20)
 

@@ -224,7 +224,7 @@ def write_statuses(world, manifest):
 async def write_conditions(world):
     api = ScriptedApi()
     for name, why in world.diagnoses.items():
-        wanted = pod_requests.ScheduledCondition(why.reason, printable(why.message), "")
+        wanted = pod_requests.ScheduledCondition(why.reason, printable(why.message), "", "")
         await pod_requests.mark_unscheduled(api, parsed(world.pods[name]), wanted)
     assert len(api.log) == len(world.diagnoses)
 

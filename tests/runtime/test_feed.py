@@ -5,7 +5,7 @@ import pytest
 
 from berth.model import wire
 from berth.model.kinds import Key
-from berth.runtime.watch.deliveries import Change
+from berth.runtime.watch.deliveries import Delivery
 from berth.runtime.watch.feed import Feed
 from tests.builders import node, pod
 from tests.runtime.rig import Rig, stored
@@ -14,7 +14,7 @@ from tests.world import World, placed
 
 def change(manifest, *, exists=True):
     body = stored(manifest)
-    return Change(Key.of(body["metadata"]), body if exists else None)
+    return Delivery(Key.of(body["metadata"]), body if exists else None)
 
 
 def from_the_informer(feed, manifest):

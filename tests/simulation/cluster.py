@@ -49,7 +49,9 @@ class Cluster(Behaviour):
         extender = Extender.model_validate(_EXTENDER | {"managedResources": [{"name": GPU}]})
         extenders = [extender] if self._setting.refused_node else []
         stopwatch = self._stopwatch if self._setting.tick else lambda: 0.0
-        return Scheduler(["berth"], Random(self._setting.seed), extenders, stopwatch=stopwatch)
+        return Scheduler(
+            ["berth"], Random(self._setting.seed), extenders, stopwatch=stopwatch, audits=True
+        )
 
     def succeeds_at(self, pod):
         seconds = self.members[pod.uid].work.seconds

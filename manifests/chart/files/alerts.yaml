@@ -37,6 +37,11 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: Berth could not {{ $labels.step }} some object, and went on. Its log names the object.
+  - alert: BerthBooksWereWrong
+    expr: sum by (book) (increase(berth_mended_books_total{job="berth"}[30m])) > 0
+    labels: {severity: warning}
+    annotations:
+      summary: A recount has mended Berth's figures for {{ $labels.book }}. That is a fault in Berth.
   - alert: BerthGuaranteeUnmet
     expr: max by (queue) (berth_queue_unmet_guarantees{job="berth"}) > 0
     for: 15m

@@ -1,13 +1,13 @@
 """Each PodGroup with its members, and how many more it needs. Trials do not change these."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
 from berth.model.gangs.membership import GroupRef
-from berth.model.gangs.pod_group import Group, Role, Run
+from berth.model.gangs.pod_group import Disruption, Group, Role, Run
 from berth.model.gangs.suspension import JobRef
 from berth.model.gangs.workload import Workload, group_of_controller
 from berth.model.pod import Pod
@@ -107,7 +107,7 @@ class Gang:
         """The UIDs of the controllers of live members. Bare pods count under ""."""
         self.placed_owners: Counter[str] = Counter()
         """The same for the run's members that have a node, or have ended on one."""
-        self.strangers: Counter[str] = Counter()
+        self.pending_for_other_schedulers: Counter[str] = Counter()
         """The pending pods that name it and another scheduler, by that one's name."""
         self.adopted = 0
         """The live members that are in it through their workload."""
@@ -191,6 +191,13 @@ class Gang:
         )
         successes = max(self.succeeded - self.later_completions, 0)
         return Need(self.group.min_member - self.count(*counted) - successes, tuple(roles))
+
+    def can_spare(self, lost: Collection[Pod], *counted: Stage) -> bool:
+        """Whether these members can go, and no others are lost with them."""
+        if self.group is None or self.group.disruption is Disruption.WHOLE:
+            return False
+        owns_others = any(pod.uid in self.live_owners for pod in lost)
+        return not owns_others and self.need(*counted).without(lost).is_met
 
     @property
     def eldest(self) -> Pod:

@@ -17,7 +17,7 @@ _MAX_IDENTITIES = 4096
 _RESERVATION_TIMEOUT_SECONDS = 3600
 
 
-class Pool(Value, frozen=True):
+class NodePool(Value, frozen=True):
     """The nodes to which one policy's nodeLabelSelector confines its pods."""
 
     policy: str
@@ -29,7 +29,7 @@ class EffectivePolicy(Value, frozen=True):
 
     scoring: Scoring
     """From the first of the policies that has valid scoring."""
-    pools: tuple[Pool, ...]
+    pools: tuple[NodePool, ...]
     """From all of the policies, since restrictions add up."""
     preempts: bool = True
     strict_budgets: bool = False
@@ -106,7 +106,7 @@ class Policies:
             max_link_utilization=min((each for each in limits if each is not None), default=None),
             filters=tuple({p.name: p for each in selecting for p in each.filters}.values()),
             scoring=next((each.scoring for each in selecting if each.scoring), DEFAULT_SCORING),
-            pools=tuple(Pool(each.name, each.pool) for each in selecting if each.pool),
+            pools=tuple(NodePool(each.name, each.pool) for each in selecting if each.pool),
             preempts=_first_set((each.preempts for each in selecting), default=True),
             automatic_gangs=_first_set((each.automatic_gangs for each in selecting), default=False),
             min_reserve_after=max((each.min_reserve_after for each in selecting), default=0),

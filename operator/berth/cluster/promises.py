@@ -7,7 +7,7 @@ from typing import NamedTuple
 from berth.cluster import node_matching
 from berth.cluster.indexes.rows import Mask
 from berth.cluster.nodes import Nodes
-from berth.cluster.policies import Pool
+from berth.cluster.policies import NodePool
 from berth.cluster.quota.guarantees import Use
 from berth.cluster.quota.ledger import NO_QUEUE, Quotas
 from berth.cluster.quota.node_sets import QuotaKey
@@ -19,7 +19,7 @@ from berth.model.requests import Amounts
 class Area(NamedTuple):
     """The nodes that a gang's pods may use, whatever those to come select or tolerate."""
 
-    pools: tuple[Pool, ...]
+    pools: tuple[NodePool, ...]
     domain: tuple[tuple[str, str], ...] = ()
 
     def among(self, nodes: Nodes) -> Mask:

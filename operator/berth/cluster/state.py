@@ -29,6 +29,7 @@ from berth.cluster.rejections import Rejections
 from berth.cluster.timers import Timers
 from berth.cluster.usage import UnmeasuredLoad, UsageSamples
 from berth.cluster.workloads import UnreadyReplicas, Workloads
+from berth.model.devices.slices import class_resource
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.schemas.config import Extender
@@ -90,7 +91,7 @@ class Cluster:
         self.existing_preferences = PlacedTerms(self.rows)
         self.quotas = Quotas(self.nodes, self.namespaces, self.pods, pacer)
         self.promises = Promises(self.nodes, self.quotas)
-        self.rejections = Rejections(self.rows)
+        self.rejections = Rejections(self.rows, self.timers)
         self.table = PodTable(pacer)
         self.allocators = [make(self) for make in allocators]
         self.usage = UsageSamples(self.nodes, self._node_measured)
@@ -175,6 +176,23 @@ class Cluster:
         if not self._holds_by_node[node_name]:
             del self._holds_by_node[node_name]
             self._release_if_unused(node_name)
+
+    def recount_node(self, name: str) -> bool:
+        """Sets a node's requests to the sum over its pods. Returns whether that changes any."""
+        node, row = self.nodes.by_name.get(name), self.rows.by_name.get(name)
+        if node is None or row is None:
+            return False
+        # The devices of claims are counted by the allocator's own rules.
+        excess = Counter(k for k in node.allocatable if not k.endswith(class_resource("")))
+        for resource in excess:
+            excess[resource] = self.requested.amounts.get(resource, {}).get(row, 0)
+        for pod in self.pods_on(name):
+            excess.subtract({k: amount for k, amount in pod.demand.requests if k in excess})
+        for resource, amount in excess.items():
+            if amount:
+                self.requested.add(resource, row, -amount)
+                self.score_cache.changed(row)
+        return any(excess.values())
 
     @property
     def has_holds(self) -> bool:

@@ -11,7 +11,7 @@ from berth.model.pod import Lifetime, Pod
 from berth.model.quantity import CPU, MEMORY
 from berth.model.requests import Requests
 from berth.overview.gpus import claimed, gpus_of
-from berth.overview.pools import NodeUse, Pool
+from berth.overview.pools import NodeUse, PoolSummary
 from berth.overview.survey import Overview
 
 # The stylesheet has this many colours for teams, and these steps of use in percent.
@@ -83,7 +83,7 @@ class NodeMap:
     def colour_of(self, team: str) -> str:
         return self._colours.get(team, _OTHERS)
 
-    def zones(self, pool: Pool) -> list[tuple[str, list[Tile]]]:
+    def zones(self, pool: PoolSummary) -> list[tuple[str, list[Tile]]]:
         tiles: defaultdict[str, list[Tile]] = defaultdict(list)
         for use in sorted(pool.nodes, key=lambda each: _in_counting_order(each.node.name)):
             tiles[use.node.labels.get(ZONE, "")].append(self.tile(use))

@@ -12,7 +12,7 @@ from yarl import URL
 from berth.errors import UserError, one_line
 from berth.model.quantity import duration_of
 from berth.model.schemas.config import Extender, TlsConfig
-from berth.transport.pool import Pool
+from berth.transport.pool import ConnectionPool
 from berth.transport.proxies import proxy_for
 from berth.transport.tls import Tls, read_pem
 
@@ -40,7 +40,7 @@ class ExtenderClient:
     @asynccontextmanager
     async def connected(self) -> AsyncIterator[None]:
         """The verbs can be called only inside this block."""
-        pool = Pool(*self._route)
+        pool = ConnectionPool(*self._route)
         async with pool, pool.new_session() as self._session:
             yield
 

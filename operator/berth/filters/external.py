@@ -28,6 +28,7 @@ def refused_by_extenders(pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
     for name, reason in result.refusals.items():
         by_reason.setdefault(reason, []).append(name)
     for reason, names in by_reason.items():
-        yield Rejection(node_matching.named(cluster.nodes, names), reason, RequeueOn.OUTSIDE)
+        refused = node_matching.named(cluster.nodes, names)
+        yield Rejection(refused, reason, RequeueOn.OUTSIDE, has_own_subject=True)
     unasked = ~node_matching.named(cluster.nodes, result.asked)
     yield Rejection(unasked, "node(s) had not been shown to the extenders", RequeueOn.OUTSIDE)

@@ -3,7 +3,7 @@ from functools import partial
 
 from berth.cluster.indexes.rows import Mask
 from berth.cluster.node_matching import matching_affinity, selected
-from berth.cluster.policies import Pool
+from berth.cluster.policies import NodePool
 from berth.cluster.state import Cluster
 from berth.filters.rejection import Rejection
 from berth.model.pod import Pod
@@ -20,7 +20,7 @@ def outside_node_pools(pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         yield Rejection(~selected(cluster.nodes, pool.nodes), reason, detail=detail)
 
 
-def _unseen_by_autoscalers(pod: Pod, pool: Pool, cluster: Cluster, outside: Mask) -> str:
+def _unseen_by_autoscalers(pod: Pod, pool: NodePool, cluster: Cluster, outside: Mask) -> str:
     """An autoscaler reads only the pod's own rules, and adds no node while those find room."""
     if pool.nodes == NOTHING:  # The policy is broken, and its status says so.
         return ""

@@ -57,6 +57,14 @@ class Rejection(NamedTuple):
     shortfall: Shortfall | None = None
     detail: Callable[[Mask], str] | None = None
     """Gives a sentence for the message, about the nodes that are counted under this reason."""
+    has_own_subject: bool = False
+    """Whether the reason is not about nodes, and so cannot follow a node's name as it is."""
+
+    @property
+    def of_one_node(self) -> str:
+        if self.has_own_subject:
+            return f"is ruled out ({self.reason})"
+        return self.reason.removeprefix("node(s) ")
 
 
 def exceeding(shortfall: Shortfall, reason: str, requeue_on: RequeueOn) -> Rejection:

@@ -16,7 +16,7 @@ from berth.errors import UserError, one_line
 from berth.kube.auth.access import Access, from_service_account
 from berth.kube.auth.credentials import Credential, Credentials
 from berth.kube.auth.kubeconfig import from_kubeconfig
-from berth.transport.pool import Pool
+from berth.transport.pool import ConnectionPool
 from berth.transport.proxies import proxy_for
 from berth.transport.tls import Tls
 
@@ -32,7 +32,9 @@ class Connection:
         self.namespace = access.namespace
         self._tls = self._tls_with(first)
         server = URL(self.server)
-        self._pool = Pool(server, self._tls.context(), proxy_for(server, access.proxy_url))
+        self._pool = ConnectionPool(
+            server, self._tls.context(), proxy_for(server, access.proxy_url)
+        )
         self._credentials = Credentials(first, self._fetch)
 
     def new_session(self, *middlewares: aiohttp.ClientMiddlewareType) -> aiohttp.ClientSession:

@@ -20,12 +20,15 @@ class ScheduledCondition(NamedTuple):
 
     reason: str
     message: str
+    put_off_since: str
     nominated_node: str
 
 
 def scheduled_condition_of(pod: Pod) -> ScheduledCondition:
     shown = pod.scheduled_condition or wire.Condition()
-    return ScheduledCondition(shown.reason, shown.message, pod.nominated_node)
+    return ScheduledCondition(
+        shown.reason, shown.message, shown.last_probe_time or "", pod.nominated_node
+    )
 
 
 async def bind(api: Api, pod: Pod, node: str, *, dry_run: bool = False) -> None:
@@ -64,6 +67,7 @@ async def mark_unscheduled(api: Api, pod: Pod, wanted: ScheduledCondition) -> No
         "reason": wanted.reason,
         "message": wanted.message,
         "observedGeneration": pod.generation,
+        "lastProbeTime": wanted.put_off_since or None,
         "lastTransitionTime": since or timestamps.now(),
     }
     status = {"conditions": [condition], "nominatedNodeName": wanted.nominated_node or None}

@@ -58,7 +58,7 @@ _POD_SPEC = keep(
     ephemeralContainers=_CONTAINER,
     volumes=_VOLUME,
 )
-_CONDITIONS = keep("type status reason lastTransitionTime")
+_CONDITIONS = keep("type status reason lastTransitionTime lastProbeTime")
 _RESIZED = keep("name resources allocatedResources")
 _WORKLOAD_SPEC = keep(
     "replicas parallelism completions suspend selector serviceName activeDeadlineSeconds"
@@ -69,7 +69,9 @@ _WORKLOAD_SPEC = keep(
 WORKLOAD = keep(
     "",
     spec=_WORKLOAD_SPEC,
-    status=keep("startTime succeeded failed failedIndexes", conditions=keep("type status")),
+    status=keep(
+        "replicas startTime succeeded failed failedIndexes", conditions=keep("type status")
+    ),
 )
 CRON_JOB = keep("", spec=keep("schedule suspend", jobTemplate=keep("", spec=_WORKLOAD_SPEC)))
 POD = keep(

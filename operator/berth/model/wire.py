@@ -260,6 +260,7 @@ class Condition(Wire, frozen=True):
     reason: str = ""
     message: str = ""
     last_transition_time: str | None = None
+    last_probe_time: str | None = None
 
 
 class ContainerStatus(Wire, frozen=True):

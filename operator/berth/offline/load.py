@@ -28,7 +28,7 @@ from berth.offline.controllers.allowance import MAX_PODS
 from berth.offline.controllers.budgets import budget_from
 from berth.offline.controllers.devices import ClaimController
 from berth.offline.controllers.manager import Controllers
-from berth.offline.controllers.pods import PodSet
+from berth.offline.controllers.pods import LoadedPods
 from berth.offline.controllers.templates import Templates
 from berth.offline.controllers.volumes import volumes_and_claims
 from berth.offline.input.document import cause_of
@@ -92,7 +92,7 @@ class LoadedCluster:
                 "the input has no Nodes; add them, as `berth snapshot` does, or use --live"
             )
         admission = Admission(inventory)
-        self.pods = PodSet(inventory, admission, timestamp_of(self.now))
+        self.pods = LoadedPods(inventory, admission, timestamp_of(self.now))
         added = self._load_nodes(options)
         self.slices: dict[str, Slice] = {}
         self._load_devices(added)

@@ -33,7 +33,11 @@ def outcome(simulation: Simulation, pool_label: str | None, tick: Callable[[], N
             {"pod": k, "node": p.node_name} for k, p in sorted(bound.items()) if k not in moved
         ],
         "pending": [
-            {"pod": str(pod), "message": printable(diagnosis.message), "reason": diagnosis.reason}
+            {
+                "pod": str(pod),
+                "message": printable(diagnosis.full_message),
+                "reason": diagnosis.reason,
+            }
             for pod, diagnosis in sorted(simulation.pending(), key=lambda each: str(each[0]))
         ],
         "newPending": sorted(newly_pending(simulation, tick)),

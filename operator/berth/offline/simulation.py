@@ -8,28 +8,23 @@ from msgspec import structs
 from berth.model import kinds
 from berth.model.kinds import Key
 from berth.model.pod import Lifetime, Pod
-from berth.model.reasons import Reason
 from berth.offline.controllers import nodes
 from berth.offline.controllers.pods import successor
 from berth.offline.load import LoadedCluster
+from berth.offline.outcomes import Outcomes
 from berth.planner.decisions import (
-    Bind,
-    BindMembers,
     Decision,
     Evict,
-    Fault,
     Preempt,
     Rebalance,
     Release,
-    Wait,
+    binds_of,
 )
-from berth.planner.diagnosis.diagnosis import Diagnosis, stated
+from berth.planner.diagnosis.diagnosis import Diagnosis
 
 # Long enough for a gang's backoff or a vacancy to end, and short of any timeout's default.
 _MAX_SECONDS = 20.0
 _SECONDS_PER_ROUND = 4.0
-_GATED = stated(Reason.SCHEDULING_GATED, "waiting for its scheduling gates to go")
-_UNTRIED = stated(Reason.QUEUED, "was not tried")
 
 
 class Departure(NamedTuple):
@@ -55,7 +50,7 @@ class Simulation:
         self.devices_before = loaded.devices_in_use() + loaded.claims.freed_by_change
         self._charged: dict[str, list[tuple[str, str]]] = {}
         """For each victim, the budgets that get a disruption back once its replacement starts."""
-        self._diagnoses: dict[str, Diagnosis] = {}
+        self._outcomes = Outcomes(loaded)
 
     def drain(self, names: Sequence[str]) -> None:
         for name in dict.fromkeys(names):
@@ -76,7 +71,7 @@ class Simulation:
         Pods start at once and victims go at once, but only after the queue has had its turn.
         """
         while True:
-            while decision := self.loaded.decide(self._now):
+            for decision in self._outcomes.run_queue(self._now):
                 self._take(decision)
                 self._tick()
             self._scheduler.stop_rebalancing()
@@ -88,25 +83,16 @@ class Simulation:
 
     def pending(self) -> list[tuple[Pod, Diagnosis]]:
         pods = self._scheduler.view.pending.values()
-        found = {
-            p.uid: (p, _GATED if p.gated else self._diagnoses.get(p.uid, _UNTRIED)) for p in pods
-        }
+        found = {pod.uid: (pod, self._outcomes.of(pod)) for pod in pods}
         for uid, (pod, why) in self.loaded.faults.items():
             if not pod.node_name and str(pod) not in self.bound:
                 found[uid] = pod, why
         return list(found.values())
 
     def _take(self, decision: Decision) -> None:
+        self.bound |= {str(pod): pod.on(node) for pod, node in binds_of(decision)}
         match decision:
-            case Bind() | BindMembers():
-                for pod, node in (
-                    decision.binds if isinstance(decision, BindMembers) else [decision]
-                ):
-                    self.bound[str(pod)] = pod.on(node)
-            case Wait(_, diagnosis, pods_to_update):
-                self._diagnoses |= dict.fromkeys((pod.uid for pod in pods_to_update), diagnosis)
-            case Preempt(wait, plan):
-                self._take(wait)
+            case Preempt(_, plan):
                 self._depart(plan, "Preempted")
             case Release(plan):
                 self._depart(plan, "GangReleased")
@@ -118,8 +104,6 @@ class Simulation:
                         move.pod, move.reason, detail, str(move.pod) not in self.bound
                     )
                     self.departures.setdefault(str(move.pod), departure)
-            case Fault(pod, error):
-                self.loaded.record_fault(pod, error)
 
     def _depart(self, plan: Evict, reason: str) -> None:
         for pod, _, queue, _ in plan.evictions:

@@ -7,7 +7,7 @@ import msgspec
 from berth.model.quantity import format_quantity, timestamp_of
 from berth.model.requests import Amounts
 from berth.offline.input.document import Json
-from berth.overview.pools import Pool
+from berth.overview.pools import PoolSummary
 from berth.overview.reservations import Reservation
 from berth.overview.survey import Overview
 from berth.overview.waiting import Waiter
@@ -29,7 +29,7 @@ def as_json(overview: Overview) -> Json:
     }
 
 
-def _pool(pool: Pool) -> Json:
+def _pool(pool: PoolSummary) -> Json:
     resources = sorted(pool.allocatable)
     return {
         "name": pool.name,

@@ -38,7 +38,7 @@ class NodeUse(NamedTuple):
         return percent(self.requested.get(resource, 0), self.node.allocatable.get(resource, 0))
 
 
-class Pool(NamedTuple):
+class PoolSummary(NamedTuple):
     """The nodes of one pool, with their sums of CPU, memory and extended resources."""
 
     name: str
@@ -75,7 +75,7 @@ def pools(
     devices: ClaimedGpus,
     held_pods: Iterable[Pod],
     label: str | None,
-) -> list[Pool]:
+) -> list[PoolSummary]:
     """Returns the pools that have GPUs, the largest first, and then the others."""
     held: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for pod in held_pods:
@@ -131,7 +131,7 @@ def _gpus(
     return added_up(counts)
 
 
-def _pool(name: str, nodes: list[NodeUse]) -> Pool:
+def _pool(name: str, nodes: list[NodeUse]) -> PoolSummary:
     allocatable: Counter[str] = Counter()
     requested: Counter[str] = Counter()
     for resource in dict.fromkeys(chain.from_iterable(each.node.allocatable for each in nodes)):
@@ -140,4 +140,4 @@ def _pool(name: str, nodes: list[NodeUse]) -> Pool:
         if having := [each for each in nodes if each.node.allocatable.get(resource, 0) > 0]:
             allocatable[resource] = sum(each.node.allocatable[resource] for each in having)
             requested[resource] = sum(each.requested.get(resource, 0) for each in having)
-    return Pool(name, nodes, allocatable, requested, added_up(each.gpus for each in nodes))
+    return PoolSummary(name, nodes, allocatable, requested, added_up(each.gpus for each in nodes))

@@ -10,7 +10,7 @@ from berth.overview.claimed_gpus import ClaimedGpus
 from berth.overview.forecast import forecast_starts
 from berth.overview.gpus import Gpus, added_up
 from berth.overview.moves import Move, recent_moves
-from berth.overview.pools import Pool, pools, requested_by_node
+from berth.overview.pools import PoolSummary, pools, requested_by_node
 from berth.overview.reservations import Reservation, reservations
 from berth.overview.waiting import Waiter, try_each, waiters
 from berth.planner.arbiter.entitlement import Purpose
@@ -22,7 +22,7 @@ class Overview(NamedTuple):
     """The cluster at one moment. It refers to nothing that changes later."""
 
     time: float
-    pools: list[Pool]
+    pools: list[PoolSummary]
     queues: list[QueueReport]
     waiting: list[Waiter]
     waiting_pods: int

@@ -12,10 +12,10 @@ from berth.model.quantity import seconds_of
 from berth.model.reasons import Reason
 from berth.model.requests import Amounts
 from berth.offline.load import LoadedCluster
+from berth.offline.outcomes import Outcomes
 from berth.overview.gpus import as_asked
 from berth.planner.arbiter.order import Urgency, rank
-from berth.planner.decisions import Fault, wait_of
-from berth.planner.diagnosis.diagnosis import GATED, UNTRIED, Diagnosis, stated
+from berth.planner.diagnosis.diagnosis import Diagnosis, stated
 from berth.planner.pod_set import total_requests
 from berth.planner.queue.lanes import Lanes
 
@@ -75,22 +75,16 @@ def waiters(loaded: LoadedCluster) -> list[Waiter]:
 
 def try_each(loaded: LoadedCluster, waiting: Iterable[Waiter], tick: Callable[[], None]) -> None:
     """Runs the queue once, and gives each waiter its reason. Those that fit count as placed."""
-    diagnoses: dict[str, Diagnosis] = {}
-    while decision := loaded.decide(loaded.now):
+    outcomes = Outcomes(loaded)
+    for _ in outcomes.run_queue(loaded.now):
         tick()
-        wait = wait_of(decision)
-        if wait:
-            diagnoses |= dict.fromkeys((pod.uid for pod in wait.pods_to_update), wait.diagnosis)
-        elif isinstance(decision, Fault):
-            loaded.record_fault(decision.pod, decision.error)
-    diagnoses |= {uid: why for uid, (_, why) in loaded.faults.items()}
     placed = loaded.cluster.pods
     for waiter in waiting:
         first = waiter.pods[0]
         if nodes := {placed[pod.uid].node_name for pod in waiter.pods if pod.uid in placed}:
             why = _fits(first, nodes)
         else:
-            why = GATED if first.gated else diagnoses.get(first.uid, UNTRIED)
+            why = outcomes.of(first)
         waiter.reason, waiter.message, waiter.headline = why.reason, why.full_message, why.headline
 
 

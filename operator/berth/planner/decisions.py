@@ -137,6 +137,12 @@ class Fault(NamedTuple):
 Decision = Bind | BindMembers | Wait | Preempt | Release | Rebalance | CallExtenders | Pause | Fault
 
 
+def binds_of(decision: Decision | None) -> Sequence[Bind]:
+    if isinstance(decision, BindMembers):
+        return decision.binds
+    return [decision] if isinstance(decision, Bind) else []
+
+
 def wait_of(decision: Decision | None) -> Wait | None:
     """Returns the wait that a decision is, or that it has beside its evictions."""
     if isinstance(decision, Preempt):

@@ -49,7 +49,7 @@ class EventHandlers:
     ) -> None:
         self._names = names
         self.adoption = Adoption(cluster, names)
-        self.daemon_vacancies = DaemonVacancies(queue, pods.pending)
+        self._daemon_vacancies = DaemonVacancies(queue, pods.pending)
         self._cluster = cluster
         self._queue = queue
         self._pods = pods
@@ -112,8 +112,6 @@ class EventHandlers:
             self._pod(pod.uid, pod, now)
         if self._completion.outdated:
             self._complete_anew(now)
-        self.daemon_vacancies.expire(now)
-        self._cluster.rejections.expire(now)
 
     def completed(self, pod: Pod) -> Pod:
         """Returns a pod that was read directly, as it would be if it had been observed."""
@@ -135,7 +133,7 @@ class EventHandlers:
         is_ours = old is not None and old.scheduler_name in self._names
         if old and pod and pod.is_rejected and old.phase == "Pending" and is_ours:
             self._cluster.rejections.record(pod.node_name, now)
-        self.daemon_vacancies.pod_changed(uid, old, pod, now)
+        self._daemon_vacancies.pod_changed(uid, old, pod, now)
 
     def _node(self, key: Key, node: Node | None) -> None:
         self._nodes.pop(key.name, None)

@@ -144,7 +144,7 @@ def _diagnose(by_filter: list[list[Rejection]], cluster: Cluster) -> Diagnosis:
     for rejections in by_filter:
         by_reason: dict[str, Mask] = {}
         details: dict[str, Callable[[Mask], str]] = {}
-        for nodes, reason, lifted_by, shortfall, detail in rejections:
+        for nodes, reason, lifted_by, shortfall, detail, _ in rejections:
             if RequeueOn.ROOM not in lifted_by:
                 but_for_room &= ~nodes
             if (hit := nodes & remaining).any():
@@ -166,13 +166,6 @@ def _diagnose(by_filter: list[list[Rejection]], cluster: Cluster) -> Diagnosis:
     return Diagnosis(cause, requeue_on, lacks_only_room=bool(but_for_room.any()))
 
 
-def _said_of_a_node(cause: str) -> str:
-    """Words a cause so that it can follow a node's name. Some have a subject of their own."""
-    if cause.startswith(("node(s) ", "cannot ", "has no ", "timed out ")):
-        return cause.removeprefix("node(s) ")
-    return f"is ruled out ({cause})"
-
-
 class Misses:
     """Ranks the nodes by how near each comes to fitting a pod."""
 
@@ -192,7 +185,7 @@ class Misses:
         for nodes, *_ in own:
             self.eligible &= ~nodes
             distance += _INELIGIBLE * nodes
-        for nodes, _, lifted_by, shortfall, _ in others:
+        for nodes, _, lifted_by, shortfall, *_ in others:
             if shortfall and shortfall.resource:
                 share = shortfall.excess / float(pod.demand.of(shortfall.resource))
                 distance += nodes * (_RESOURCE + share.clip(0, _INELIGIBLE / 10))
@@ -221,16 +214,14 @@ class Misses:
         return self._miss(self._cluster.rows.by_name[node_name])
 
     def _miss(self, row: int) -> Miss:
-        short, causes, has_detail = [], [], False
+        short, said, has_detail = [], dict[str, str](), False
         absent = [f"has no {words}" for words, has in self._with_devices.items() if not has[row]]
-        for nodes, reason, lifted_by, shortfall, detail in self._rejections:
-            if nodes[row] and shortfall and shortfall.resource:
-                short.append((shortfall.resource, int(shortfall.excess[row])))
-            elif nodes[row] and absent and RequeueOn.DEVICES in lifted_by:
-                causes += absent
-            elif nodes[row]:
-                causes.append(reason)
-                has_detail = detail is not None
-        distinct = tuple(dict.fromkeys(causes))
-        said = tuple(map(_said_of_a_node, distinct))
-        return Miss(self._cluster.rows.names[row], tuple(short), distinct, said, has_detail)
+        for each in (each for each in self._rejections if each.nodes[row]):
+            if each.shortfall and each.shortfall.resource:
+                short.append((each.shortfall.resource, int(each.shortfall.excess[row])))
+            elif absent and RequeueOn.DEVICES in each.requeue_on:
+                said |= dict(zip(absent, absent, strict=True))
+            else:
+                said[each.reason], has_detail = each.of_one_node, each.detail is not None
+        name = self._cluster.rows.names[row]
+        return Miss(name, tuple(short), tuple(said), tuple(said.values()), has_detail)

@@ -12,6 +12,7 @@ A nominee then gets its nomination back, since pods were evicted for that room.
 """
 
 from collections.abc import Callable, Collection, Iterable
+from functools import partial
 
 from msgspec import structs
 
@@ -79,7 +80,7 @@ class PodStates:
             self._drop_pending(uid)
         elif pod.scheduler_name not in self._names:
             self._respect_nomination(pod)
-            self._gangs.set_stranger(uid, pod)
+            self._gangs.set_foreign_member(uid, pod)
         else:
             holds = self._queue.holds
             # On first sight, the nomination is what an earlier run of ours left.
@@ -148,20 +149,14 @@ class PodStates:
     def back_off(self, uid: str, now: float) -> None:
         if uid in self.pending and uid not in self.assumed:
             self._queue.remove(uid)
-            self._queue.backoff.fail(uid, now)
-            self._reindex(uid)
-
-    def end_backoffs(self, now: float) -> None:
-        for uid in self._cluster.pacer.paced(self._queue.backoff.take_due(now)):
-            self._enqueue(self.pending[uid])
+            self._queue.backoff.fail(uid, now, partial(self._retry, uid))
             self._reindex(uid)
 
     def retry_now(self, uids: Iterable[str]) -> None:
         """Ends the backoff of these pods early."""
         for uid in [each for each in uids if each in self._queue.backoff]:
             self._queue.backoff.forget(uid)
-            self._enqueue(self.pending[uid])
-            self._reindex(uid)
+            self._retry(uid)
 
     def mark_evicting(self, uids: Iterable[str]) -> None:
         for uid in self._cluster.pacer.paced(uids):
@@ -175,6 +170,10 @@ class PodStates:
             self._reindex(uid)
             self._queue.recheck_nominations(self._cluster.pods[uid].node_name)
             self._queue.on_cluster_event(RequeueOn.PROTECTION)
+
+    def _retry(self, uid: str) -> None:
+        self._enqueue(self.pending[uid])
+        self._reindex(uid)
 
     def _respect_nomination(self, foreign: Pod) -> None:
         """Holds room for another scheduler's nominee, since pods were evicted for that room."""
@@ -208,7 +207,7 @@ class PodStates:
             self._queue.backoff.forget(uid)
             self._suspended_nominations.pop(uid, None)
             self._failing_since.pop(uid, None)
-        self._gangs.set_stranger(uid, None)
+        self._gangs.set_foreign_member(uid, None)
         self._queue.holds.drop(Purpose.NOMINATION, uid)
 
     def _set_pod(self, uid: str, pod: Pod | None) -> Pod | None:

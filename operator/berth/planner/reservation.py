@@ -15,10 +15,10 @@ from berth.model.gangs.membership import GroupRef
 from berth.model.pod import Lifetime, Pod
 from berth.model.quantity import PODS, seconds_of
 from berth.model.selectors import EVERYTHING
-from berth.planner.arbiter.displacement import Claim, Displacement, Ground
 from berth.planner.arbiter.entitlement import Purpose, must_respect
 from berth.planner.arbiter.order import Rank, Urgency, rank, takes_reservation
 from berth.planner.arbiter.shortage import likely_shortage
+from berth.planner.arbiter.victim_rules import Ground, Reclaiming, VictimRules
 from berth.planner.diagnosis.causes import GuaranteeHeld
 from berth.planner.diagnosis.diagnosis import Diagnosis
 from berth.planner.diagnosis.names import Name
@@ -51,10 +51,10 @@ class EndsSoonest(VictimPolicy):
         cluster: Cluster,
         unit: SchedulingUnit,
         gone_in_time: Collection[str],
-        displacement: Displacement | None,
+        rules: VictimRules | None,
     ) -> None:
         super().__init__(cluster, free={*cluster.evicting, *gone_in_time}, kept=())
-        self._unit, self._own, self._displacement = unit, unit.lead.group, displacement
+        self._unit, self._own, self._rules = unit, unit.lead.group, rules
         lead = unit.lead
         self._preempts = lead.may_preempt and cluster.policies.effective(lead.identity).preempts
 
@@ -64,13 +64,13 @@ class EndsSoonest(VictimPolicy):
             return False
         if pod.lifetime is not Lifetime.REPLICA or not self._preempts:
             return True
-        if self._displacement:
-            return self._displacement.ground(pod) is None
+        if self._rules:
+            return self._rules.ground(pod) is None
         return pod.priority >= self._unit.priority
 
     def for_each(self, measure: Callable[[Pod], float], slots: Indices) -> Vector:
-        if self._displacement:
-            return self._displacement.map(measure, slots)
+        if self._rules:
+            return self._rules.map(measure, slots)
         return super().for_each(measure, slots)
 
     def _usual_level(self, pod: Pod) -> float:
@@ -155,7 +155,7 @@ class Reserver:
             # The hold is the gang's as it is entitled now, and so are the holds that it may pass.
             seen = way._replace(entitlement=unit.entitlement) if later else way
             with holds.seen_by(seen.requester(may_backfill=True)), cluster.trial(anticipates=True):
-                policy = EndsSoonest(cluster, way, self._backfilled(), self._displacement(way))
+                policy = EndsSoonest(cluster, way, self._backfilled(), self._rules(way))
                 placer = GangPlacer(cluster, self._with_stand_ins(gang, seen))
                 found = (
                     clear_for_gang(placer, policy) if self._has_in_all(gang, way, policy) else None
@@ -234,14 +234,14 @@ class Reserver:
             ceiling=later.ceiling and later.ceiling._replace(amounts=())
         )
 
-    def _displacement(self, unit: SchedulingUnit) -> Displacement | None:
+    def _rules(self, unit: SchedulingUnit) -> VictimRules | None:
         quotas, work = self._cluster.quotas, unit.entitlement
         if not quotas.by_name:
             return None
         reclaims = work.is_guaranteed and quotas.by_name[work.queue].reclaim != "Never"
-        claim = Claim(Ground.GUARANTEE, quotas.guarantees) if reclaims else None
+        reclaiming = Reclaiming(Ground.GUARANTEE, quotas.guarantees) if reclaims else None
         shortage = likely_shortage(unit.pods, work.named, self._cluster)
-        return Displacement(self._cluster, work, shortage, claim)
+        return VictimRules(self._cluster, work, shortage, reclaiming)
 
     def _backfilled(self) -> list[str]:
         """Returns the pods that end in time anyway, which must not drive the reservation away."""

@@ -234,6 +234,9 @@ class SchedulingCycle:
         self, entry: QueueEntry, failure: FailedAttempt, unit: SchedulingUnit | None = None
     ) -> Decision:
         pending, why = self._pods.pending, failure.diagnosis
+        if unit and self._cluster.quotas.by_name:
+            since = self._algorithm.preemption.patience.since(unit.members[0])
+            why = why._replace(put_off_since=since)
         if failure.preempting:
             self._pacer.lap()  # an attempt that found a plan has not failed
         is_guaranteed = bool(unit and unit.entitlement.is_guaranteed)

@@ -25,6 +25,7 @@ from berth.planner import results
 from berth.planner.algorithm import SchedulingAlgorithm
 from berth.planner.arbiter.entitlement import Purpose
 from berth.planner.arbiter.order import Turn
+from berth.planner.audit import Audit
 from berth.planner.decisions import Decision, Evict, Fault, Preempt, Rebalance, Release, plan_of
 from berth.planner.event_handlers import EventHandlers
 from berth.planner.extenders import ExtenderRequests
@@ -69,10 +70,12 @@ class Scheduler:
         *,
         stopwatch: Stopwatch = lambda: 0.0,
         imagines_groups: bool = False,
+        audits: bool = False,
     ) -> None:
         """Without a running `stopwatch`, no decision pauses and no retry waits.
 
         With `imagines_groups`, the PodGroups of workloads count as made, since nobody will.
+        With `audits`, the books are compared with a recount from time to time.
         """
         self._pacer = Pacer(stopwatch)
         names = frozenset(names)
@@ -107,7 +110,8 @@ class Scheduler:
         )
         self._cycle = SchedulingCycle(cluster, queue, pods, gangs, reserver, algorithm, requests)
         self._events = EventHandlers(cluster, queue, pods, gangs, self._rebalancer, names)
-        self.view = View(context, pods, gangs, requests, algorithm)
+        self._audit, self._audits = Audit(queue), audits
+        self.view = View(context, pods, gangs, requests, algorithm, self._audit)
 
     @property
     def is_mid_decision(self) -> bool:
@@ -152,11 +156,8 @@ class Scheduler:
     def next_due(self) -> float:
         """Returns when `decide` may have work even though nothing was observed."""
         rebalancing = max(self._rebalancer.next_due(), self._no_rebalancing_until)
-        queue = self._queue.next_due(self._now)
-        holds = min(self._gangs.next_due(), self._events.daemon_vacancies.next_due())
-        return min(
-            self._cluster.timers.next_due(), self._releases.next_due(), queue, holds, rebalancing
-        )
+        next_turn = self._now + self._queue.seconds_to_next_turn
+        return min(self._cluster.timers.next_due(), next_turn, rebalancing)
 
     def tidy(self, now: float) -> None:
         """Drops what has expired, without deciding. A standby calls this in place of `decide`."""
@@ -164,7 +165,7 @@ class Scheduler:
         while stuck := self._gangs.review(now):
             if isinstance(stuck, Gang):
                 self._gangs.postpone_release(stuck.ref, now)
-        self._queue.activate_due(now)
+        self._queue.activate_for_changes()
 
     def report(self, result: results.Result, now: float) -> None:
         """Takes how a decision ended, and undoes the part of it that did not happen."""
@@ -245,7 +246,8 @@ class Scheduler:
         self._now = now
         self._cluster.usage.advance(now)
         self._events.catch_up(now)
-        self._pods.end_backoffs(now)
+        if self._audits:
+            self._audit.step(now)
         may_rebalance = now >= self._no_rebalancing_until
         try:
             if may_rebalance:
@@ -255,7 +257,7 @@ class Scheduler:
             return Fault(None, error)
         if release := self._review_gangs(now, sees_all_pending=sees_all_pending):
             return release
-        self._queue.activate_due(now)
+        self._queue.activate_for_changes()
         may_rebalance &= sees_all_pending and self._cycle.long_plan is None
         if not may_rebalance or self._rebalancer.next_step() > now:
             self._last_step = math.inf
@@ -270,10 +272,8 @@ class Scheduler:
     def _clock_went_back(self, now: float) -> None:
         """Ends the waits that the old clock timed, or they would last as long as the step."""
         self._no_rebalancing_until = -math.inf
-        self._pods.retry_now(self._pods.pending)
-        for part in (self._queue, self._gangs, self._cluster.timers, self._events.daemon_vacancies):
-            part.clock_went_back()
-        self._releases.clock_went_back()
+        self._cluster.timers.clock_went_back()
+        self._gangs.clock_went_back()
         self._gangs.suspensions.clock_went_back(now)
         self._rebalancer.clock_went_back(now)
 
@@ -297,7 +297,7 @@ class Scheduler:
         return [pod for pod in gang.at(*CONFIRMED) if pod.scheduler_name in self.view.names]
 
     def _fresh_start(self, now: float) -> Release | Fault | None:
-        while ref := self._releases.take_stuck(now):
+        while ref := self._releases.take_stuck():
             try:
                 if plan := self._releases.fresh_start(ref, now):
                     return self._release(plan, now)

@@ -76,7 +76,7 @@ def unit_of_pod(pod: Pod, gang: Gang | None) -> SchedulingUnit:
 def unit_of_gang(gang: Gang, members: Sequence[Pod]) -> SchedulingUnit:
     pods = PodSet(members, need := gang.need(*STAYING))
     if group := gang.group:
-        resources = () if gang.run.has_asked else group.min_resources
+        resources = () if gang.run.min_resources_taken else group.min_resources
         pods = PodSet(members, need, resources, group.required, group.preferred)
     return SchedulingUnit(pods, Entitlement(priority_of(members, need)), gang, is_minimum=True)
 

@@ -11,6 +11,7 @@ from berth.model.pod import Pod
 from berth.model.wire import OwnerReference
 from berth.planner.algorithm import SchedulingAlgorithm
 from berth.planner.arbiter.entitlement import Purpose
+from berth.planner.audit import Audit
 from berth.planner.decisions import Evict, Rebalance
 from berth.planner.extenders import ExtenderRequests
 from berth.planner.gangs.tracker import GangTracker
@@ -31,6 +32,7 @@ class View:
         gangs: GangTracker,
         extender_requests: ExtenderRequests,
         algorithm: SchedulingAlgorithm,
+        audit: Audit,
     ) -> None:
         self._cluster = context.cluster
         self._holds = context.queue.holds
@@ -52,6 +54,7 @@ class View:
         self.move_outcomes: Mapping[tuple[str, str], int] = context.in_flight.outcomes
         """How many moves have ended, by reason and outcome."""
         self.refused_plans: Mapping[Flaw, int] = algorithm.verifier.refusals
+        self.mended_books: Mapping[str, int] = audit.mended
         self._breaker = algorithm.preemption.breaker
         self.usage_needs = UsageNeeds(context)
 

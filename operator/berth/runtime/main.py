@@ -73,6 +73,7 @@ class _Operator:
             settings.extenders,
             stopwatch=clock.stopwatch,
             imagines_groups=settings.dry_run,
+            audits=True,
         )
         self._inbox = inbox = Inbox(scheduler, api.faults, wake)
         self._metrics = metrics = Metrics(scheduler.view, api, lease, self._health)

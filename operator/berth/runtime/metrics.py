@@ -141,6 +141,12 @@ class Metrics:
         for flaw in Flaw:
             refused.add_metric([flaw], view.refused_plans.get(flaw, 0))
         yield refused
+        mended = CounterMetricFamily(
+            "berth_mended_books", "Figures that a recount found wrong.", labels=["book"]
+        )
+        for book, count in view.mended_books.items():
+            mended.add_metric([book], count)
+        yield mended
         dropped = CounterMetricFamily("berth_dropped_writes", "Writes given up.", labels=["kind"])
         for kind, writes in write_queues:
             dropped.add_metric([kind], writes.dropped)

@@ -14,7 +14,7 @@ from berth.transport.proxies import SOCKS_SCHEMES
 _SOCKS_PORT = 1080
 
 
-class Pool(aiohttp.BaseConnector):
+class ConnectionPool(aiohttp.BaseConnector):
     """A connector whose TLS context can be replaced under the sessions that share it."""
 
     def __init__(self, server: URL, tls: SSLContext, proxy: URL | None) -> None:

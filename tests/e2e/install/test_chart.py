@@ -250,6 +250,7 @@ WELL = {
         ({'scheduler_pending_pods{queue="active",': "0+50x30"}, "BerthFallsBehind"),
         ({'berth_dropped_writes_total{kind="event",': "0+1x30"}, "BerthDropsWrites"),
         ({'berth_faults_total{step="read",': "0+1x30"}, "BerthHasFaults"),
+        ({'berth_mended_books_total{book="nodes",': "0+1x30"}, "BerthBooksWereWrong"),
         ({'berth_queue_unmet_guarantees{queue="a",': "1+0x30"}, "BerthGuaranteeUnmet"),
     ],
 )

@@ -209,3 +209,12 @@ def test_after_a_refusal_others_are_tried_and_later_that_victim_again():
     assert "a webhook says no" in world.messages["urgent"]
     assert world.view.nominated_node("urgent") == ""
     assert world.after(60).run() == {"urgent": "n0"}
+
+
+@pytest.mark.parametrize("labels", [{}, {"app": "db"}])
+def test_a_budget_with_an_empty_selector_covers_its_namespace(labels):
+    kept = pod("kept", cpu=4, nodeName="n0", labels=labels)
+    other = pod("other", cpu=4, nodeName="n1", priority=1, meta={"namespace": "elsewhere"})
+    world = World(*nodes(2), budget("all", 0, selector={}), kept, other)
+    world.apply(pod("urgent", cpu=4, priority=9)).run()
+    assert world.evicted == ["other"]

@@ -177,3 +177,12 @@ def test_twice_as_many_promises_or_queues_take_twice_the_work(make):
         return calls_in(lambda: (world.settle(), world.scheduler.queue_reports()))
 
     assert calls(200) < 2.2 * calls(100)
+
+
+def test_the_patience_goes_on_across_a_restart():
+    world = guarded().add(*work("b", 1, gpu=2), then_wait=500)
+    reason, _, since = world.diagnoses["b-0"].shown
+    written = {"type": "PodScheduled", "status": "False", "reason": reason, "lastProbeTime": since}
+    world.apply(world.pods["b-0"] | {"status": {"conditions": [written]}})
+    again = Replicas().after(500).apply(*world.objects.values())
+    assert (again.wait(99).evicted, again.wait(1).evicted) == ([], ["a-0", "a-1"])

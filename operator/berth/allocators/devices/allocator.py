@@ -8,7 +8,7 @@ from msgspec import structs
 
 from berth.allocators.devices.allowance import OutOfTime
 from berth.allocators.devices.claims import Claims, chosen_devices
-from berth.allocators.devices.completion import Completion, claim_name
+from berth.allocators.devices.completion import ClaimResolver, claim_name
 from berth.allocators.devices.extended import extended_claim
 from berth.allocators.devices.filters import DeviceFilters, requests_in
 from berth.allocators.devices.matching import Matcher
@@ -56,7 +56,7 @@ class DeviceAllocator:
         self._claims = claims = Claims(table, cluster.quotas)
         names = DeviceNames(table, matcher, cluster.quotas, pacer)
         self.offers = Offers(table, matcher, names, pacer)
-        self.completion = Completion(claims, matcher, names, self.offers, cluster.nodes)
+        self.completion = ClaimResolver(claims, matcher, names, self.offers, cluster.nodes)
         self._rules = rules = DeviceFilters(table, matcher, claims, self.offers, pacer)
         self._limits = QueueLimits(table, names, rules)
         self.filters = [self._limits.past_limits, rules.unavailable_claims, rules.too_few_devices]

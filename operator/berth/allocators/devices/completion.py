@@ -29,7 +29,7 @@ _EXTENDED_REF = ClaimRef(
 )
 
 
-class Completion:
+class ClaimResolver:
     def __init__(
         self, claims: Claims, matcher: Matcher, names: DeviceNames, offers: Offers, nodes: Nodes
     ) -> None:

@@ -139,11 +139,18 @@ class DeviceFilters:
             if ref.need and (allocated := self.allocation_of(pod, ref)):
                 state, label = self._claims[pod.namespace, ref.name], ref.need.label
                 if cause := self._why_not_shared(pod, state, allocated, cluster):
-                    yield Rejection(cluster.nodes.present, f"{label} {cause}", RequeueOn.CLAIMS)
+                    yield Rejection(
+                        cluster.nodes.present,
+                        f"{label} {cause}",
+                        RequeueOn.CLAIMS,
+                        has_own_subject=True,
+                    )
                 outside = ~self._table.nodes_in(allocated.reach)
                 where = f"on {allocated.reach.node}" if allocated.reach.node else "elsewhere"
                 detail = partial(_constant, f"The devices of {label} are {where}.")
-                yield Rejection(outside, _NOT_AVAILABLE, RequeueOn.CLAIMS, detail=detail)
+                yield Rejection(
+                    outside, _NOT_AVAILABLE, RequeueOn.CLAIMS, detail=detail, has_own_subject=True
+                )
 
     def too_few_devices(self, pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         """Nodes on which the claims that have no devices yet cannot all get theirs."""

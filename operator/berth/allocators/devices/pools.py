@@ -7,7 +7,7 @@ from typing import NamedTuple
 from berth.model.devices.slices import CounterId, Device, PoolId, Reach, Slice
 
 
-class Pool(NamedTuple):
+class DevicePool(NamedTuple):
     """The newest generation of one pool."""
 
     devices: Sequence[Device] = ()
@@ -32,7 +32,7 @@ class Pools:
             self._slices.setdefault(new.pool, {})[name] = new
             self.changed[new.pool] = None
 
-    def take_changed(self) -> Iterator[tuple[PoolId, Pool | None]]:
+    def take_changed(self) -> Iterator[tuple[PoolId, DevicePool | None]]:
         """Yields each pool that has changed, or None for one that is gone."""
         while self.changed:
             pool, _ = self.changed.popitem()
@@ -43,18 +43,18 @@ class Pools:
                 yield pool, None
 
 
-def _assembled(name: str, slices: list[Slice]) -> Pool:
+def _assembled(name: str, slices: list[Slice]) -> DevicePool:
     generation = max(each.generation for each in slices)
     slices = [each for each in slices if each.generation == generation]
     reaches = frozenset(reach for each in slices for reach in each.reaches)
     if len(slices) != slices[0].slice_count:
         has = f"has {len(slices)} of its {slices[0].slice_count} slices"
-        return Pool(reaches=reaches, problem=f"pool {name} is being updated: it {has}")
+        return DevicePool(reaches=reaches, problem=f"pool {name} is being updated: it {has}")
     devices = [device for each in slices for device in each.devices]
     counters = {key: amount for each in slices for key, amount in each.counters.items()}
     if fault := next(_faults(devices, counters), ""):
-        return Pool(reaches=reaches, problem=f"pool {name} is invalid: {fault}")
-    return Pool(devices, counters, reaches)
+        return DevicePool(reaches=reaches, problem=f"pool {name} is invalid: {fault}")
+    return DevicePool(devices, counters, reaches)
 
 
 def _faults(devices: list[Device], counters: Mapping[CounterId, int]) -> Iterator[str]:

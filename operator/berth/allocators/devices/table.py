@@ -7,7 +7,7 @@ from operator import or_
 
 import numpy as np
 
-from berth.allocators.devices.pools import Pool, Pools
+from berth.allocators.devices.pools import DevicePool, Pools
 from berth.cluster import node_matching
 from berth.cluster.indexes.column import Column
 from berth.cluster.indexes.query_index import add_to
@@ -32,8 +32,8 @@ class DeviceTable:
     def __init__(self, nodes: Nodes, pacer: Pacer) -> None:
         self.nodes = nodes
         self.slices = Pools()
-        self.pools: dict[PoolId, Pool] = {}
-        self.problems: dict[PoolId, Pool] = {}
+        self.pools: dict[PoolId, DevicePool] = {}
+        self.problems: dict[PoolId, DevicePool] = {}
         self.devices: list[Device | None] = []
         self.traits: Column[Traits] = Column([])
         self.busy: Mask = np.zeros(0, np.bool_)
@@ -228,14 +228,14 @@ class DeviceTable:
             else:
                 self.touched[:] = self.clock
 
-    def _replace(self, pool_id: PoolId, new: Pool | None) -> None:
-        old = self.pools.pop(pool_id, None) or Pool()
+    def _replace(self, pool_id: PoolId, new: DevicePool | None) -> None:
+        old = self.pools.pop(pool_id, None) or DevicePool()
         self.problems.pop(pool_id, None)
         if new:
             self.pools[pool_id] = new
             if new.problem:
                 self.problems[pool_id] = new
-        new = new or Pool()
+        new = new or DevicePool()
         # A device that has not changed keeps its slot, and with it what the selectors said.
         after = {each.id: each for each in new.devices}
         for device in old.devices:

@@ -93,7 +93,7 @@ def missing_drivers(pod: Pod, storage: Storage) -> Iterator[Rejection]:
         if disk.driver in storage.required_drivers:
             reason = f"{disk.driver} CSI driver is not installed on the node"
             missing = storage.nodes.present & (storage.disks.registered[disk.driver] == 0)
-            yield Rejection(missing, reason, RequeueOn.CLAIMS)
+            yield Rejection(missing, reason, RequeueOn.CLAIMS, has_own_subject=True)
 
 
 def exceeded_attach_limits(pod: Pod, storage: Storage) -> Iterator[Rejection]:

@@ -9,7 +9,7 @@ import click
 from berth.cli import tables
 from berth.model.quantity import CPU, MEMORY, timestamp_of
 from berth.overview import wording
-from berth.overview.pools import Pool
+from berth.overview.pools import PoolSummary
 from berth.overview.survey import Overview
 from berth.overview.waiting import Waiter, folded
 from berth.overview.wording import amount, counted, duration
@@ -92,8 +92,8 @@ def _headline(overview: Overview) -> str:
     return f"{', '.join(parts)} ({timestamp_of(overview.time)})"
 
 
-def _pools(pools: Sequence[Pool], *, is_wide: bool) -> _Table:
-    def row(pool: Pool) -> Row:
+def _pools(pools: Sequence[PoolSummary], *, is_wide: bool) -> _Table:
+    def row(pool: PoolSummary) -> Row:
         nodes = f"{len(pool.nodes):,}", f"{pool.unavailable:,}" if pool.unavailable else ""
         use = [
             f"{pool.percent(each):.0f}%"

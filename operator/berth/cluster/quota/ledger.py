@@ -76,7 +76,7 @@ class Quotas:
         self._promised: defaultdict[str, Counter[QuotaKey]] = defaultdict(Counter)
         self._overdue: set[str] = set()
         self._reachable: set[str] = set()
-        nodes.rows.on_growth(lambda: self._sets.node_changed(""))
+        nodes.rows.on_growth(lambda: self._sets.forget_nodes())
 
     # What is observed
 
@@ -149,16 +149,20 @@ class Quotas:
         self._sets = NodeSets(self._pacer.paced(queues), self._nodes)
         self._guarantees = Guarantees.written(self._pacer.paced(queues), self._sets)
         self._shrunk = None
-        for records in (self._queue_of, self._shared, self._promises, self._promised):
+        for records in (self._queue_of, self._promises, self._promised):
             records.clear()
-        for book in self._books.values():
-            book.clear()
         self.is_stale = False
-        for pod in self._pacer.paced(self._pods.values() if queues else ()):
-            self.count(pod, +1)
-        for node_name in self._pacer.paced(self._holds if queues else ()):
-            self._count_on(node_name, (), +1)
-        self.changed.update(self.by_name)
+        self._count_all()
+
+    def audit(self) -> int:
+        """Counts all anew from the objects. Returns how many Queues' use that changes."""
+        if not self._is_counting:
+            return 0
+        before = self._totals()
+        self._queue_of.clear()
+        self._sets.forget_nodes()
+        self._count_all()
+        return len({queue for (_, queue, _), _ in before.items() ^ self._totals().items()})
 
     # What may be asked
 
@@ -303,6 +307,21 @@ class Quotas:
         if self.is_stale:
             raise StaleBooksError
 
+    def _totals(self) -> dict[tuple[Book, str, QuotaKey], int]:
+        books = self._books.items()
+        uses = self._pacer.paced((book, *each) for book, uses in books for each in uses.items())
+        return {(book, queue, k): v for book, queue, use in uses for k, v in use.items()}
+
+    def _count_all(self) -> None:
+        self._shared.clear()
+        for book in self._books.values():
+            book.clear()
+        for pod in self._pacer.paced(self._pods.values() if self.by_name else ()):
+            self.count(pod, +1)
+        for node_name in self._pacer.paced(self._holds if self.by_name else ()):
+            self._count_on(node_name, (), +1)
+        self.changed.update(self.by_name)
+
     def _count_on(self, node_name: str, pods: Iterable[Pod], sign: int) -> None:
         for pod in pods:
             self.count(pod, sign)
@@ -316,17 +335,17 @@ class Quotas:
         self.changed.add(queue)
         for name, amounts in demand.shared:
             self._charge(use, where, amounts, -times)
-            claim = self._shared.setdefault((space, name), SharedClaim(where))
+            claim = self._shared.setdefault((space, name), SharedClaim())
             self._charge_shared(queue, claim, -1)
-            claim.reported[book, amounts] += times
+            claim.reported[book, where, amounts] += times
             claim.reported = +claim.reported
             self._charge_shared(queue, claim, +1)
             if not claim.reported:
                 del self._shared[space, name]
 
     def _charge_shared(self, queue: str, claim: SharedClaim, sign: int) -> None:
-        for book, amounts in claim.charges():
-            self._charge(self._books[book][queue], claim.where, amounts, sign)
+        for book, where, amounts in claim.charges():
+            self._charge(self._books[book][queue], where, amounts, sign)
 
     def _charge(
         self, use: dict[QuotaKey, int], where: NodeClass, requests: Amounts, times: int

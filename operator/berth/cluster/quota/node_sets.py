@@ -57,16 +57,22 @@ class NodeSets:
         self._class_of.pop(name, None)
         vars(self).pop("layout", None)
 
+    def forget_nodes(self) -> None:
+        self._class_of.clear()
+        vars(self).pop("layout", None)
+
     @cached_property
-    def layout(self) -> "Layout":
+    def layout(self) -> "NodesBySet":
         known, names = self._nodes.by_name, self._nodes.rows.names
-        return Layout(self._nodes, Column(self.class_of(n) if n in known else None for n in names))
+        return NodesBySet(
+            self._nodes, Column(self.class_of(n) if n in known else None for n in names)
+        )
 
     def _named_on(self, where: NodeClass) -> frozenset[str]:
         return frozenset[str]().union(*map(self.named.__getitem__, where))
 
 
-class Layout:
+class NodesBySet:
     """Which of the present nodes are in which set, and what they have."""
 
     def __init__(self, nodes: Nodes, classes: Column[NodeClass]) -> None:

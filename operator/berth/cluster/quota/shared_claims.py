@@ -26,12 +26,10 @@ class Book(Enum):
 class SharedClaim:
     """Its pods may disagree about its devices, since one may have come before they were chosen."""
 
-    where: NodeClass
-    """That of its first pod."""
-    reported: Counter[tuple[Book, Amounts]] = field(default_factory=Counter)
+    reported: Counter[tuple[Book, NodeClass, Amounts]] = field(default_factory=Counter)
 
     def pods(self, book: Book) -> int:
-        return sum(count for (each, _), count in self.reported.items() if each is book)
+        return sum(count for (each, _, _), count in self.reported.items() if each is book)
 
     def charged(self, book: Book) -> Counter[str]:
         """Returns what the book has of its devices. A hold pays only for what no bound pod does."""
@@ -40,13 +38,15 @@ class SharedClaim:
             return bound if self.pods(book) == self.pods(Book.BOUND) else Counter()
         return bound if book is Book.BOUND else self._most(book) - bound
 
-    def charges(self) -> Iterator[tuple[Book, Amounts]]:
-        for book in {book for book, _ in self.reported}:
-            yield book, tuple(self.charged(book).items())
+    def charges(self) -> Iterator[tuple[Book, NodeClass, Amounts]]:
+        """Its devices count on each set of nodes that has one of its pods."""
+        for book in {book for book, _, _ in self.reported}:
+            sets = {labels for each, where, _ in self.reported if each is book for labels in where}
+            yield book, tuple(sets), tuple(self.charged(book).items())
 
     def _most(self, book: Book) -> Counter[str]:
         most: Counter[str] = Counter()
-        for each, amounts in self.reported:
+        for each, _, amounts in self.reported:
             if each is book:
                 most |= Counter(dict(amounts))
         return most

@@ -42,18 +42,16 @@ _NAMESPACE_TERMINATING = "NamespaceTerminating"
 
 
 class WriteThrottle(asyncio.Event):
-    """An event that is set except during a burst of Bindings or evictions."""
+    """An event that is set except during a burst of Bindings."""
 
     def __init__(self) -> None:
         super().__init__()
-        self._in_flight: dict[object, int] = {}
         self._reopening: asyncio.TimerHandle | None = None
         self.set()
 
-    def note(self, sender: object, in_flight: int) -> None:
-        """Takes the number of requests that one sender has in flight."""
-        self._in_flight[sender] = in_flight
-        if sum(self._in_flight.values()) > _MAX_IN_FLIGHT:
+    def note(self, in_flight: int) -> None:
+        """Takes the number of pods that wait for the answer to a write."""
+        if in_flight > _MAX_IN_FLIGHT:
             self.clear()
             if self._reopening:
                 self._reopening.cancel()

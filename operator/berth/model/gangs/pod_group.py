@@ -91,7 +91,7 @@ class Run(NamedTuple):
     """How many members were bound when the minimum was last met. 0 if it has not started."""
     whole_demand: int = 0
     """`Group.demand` at that time."""
-    has_asked: bool = False
+    min_resources_taken: bool = False
     """Whether the members have taken all of minResources."""
     started: float = 0.0
     """When it first became whole, or 0. It starts anew only once all its members have left."""
@@ -139,7 +139,7 @@ def read_stored_group(found: wire.CustomResource) -> StoredGroup:
         cleaned_up_by_role=tuple((each.name, each.count) for each in run.cleaned_up_by_role),
         whole_with=status.bound if was_whole else run.whole_with,
         whole_demand=run.whole_minimum,
-        has_asked=run.resources_taken,
+        min_resources_taken=run.resources_taken,
         started=_seconds(run.start_time) or 0.0,
     )
     group = _group(found)

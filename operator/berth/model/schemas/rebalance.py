@@ -211,7 +211,8 @@ class RebalanceSpec(Model):
         Field(max_length=2, json_schema_extra=AS_A_SET),
         DISTINCT,
     ] = []
-    """Lifts the protection of pods with an emptyDir or hostPath volume, or of Job pods."""
+    """Lifts the protection of pods with an emptyDir or hostPath volume, or of pods that run to
+    an end."""
     never_move: Annotated[
         list[Literal["VolumeClaims", "ResourceClaims"]],
         Field(max_length=2, json_schema_extra=AS_A_SET),
@@ -222,12 +223,12 @@ class RebalanceSpec(Model):
     """The pods of a controller that has fewer than this stay. 1 if absent."""
 
 
-class Entry(Model):
+class StatusEntry(Model):
     writer: str | None = None
     """The scheduler name of the Berth that wrote this entry, unless that is berth."""
 
 
-class MoveEntry(Entry):
+class MoveEntry(StatusEntry):
     pod: str
     """Its namespace and name."""
     source: str = Field(alias="from")
@@ -270,14 +271,14 @@ class InFlightEntry(MoveEntry):
     """When the hold ends if no replacement has come."""
 
 
-class CooldownEntry(Entry):
+class CooldownEntry(StatusEntry):
     owner_uid: str = Field(alias="ownerUID")
-    """That of the workload's controller."""
+    """That of the workload's top owner."""
     until: Timestamp
     """When its pods may be moved again."""
 
 
-class BlockedEntry(Entry):
+class BlockedEntry(StatusEntry):
     subject: str
     """A node's name, a pod's namespace and name, or a PodGroup."""
     reason: str
@@ -286,7 +287,7 @@ class BlockedEntry(Entry):
     """Why there was none."""
 
 
-class SettlingEntry(Entry):
+class SettlingEntry(StatusEntry):
     node: str
     """Its name."""
 

@@ -19,7 +19,7 @@ from berth.offline.admission.quotas import (
     charge_of_pod,
     once_finished,
 )
-from berth.offline.admission.refusal import Refusal
+from berth.offline.admission.refusal import Denial
 from berth.offline.admission.resources import PodResources, parsed, resources_key
 from berth.offline.input.document import Json
 from berth.offline.input.inventory import Inventory
@@ -63,20 +63,20 @@ class Ledger:
         if pod.namespace in self._quotas and not pod.terminating:
             self._quotas.count(pod.namespace, self._charge(pod), -1)
 
-    def refusal_of(self, pod: Pod) -> Refusal | None:
+    def refusal_of(self, pod: Pod) -> Denial | None:
         return self._quotas.refusal(pod.namespace, self._charge(pod))
 
-    def admit_pod(self, pod: Pod) -> Refusal | None:
+    def admit_pod(self, pod: Pod) -> Denial | None:
         if pod.namespace not in self._quotas:
             return None
         return self._quotas.admit(pod.namespace, self._charge(pod))
 
-    def admit_claim(self, body: Json) -> Refusal | None:
+    def admit_claim(self, body: Json) -> Denial | None:
         space, spec = body["metadata"]["namespace"], converted(body, Claim).spec
         refusal = self._limit_ranges.refusal_of_claim(parsed(spec.resources.requests), space)
         return refusal or self._quotas.admit(space, charge_of_claim(spec))
 
-    def admit_devices(self, namespace: str, claim: ClaimSpec) -> Refusal | None:
+    def admit_devices(self, namespace: str, claim: ClaimSpec) -> Denial | None:
         if namespace not in self._quotas:
             return None
         return self._quotas.admit(namespace, charge_of_devices(claim))
@@ -85,7 +85,7 @@ class Ledger:
         if namespace in self._quotas:
             self._quotas.count(namespace, charge_of_devices(claim), -1)
 
-    def admit_workload(self, kind: Kind, namespace: str) -> Refusal | None:
+    def admit_workload(self, kind: Kind, namespace: str) -> Denial | None:
         return self._quotas.admit(namespace, charge_of_object(kind))
 
     def _charge(self, pod: Pod) -> Charge:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from berth.model import kinds, wire
-from berth.offline.admission.refusal import Refusal
+from berth.offline.admission.refusal import Denial
 from berth.offline.admission.resources import PodResources, parsed, shown
 from berth.offline.input.document import Json
 from berth.offline.input.inventory import Inventory
@@ -54,14 +54,14 @@ class LimitRanges:
             requests = each.min | each.max | each.default | each.default_request | requests
         resources |= {"limits": limits, "requests": requests}
 
-    def defaulting(self, namespace: str, resource: str, amount: int) -> Refusal | None:
+    def defaulting(self, namespace: str, resource: str, amount: int) -> Denial | None:
         """Returns the LimitRange whose default limit this is, if there is one."""
         for each, source, is_change in self._rules.get((namespace, "Container"), ()):
             if parsed(each.max | each.default).get(resource) == amount:
-                return Refusal(source, is_change)
+                return Denial(source, is_change)
         return None
 
-    def refusal_of_pod(self, pod: PodResources, namespace: str) -> Refusal | None:
+    def refusal_of_pod(self, pod: PodResources, namespace: str) -> Denial | None:
         for container in pod.all_containers if (namespace, "Container") in self._rules else ():
             amounts = container.resources.on("requests"), container.resources.on("limits")
             if refusal := self._first(
@@ -72,15 +72,15 @@ class LimitRanges:
             return None
         return self._first(namespace, "Pod", "the pod", pod.total("requests"), pod.total("limits"))
 
-    def refusal_of_claim(self, requests: dict[str, int], namespace: str) -> Refusal | None:
+    def refusal_of_claim(self, requests: dict[str, int], namespace: str) -> Denial | None:
         return self._first(namespace, "PersistentVolumeClaim", "the claim", requests, requests)
 
     def _first(
         self, space: str, type_: str, who: str, requests: dict[str, int], limits: dict[str, int]
-    ) -> Refusal | None:
+    ) -> Denial | None:
         for limit, source, is_change in self._rules.get((space, type_), ()):
             for bound, found in _violations(limit, requests, limits):
-                return Refusal(f"{source} {bound} per {type_}, and {who} has {found}", is_change)
+                return Denial(f"{source} {bound} per {type_}, and {who} has {found}", is_change)
         return None
 
 

@@ -7,7 +7,7 @@ import msgspec
 from berth.model import kinds, wire
 from berth.model.storage.wire import ClaimSpec
 from berth.offline.admission.limit_ranges import LimitRanges
-from berth.offline.admission.refusal import Refusal
+from berth.offline.admission.refusal import Denial
 from berth.offline.admission.resources import PodResources, shown
 from berth.offline.input.document import FieldError, Json
 from berth.offline.input.inventory import Inventory
@@ -42,7 +42,7 @@ class Admitted(NamedTuple):
 
     pod: wire.Pod
     resources: PodResources
-    refusal: Refusal | None
+    refusal: Denial | None
 
 
 class Admission:
@@ -86,7 +86,7 @@ class Admission:
         refusal = self._refusal(resources, meta["namespace"])
         return Admitted(converted(body, wire.Pod, path), resources, refusal)
 
-    def _refusal(self, pod: PodResources, namespace: str) -> Refusal | None:
+    def _refusal(self, pod: PodResources, namespace: str) -> Denial | None:
         for container in pod.all_containers:
             limits = container.resources.on("limits")
             for name, amount in container.resources.on("requests").items():
@@ -97,7 +97,7 @@ class Admission:
                     )
                     if default := self.limit_ranges.defaulting(namespace, name, limits[name]):
                         return default._replace(cause=f"{cause}, the default of {default.cause}")
-                    return Refusal(cause)
+                    return Denial(cause)
         return self.limit_ranges.refusal_of_pod(pod, namespace)
 
     def _set_priority(self, spec: Json, at: str) -> None:

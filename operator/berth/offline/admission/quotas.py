@@ -13,7 +13,7 @@ from berth.model.kinds import Kind
 from berth.model.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, is_extended
 from berth.model.selectors import Requirement
 from berth.model.storage.wire import ClaimSpec
-from berth.offline.admission.refusal import Refusal
+from berth.offline.admission.refusal import Denial
 from berth.offline.admission.resources import SIDES, PodResources, parsed, shown
 from berth.offline.input.inventory import Inventory
 from berth.offline.input.normalize import converted
@@ -114,13 +114,13 @@ class Quotas:
                 for name, amount in quota.reported.items():
                     quota.used[name] = max(quota.used[name], amount)
 
-    def refusal(self, namespace: str, charge: Charge) -> Refusal | None:
+    def refusal(self, namespace: str, charge: Charge) -> Denial | None:
         for quota in self._by_namespace.get(namespace, ()):
             if quota.covers(charge) and (cause := quota.why_not(charge)):
-                return Refusal(cause, quota.is_change)
+                return Denial(cause, quota.is_change)
         return None
 
-    def admit(self, namespace: str, charge: Charge) -> Refusal | None:
+    def admit(self, namespace: str, charge: Charge) -> Denial | None:
         """Counts the object, unless it is refused."""
         if not (refusal := self.refusal(namespace, charge)):
             self.count(namespace, charge)

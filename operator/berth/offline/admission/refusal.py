@@ -5,7 +5,7 @@ from typing import NamedTuple
 from berth.offline.input.inventory import Entry, Inventory
 
 
-class Refusal(NamedTuple):
+class Denial(NamedTuple):
     cause: str
     is_by_change: bool = False
     """Whether the user brought the LimitRange or ResourceQuota that refuses."""

@@ -11,7 +11,7 @@ from berth.model.affinity import NodeTerm
 from berth.model.pod import Pod
 from berth.model.quantity import seconds_of, timestamp_of
 from berth.model.selectors import EVERYTHING, Requirement
-from berth.offline.controllers.pods import PodSet, successor
+from berth.offline.controllers.pods import LoadedPods, successor
 from berth.offline.controllers.replicas import Growth
 from berth.offline.controllers.templates import Templates
 from berth.offline.controllers.workloads import Workload
@@ -24,7 +24,7 @@ _TOLERATED = tuple(
 
 
 def cover_nodes(
-    workload: Workload, templates: Templates, pods: PodSet, nodes: Nodes, names: Collection[str]
+    workload: Workload, templates: Templates, pods: LoadedPods, nodes: Nodes, names: Collection[str]
 ) -> Growth:
     """Adds a pod for each of the named nodes that suits it and has none."""
     if not names:

@@ -13,15 +13,15 @@ from berth.model.devices.claims import Claim, ClaimKey, ClaimSpec
 from berth.model.devices.pod_claims import PodClaim
 from berth.model.kinds import Key, Kind
 from berth.model.pod import Pod
-from berth.offline.admission.refusal import Refusal
-from berth.offline.controllers.pods import PodSet
+from berth.offline.admission.refusal import Denial
+from berth.offline.controllers.pods import LoadedPods
 from berth.offline.input.inventory import Entry, Inventory
 from berth.offline.input.normalize import read_as
 
 
 class ClaimController:
     def __init__(
-        self, inventory: Inventory, pods: PodSet, observe: Callable[[Kind, Key, Any], None]
+        self, inventory: Inventory, pods: LoadedPods, observe: Callable[[Kind, Key, Any], None]
     ) -> None:
         self._inventory, self._pods, self._observe = inventory, pods, observe
         self._templates: dict[ClaimKey, ClaimSpec] = {}
@@ -130,7 +130,7 @@ class ClaimController:
         self._add((pod.namespace, name), Claim("", pod.uid, spec))
         return named._replace(name=name)
 
-    def _report(self, pod: Pod, template: str, refusal: Refusal) -> None:
+    def _report(self, pod: Pod, template: str, refusal: Denial) -> None:
         words = f"A claim from the template {pod.namespace}/{template} would be refused"
         if refusal.is_by_change or pod.uid in self._pods.applied:
             self._inventory.warn(f"{words}: {refusal.cause}")

@@ -16,7 +16,7 @@ from berth.model.pod import Pod
 from berth.model.selectors import ControllerSpec
 from berth.offline.admission.validation import mistakes_in_resources, mistakes_in_workload
 from berth.offline.controllers import children, daemons, replicas, rollouts
-from berth.offline.controllers.pods import PodSet
+from berth.offline.controllers.pods import LoadedPods
 from berth.offline.controllers.table import LAYOUTS, LEADER_WORKER_SETS
 from berth.offline.controllers.templates import Templates
 from berth.offline.controllers.workloads import Workload, Workloads, at_once, pods_of_a_run
@@ -45,7 +45,7 @@ class Controllers:
     def __init__(
         self,
         inventory: Inventory,
-        pods: PodSet,
+        pods: LoadedPods,
         templates: Templates,
         observe: Callable[[Kind, Key, Any], None],
     ) -> None:
@@ -258,4 +258,5 @@ def _as_run(kind: Kind, entry: Entry, now: str) -> Json:
     body = entry.as_applied
     defaults = {"podManagementPolicy": "OrderedReady"} if kind is kinds.STATEFUL_SETS else {}
     spec, status = defaults | body.get("spec", {}), {"startTime": now} | body["status"]
+    status.pop("replicas", None)  # The missing ones are about to be made.
     return body | {"spec": spec, "status": status}

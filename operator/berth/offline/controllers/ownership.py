@@ -8,7 +8,7 @@ from berth.model import kinds, selectors, wire
 from berth.model.kinds import Kind
 from berth.model.pod import Controller, Pod
 from berth.model.selectors import Selector
-from berth.offline.controllers.pods import PodSet
+from berth.offline.controllers.pods import LoadedPods
 from berth.offline.controllers.table import RAY_CLUSTERS, RAY_JOBS
 from berth.offline.input.document import FieldError, Json
 from berth.offline.input.fields import Field
@@ -23,7 +23,7 @@ _CLUSTER_OF_A_RAY_JOB = re.compile(r"(.+?)(?:-raycluster)?-[a-z0-9]{5}")
 class Ownership:
     """An index of the input's pods by their controllers, and by those controllers' own."""
 
-    def __init__(self, inventory: Inventory, pods: PodSet) -> None:
+    def __init__(self, inventory: Inventory, pods: LoadedPods) -> None:
         self._inventory = inventory
         self._owned: dict[_Key, list[Pod]] = {}
         self._with_successes: set[_Key] = set()

@@ -18,7 +18,7 @@ from berth.offline.input.inventory import Entry, Inventory, Name
 _READY = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
 
 
-class PodSet:
+class LoadedPods:
     """The pods to load, which the simulated controllers add to and remove from."""
 
     def __init__(self, inventory: Inventory, admission: Admission, now: str) -> None:

@@ -9,8 +9,8 @@ from msgspec import structs
 
 from berth.model.gangs.membership import VOLCANO, GroupRef
 from berth.model.pod import Pod
-from berth.offline.admission.refusal import Refusal
-from berth.offline.controllers.pods import PodSet, successor
+from berth.offline.admission.refusal import Denial
+from berth.offline.controllers.pods import LoadedPods, successor
 from berth.offline.controllers.templates import Templates
 from berth.offline.controllers.workloads import Workload
 
@@ -20,10 +20,10 @@ class Growth(NamedTuple):
 
     made: list[Pod]
     refused: int = 0
-    refusal: Refusal | None = None
+    refusal: Denial | None = None
 
 
-def scale_down(workload: Workload, pods: PodSet) -> list[Pod]:
+def scale_down(workload: Workload, pods: LoadedPods) -> list[Pod]:
     """Removes the pods that are too many. Returns those that count towards its number."""
     ranked = sorted(workload.pods, key=_by_age)
     strays = [pod for pod in ranked if _is_out_of_range(workload, pod)]
@@ -36,7 +36,7 @@ def scale_down(workload: Workload, pods: PodSet) -> list[Pod]:
     return kept[: workload.wanted]
 
 
-def scale_up(workload: Workload, templates: Templates, pods: PodSet) -> Growth:
+def scale_up(workload: Workload, templates: Templates, pods: LoadedPods) -> Growth:
     missing = workload.wanted - len(workload.pods)
     if missing <= 0:
         return Growth([])
@@ -77,7 +77,7 @@ def _group_of_siblings(workload: Workload) -> GroupRef | None:
     return next((each for each in groups if each.api_group == VOLCANO), None)
 
 
-def _names(workload: Workload, pods: PodSet) -> Iterator[str]:
+def _names(workload: Workload, pods: LoadedPods) -> Iterator[str]:
     if not workload.has_ordinals:
         return pods.free_names(workload.namespace, workload.name)
     taken = {pod.name for pod in workload.pods}
@@ -85,11 +85,11 @@ def _names(workload: Workload, pods: PodSet) -> Iterator[str]:
     return (name for name in names if name not in taken)
 
 
-def _make_way(pod: Pod, pods: PodSet) -> Refusal | None:
+def _make_way(pod: Pod, pods: LoadedPods) -> Denial | None:
     """Removes the pod's predecessor of the same name, if that one has ended or is ending."""
     holder = pods.by_name.get((pod.namespace, pod.name))
     if holder and not (holder.finished or holder.terminating):
-        return Refusal(f"another pod has the name {pod.name}")
+        return Denial(f"another pod has the name {pod.name}")
     if holder:
         pods.remove(holder, is_replaced=False)
     return None

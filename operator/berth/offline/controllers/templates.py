@@ -10,10 +10,10 @@ from berth.model.pod import Controller, Pod, read_pod
 from berth.model.selectors import Selector
 from berth.model.storage.wire import ClaimSpec
 from berth.offline.admission.pods import Admission
-from berth.offline.admission.refusal import Refusal
+from berth.offline.admission.refusal import Denial
 from berth.offline.admission.resources import PodResources
 from berth.offline.controllers.allowance import Allowance
-from berth.offline.controllers.pods import PodSet
+from berth.offline.controllers.pods import LoadedPods
 from berth.offline.controllers.volumes import default_class, with_class
 from berth.offline.controllers.workloads import Workload
 from berth.offline.input.document import Json
@@ -28,13 +28,13 @@ class Made(NamedTuple):
 
     pod: Pod
     resources: PodResources
-    refusal: Refusal | None
+    refusal: Denial | None
 
 
 class Templates:
     """Makes pods from templates, and collects the objects that would be made along with them."""
 
-    def __init__(self, inventory: Inventory, admission: Admission, pods: PodSet) -> None:
+    def __init__(self, inventory: Inventory, admission: Admission, pods: LoadedPods) -> None:
         self._admission = admission
         self._pods = pods
         self._claim_names = set(inventory.entries[kinds.CLAIMS])
@@ -65,7 +65,7 @@ class Templates:
             self.replica_sets[pod.namespace, pod.controller] = selector
         return made
 
-    def _make_claims(self, workload: Workload, pod_name: str) -> Refusal | None:
+    def _make_claims(self, workload: Workload, pod_name: str) -> Denial | None:
         for claim in _claims(workload, pod_name).values():
             key = workload.namespace, claim["metadata"]["name"]
             if key not in self._claim_names:

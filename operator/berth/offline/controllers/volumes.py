@@ -9,7 +9,7 @@ from msgspec import structs
 from berth.model.kinds import CLAIMS, STORAGE_CLASSES, VOLUMES, Key, Kind
 from berth.model.storage import wire
 from berth.model.storage.objects import Claim, ClaimKey, Disk, StorageClass, Volume
-from berth.offline.controllers.pods import PodSet
+from berth.offline.controllers.pods import LoadedPods
 from berth.offline.input.document import Json
 from berth.offline.input.inventory import Entry, Inventory, Name
 from berth.offline.input.normalize import read_as
@@ -18,7 +18,7 @@ _IS_DEFAULT = "storageclass.kubernetes.io/is-default-class"
 
 
 def volumes_and_claims(
-    inventory: Inventory, pods: PodSet, made: Iterable[Json]
+    inventory: Inventory, pods: LoadedPods, made: Iterable[Json]
 ) -> Iterator[tuple[Kind, Key, Volume | Claim]]:
     """Yields volumes and claims as they would be stored. `made` are the claims of StatefulSets."""
     volumes = {name: _stored(VOLUMES, entry) for (_, name), entry in _checked(inventory, VOLUMES)}
@@ -60,7 +60,7 @@ def with_class(claim: Json, default: str) -> Json:
     return claim | {"spec": {"storageClassName": default} | claim.get("spec", {})}
 
 
-def _admitted(inventory: Inventory, pods: PodSet, new_claims: list[Entry]) -> Iterator[Json]:
+def _admitted(inventory: Inventory, pods: LoadedPods, new_claims: list[Entry]) -> Iterator[Json]:
     default = default_class(inventory)
     for entry in new_claims:
         if refusal := pods.ledger.admit_claim(with_class(entry.body, default)):
@@ -69,7 +69,7 @@ def _admitted(inventory: Inventory, pods: PodSet, new_claims: list[Entry]) -> It
             yield entry.body
 
 
-def _admitted_for_pods(inventory: Inventory, pods: PodSet) -> Iterator[Json]:
+def _admitted_for_pods(inventory: Inventory, pods: LoadedPods) -> Iterator[Json]:
     """Yields the claims of ephemeral volumes. A pod whose claim is refused waits for it."""
     default = default_class(inventory)
     for body in _ephemeral_claims(pods):
@@ -87,7 +87,7 @@ def default_class(inventory: Inventory) -> str:
     return ""
 
 
-def _ephemeral_claims(pods: PodSet) -> Iterable[Json]:
+def _ephemeral_claims(pods: LoadedPods) -> Iterable[Json]:
     for pod in pods if pods.templates else ():
         for volume in pods.templates.get(pod.uid, {}).get("volumes", ()):
             if template := volume.get("ephemeral", {}).get("volumeClaimTemplate"):

@@ -11,7 +11,7 @@ from berth.model.selectors import Selector
 from berth.offline.controllers.autoscalers import Autoscalers, Scaled
 from berth.offline.controllers.children import Child, has_ended, is_suspended
 from berth.offline.controllers.ownership import Ownership, selector_of
-from berth.offline.controllers.pods import PodSet
+from berth.offline.controllers.pods import LoadedPods
 from berth.offline.input.document import Document, FieldError, Json
 from berth.offline.input.fields import Field
 from berth.offline.input.inventory import Entry, Inventory, Name
@@ -70,7 +70,7 @@ class Workload(NamedTuple):
 
 
 class Workloads:
-    def __init__(self, inventory: Inventory, pods: PodSet) -> None:
+    def __init__(self, inventory: Inventory, pods: LoadedPods) -> None:
         self._inventory = inventory
         self.ownership = Ownership(inventory, pods)
         self.autoscalers = Autoscalers(inventory)

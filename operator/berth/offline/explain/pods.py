@@ -17,7 +17,8 @@ from berth.offline.explain.breakdown import funnel, score_breakdown
 from berth.offline.explain.remedies import smallest_remedy
 from berth.offline.input.document import Json
 from berth.offline.load import LoadedCluster
-from berth.planner.decisions import Bind, BindMembers, Decision, Fault, Preempt, wait_of
+from berth.offline.outcomes import Outcomes
+from berth.planner.decisions import Bind, BindMembers, Decision, Fault, Preempt, binds_of, wait_of
 from berth.planner.diagnosis.causes import Miss
 from berth.planner.diagnosis.diagnosis import Diagnosis
 from berth.planner.feasibility import Misses, prefilter
@@ -125,14 +126,11 @@ def decisions_about(
     """
     loaded.scheduler.stop_rebalancing()
     left, ahead = set(uids), 0
-    while left and (decision := loaded.decide(loaded.now)):
-        if isinstance(decision, Fault):
-            if decision.pod and decision.pod.uid in left:
-                raise decision.error
-            loaded.record_fault(decision.pod, decision.error)
-            continue
-        wait = wait_of(decision)
-        binds = [decision] if isinstance(decision, Bind) else getattr(decision, "binds", [])
+    decisions = Outcomes(loaded).run_queue(loaded.now)
+    while left and (decision := next(decisions, None)):
+        if isinstance(decision, Fault) and decision.pod and decision.pod.uid in left:
+            raise decision.error
+        wait, binds = wait_of(decision), binds_of(decision)
         pods = [bind.pod for bind in binds]
         if wait and not wait.releases:  # after a release it is tried again
             pods = [wait.pod, *wait.pods_to_update]

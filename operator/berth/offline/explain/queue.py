@@ -1,10 +1,11 @@
 """`berth explain queue/NAME`: what a Queue uses, who borrows, and who waits."""
 
+from collections import deque
+
 from berth.errors import UserError, did_you_mean
-from berth.model.reasons import Reason
 from berth.offline.input.document import Json
 from berth.offline.load import LoadedCluster
-from berth.planner.decisions import Bind, BindMembers, Fault, wait_of
+from berth.offline.outcomes import Outcomes
 from berth.planner.quota.figures import as_quantities, shortfall, summary
 from berth.planner.quota.status import QueueReport
 
@@ -45,31 +46,12 @@ def _summary(report: QueueReport, words: dict[str, str]) -> str:
 
 def _waiters(loaded: LoadedCluster, queue: str) -> list[Json]:
     loaded.scheduler.stop_rebalancing()
-    found: dict[str, Json] = {}
-    while decision := loaded.decide(loaded.now):
-        wait = wait_of(decision)
-        if isinstance(decision, Fault):
-            loaded.record_fault(decision.pod, decision.error)
-            continue
-        if wait:
-            pods, reason, message = (
-                wait.pods_to_update,
-                wait.diagnosis.reason,
-                wait.diagnosis.full_message,
-            )
-        elif isinstance(decision, Bind | BindMembers):
-            pods = [each.pod for each in getattr(decision, "binds", [decision])]
-            reason, message = Reason.WOULD_BE_PLACED, "it fits now"
-        else:
-            continue
-        for pod in pods:
-            if loaded.cluster.quotas.name_of(pod.namespace) == queue:
-                name = f"{pod.namespace}/{pod.group.name if pod.group else pod.name}"
-                kind = "PodGroup" if pod.group else "Pod"
-                found[kind + name] = {
-                    "name": name,
-                    "kind": kind,
-                    "reason": reason,
-                    "message": message,
-                }
+    outcomes, found = Outcomes(loaded), dict[tuple[str, str], Json]()
+    deque(outcomes.run_queue(loaded.now), maxlen=0)
+    for pod, why in outcomes.by_uid.values():
+        if loaded.cluster.quotas.name_of(pod.namespace) == queue:
+            name = f"{pod.namespace}/{pod.group.name if pod.group else pod.name}"
+            kind = "PodGroup" if pod.group else "Pod"
+            waiter = {"name": name, "kind": kind, "reason": why.reason, "message": why.full_message}
+            found[kind, name] = waiter
     return list(found.values())

@@ -18,7 +18,6 @@ from berth.filters import (
 )
 from berth.filters.rejection import Rejection, Shortfall
 from berth.model import wire
-from berth.model.gangs.pod_group import Disruption
 from berth.model.node import CORDON
 from berth.model.pod import Lifetime, Pod
 from berth.model.quantity import CPU, PODS, format_quantity
@@ -30,7 +29,7 @@ from berth.planner.feasibility import filters_for, fits_on
 _MAX_STEPS = 12
 
 
-class Change(NamedTuple):
+class Edit(NamedTuple):
     """One edit to a pod or the cluster. Its size says how drastic it is."""
 
     action: str
@@ -43,7 +42,7 @@ class Remedy(NamedTuple):
     """The changes that together let a pod run on one node."""
 
     node: str
-    changes: list[Change]
+    changes: list[Edit]
 
 
 def smallest_remedy(pod: Pod, cluster: Cluster, misses: Sequence[Miss]) -> Remedy | None:
@@ -52,7 +51,7 @@ def smallest_remedy(pod: Pod, cluster: Cluster, misses: Sequence[Miss]) -> Remed
 
 
 def _remedy(pod: Pod, cluster: Cluster) -> Remedy | None:
-    row, changes = cluster.rows.by_name[pod.node_name], list[Change]()
+    row, changes = cluster.rows.by_name[pod.node_name], list[Edit]()
     with cluster.trial() as trial:
         for _ in range(_MAX_STEPS):
             if fits_on(pod, cluster):
@@ -74,7 +73,7 @@ def _remedy(pod: Pod, cluster: Cluster) -> Remedy | None:
 
 def _step(
     pod: Pod, cluster: Cluster, trial: Trial, rule: Filter, rejection: Rejection
-) -> tuple[Pod, Change] | None:
+) -> tuple[Pod, Edit] | None:
     node, shortfall = cluster.nodes.by_name[pod.node_name], rejection.shortfall
     if rule is cordon.cordoned_nodes:
         return _tolerating(pod, CORDON)
@@ -87,14 +86,14 @@ def _step(
         return _less_choosy(pod, cluster)
     if rule is topology_spread.unmet_topology_spread:
         words = "set whenUnsatisfiable of its topology spread to ScheduleAnyway"
-        return _without(pod, "hard_spread"), Change("softenSpread", words, {})
+        return _without(pod, "hard_spread"), Edit("softenSpread", words, {})
     if rule is pod_affinity.unmet_pod_affinity:
-        return _without(pod, "affinity"), Change(
+        return _without(pod, "affinity"), Edit(
             "dropPodAffinity", "drop its required pod affinity", {}
         )
     if rule is pod_affinity.unmet_pod_anti_affinity:
         words = "drop its required pod anti-affinity"
-        return _without(pod, "anti_affinity"), Change("dropPodAntiAffinity", words, {})
+        return _without(pod, "anti_affinity"), Edit("dropPodAntiAffinity", words, {})
     if shortfall is None:
         return None
     excess = float(shortfall.excess[cluster.rows.by_name[node.name]])
@@ -103,27 +102,27 @@ def _step(
     )
 
 
-def _tolerating(pod: Pod, taint: wire.Taint) -> tuple[Pod, Change]:
+def _tolerating(pod: Pod, taint: wire.Taint) -> tuple[Pod, Edit]:
     toleration = wire.Toleration(taint.key, "Equal", taint.value, taint.effect)
     rules = structs.replace(pod.node_rules, tolerations=(*pod.node_rules.tolerations, toleration))
     words = f"tolerate {taint.key}{'=' * bool(taint.value)}{taint.value}:{taint.effect}"
     # A taint is there on purpose, so any other one change comes first.
-    change = Change("tolerate", words, {"toleration": structs.asdict(toleration)}, 1.5)
+    change = Edit("tolerate", words, {"toleration": structs.asdict(toleration)}, 1.5)
     return structs.replace(pod, node_rules=rules), change
 
 
-def _less_choosy(pod: Pod, cluster: Cluster) -> tuple[Pod, Change]:
+def _less_choosy(pod: Pod, cluster: Cluster) -> tuple[Pod, Edit]:
     rules, labels = pod.node_rules, cluster.nodes.by_name[pod.node_name].labels
     unmet = [each for each in rules.selector.requirements if not each.accepts(labels.get(each.key))]
     if unmet:
         met = tuple(each for each in rules.selector.requirements if each not in unmet)
         rules, keys = structs.replace(rules, selector=Selector(met)), [each.key for each in unmet]
-        change = Change(
+        change = Edit(
             "dropNodeSelector", f"drop {', '.join(keys)} from its nodeSelector", {"keys": keys}
         )
     else:
         rules = structs.replace(rules, required=None, named_nodes=None)
-        change = Change("dropNodeAffinity", "drop its required node affinity", {})
+        change = Edit("dropNodeAffinity", "drop its required node affinity", {})
     return structs.replace(pod, node_rules=rules), change
 
 
@@ -131,7 +130,7 @@ def _without(pod: Pod, rule: str) -> Pod:
     return structs.replace(pod, neighbour_rules=structs.replace(pod.neighbour_rules, **{rule: ()}))
 
 
-def _asking_less(pod: Pod, resource: str, excess: float) -> tuple[Pod, Change] | None:
+def _asking_less(pod: Pod, resource: str, excess: float) -> tuple[Pod, Edit] | None:
     asked = pod.demand.of(resource)
     left = int(asked - excess)
     if resource != CPU and left > 2**20:
@@ -143,12 +142,12 @@ def _asking_less(pod: Pod, resource: str, excess: float) -> tuple[Pod, Change] |
     words = f"request {amount} {resource} in all instead of {format_quantity(resource, asked)}"
     details = {"resource": resource, "amount": amount}
     lighter = structs.replace(pod, demand=structs.replace(pod.demand, requests=requests))
-    return lighter, Change("lowerRequest", words, details, 2 * (1 - left / asked))
+    return lighter, Edit("lowerRequest", words, details, 2 * (1 - left / asked))
 
 
 def _removing(
     pod: Pod, cluster: Cluster, trial: Trial, shortfall: Shortfall, excess: float
-) -> tuple[Pod, Change] | None:
+) -> tuple[Pod, Edit] | None:
     gone: list[Pod] = []
     for each in sorted(
         cluster.pods_on(pod.node_name), key=lambda p: (-shortfall.freed_by(p), p.priority)
@@ -161,7 +160,7 @@ def _removing(
     trial.remove(gone)
     names = [str(each) for each in gone]
     words = f"remove {', '.join(names)} from {pod.node_name}"
-    return pod, Change("removePods", words, {"pods": names}, 1.0 + len(gone))
+    return pod, Edit("removePods", words, {"pods": names}, 1.0 + len(gone))
 
 
 def _can_go(pod: Pod, cluster: Cluster, gone: list[Pod]) -> bool:
@@ -171,8 +170,6 @@ def _can_go(pod: Pod, cluster: Cluster, gone: list[Pod]) -> bool:
     gang = cluster.gangs.by_member.get(pod.uid)
     if gang is None or pod.terminating or gang.group is None:
         return True
-    if gang.group.disruption is Disruption.WHOLE or gang.live_owners[pod.uid]:
-        return False
     # A trial does not change a gang's counts, so earlier steps' pods are found by their absence.
     leaving = [each for each in gang.at(*STAYING) if each.uid not in cluster.pods or each in gone]
-    return gang.need(*STAYING).without([*leaving, pod]).is_met
+    return gang.can_spare([*leaving, pod], *STAYING)

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from berth.filters.rejection import RequeueOn
-from berth.model.quantity import format_quantities
+from berth.model.quantity import format_quantities, timestamp_of
 from berth.model.reasons import Reason
 from berth.model.requests import Amounts
 from berth.planner.diagnosis.causes import Cause, NoNodeFits, Stated
@@ -39,6 +39,8 @@ class Diagnosis(NamedTuple):
     """None if it helps, or if there is nobody to displace."""
     nominated: tuple[str, ...] = ()
     """The nodes on which room is held while pods leave."""
+    put_off_since: float | None = None
+    """When borrowers first put its reclaim off. The pod's condition keeps this across a restart."""
 
     @property
     def reason(self) -> Reason:
@@ -52,6 +54,12 @@ class Diagnosis(NamedTuple):
     def message(self) -> str:
         """For the waiter's own namespace. It starts as kube-scheduler's does."""
         return self._words(reveals=False)
+
+    @property
+    def shown(self) -> tuple[Reason, str, str]:
+        """The reason, the message and the lastProbeTime of the pod's condition."""
+        since = self.put_off_since
+        return self.reason, self.message, "" if since is None else timestamp_of(since)
 
     @property
     def full_message(self) -> str:

@@ -1,18 +1,16 @@
 """Works out what is behind a gang's shortage of room, since each cause has another remedy."""
 
 from collections import Counter
-from collections.abc import Callable
 from itertools import islice
 
 import numpy as np
 
-from berth.cluster.indexes.rows import Mask, Vector
+from berth.cluster.indexes.rows import Mask
 from berth.model.gangs.membership import GroupRef
 from berth.model.pod import Pod
 from berth.planner.diagnosis.names import Name
 from berth.planner.diagnosis.shortages import Behind, HeldFor, NoSuchLabel, Scattered, TooFewNodes
 from berth.planner.feasibility import eligible_nodes, prefilter
-from berth.planner.gangs.capacity import Capacity
 from berth.planner.gangs.placement import GangPlacer, Layout
 from berth.planner.gangs.promises import binding_promises, usable_nodes
 from berth.planner.holds import Holds
@@ -39,7 +37,7 @@ def cause_of_shortage(placer: GangPlacer, layout: Layout, holds: Holds) -> Behin
     if not unit.is_minimum or not layout.lacks_room:
         return None
     held = _held_for(holds, eligible, placer)
-    if held and _could_fit(placer, lambda resource: cluster.held[resource]):
+    if held and placer.could_fit(lambda resource: cluster.held[resource]):
         return held
     return _scattered(placer, layout, eligible)
 
@@ -55,12 +53,7 @@ def can_never_fit(placer: GangPlacer) -> bool:
         usable = usable_nodes(unit.gang, cluster)
         if any(sizes[k].sum(where=usable) < float(amount) for k, amount in unit.pods.min_resources):
             return True
-    return not _could_fit(placer, lambda resource: sizes[resource] - cluster.free(resource))
-
-
-def _could_fit(placer: GangPlacer, gained: Callable[[str], Vector]) -> bool:
-    capacity = Capacity(placer.cluster, placer.shapes, gained)
-    return next(placer.topology.sufficing_domains(capacity), None) is not None
+    return not placer.could_fit(lambda resource: sizes[resource] - cluster.free(resource))
 
 
 def _promised_to(placer: GangPlacer) -> HeldFor | None:

@@ -55,8 +55,8 @@ def not_ready(gang: Gang, available: Sequence[Pod], gangs: Gangs) -> Diagnosis |
         causes.insert(0, f"{wanted - missing.members} of {wanted} members exist")
     if gated := sum(pod.gated for pod in pending):
         causes.append(f"{gated} more cannot count until their scheduling gates go")
-    if gang.strangers:
-        causes.append(other_schedulers(gang.strangers))
+    if gang.pending_for_other_schedulers:
+        causes.append(other_schedulers(gang.pending_for_other_schedulers))
     message = f"waiting for {missing.size} more pod(s) of {gang.ref}: {'; '.join(causes)}"
     return stated(Reason.NOT_ENOUGH_MEMBERS, message)
 

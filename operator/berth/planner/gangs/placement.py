@@ -87,6 +87,19 @@ class GangPlacer:
         ordered = sorted(shapes, key=lambda s: (not need.lacks_role_of(s[0]), -s[0].priority))
         return [pod for shape in ordered for pod in shape]
 
+    def domains(self, gained: Callable[[str], Vector]) -> list[Mask]:
+        """Returns the domains that might do with so much more room, those with most free first."""
+        cluster = self.cluster
+        domains = list(self.topology.sufficing_domains(Capacity(cluster, self.shapes, gained)))
+        if len(domains) > 1:
+            room = Capacity(cluster, self.shapes).room
+            domains.sort(key=lambda node_set: -room.sum(where=node_set))
+        return domains
+
+    def could_fit(self, gained: Callable[[str], Vector]) -> bool:
+        capacity = Capacity(self.cluster, self.shapes, gained)
+        return next(self.topology.sufficing_domains(capacity), None) is not None
+
     def outside(self, node_set: Mask) -> Rejection:
         """Returns a rejection of all nodes that are not in the set."""
         keys = ", ".join(self.topology.required)

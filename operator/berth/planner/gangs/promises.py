@@ -22,7 +22,7 @@ from berth.planner.unit import SchedulingUnit
 def update_promise(gang: Gang, cluster: Cluster) -> bool:
     """Records what is still promised to the gang. Returns whether a promise has ended."""
     group = gang.group
-    if group and group.min_resources and not gang.run.has_asked and gang.count(*STAYING):
+    if group and group.min_resources and not gang.run.min_resources_taken and gang.count(*STAYING):
         staying = gang.at(*STAYING)
         if amounts := _outstanding(group.min_resources, [*staying, *gang.at(Stage.SUCCEEDED)]):
             area = _area(gang, cluster)._replace(domain=_domain(group, staying[0], cluster))
@@ -30,7 +30,7 @@ def update_promise(gang: Gang, cluster: Cluster) -> bool:
             cluster.promises.set(Promise(gang.ref, priority, area, amounts))
             return False
         if not gang.count(Stage.ASSUMED):
-            gang.run = gang.run._replace(has_asked=True)
+            gang.run = gang.run._replace(min_resources_taken=True)
     return cluster.promises.drop(gang.ref)
 
 

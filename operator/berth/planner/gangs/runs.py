@@ -72,7 +72,7 @@ def record(gang: Gang, group: Group, now: float) -> None:
         owners = [each for each in (*gang.placed_owners, *run.owners) if len(each) <= MAX_UID]
         run = run._replace(owners=frozenset(list(dict.fromkeys(owners))[:MAX_LISTED_CONTROLLERS]))
     if not gang.count(*STAYING) and not gang.may_be_spared:
-        run = run._replace(whole_with=0, whole_demand=0, has_asked=False, started=0.0)
+        run = run._replace(whole_with=0, whole_demand=0, min_resources_taken=False, started=0.0)
     elif bound and not group.problem and gang.need(*CONFIRMED).is_met:
         run = run._replace(whole_with=bound, whole_demand=group.demand)
     if run.whole_with:

@@ -152,7 +152,10 @@ def report(
 
 
 def _not_ours(gang: Gang) -> Diagnosis:
-    return stated(Reason.OTHER_SCHEDULER, other_schedulers(gang.scheduler_names + gang.strangers))
+    return stated(
+        Reason.OTHER_SCHEDULER,
+        other_schedulers(gang.scheduler_names + gang.pending_for_other_schedulers),
+    )
 
 
 def why_it_waits(gang: Gang, progress: Progress, gangs: Gangs) -> Diagnosis | None:

@@ -5,10 +5,10 @@ which counts if those have been cleared.
 """
 
 from collections.abc import Callable, Collection
+from functools import partial
 from typing import NamedTuple
 
 from berth.cluster.gangs import Gang
-from berth.cluster.indexes.heap import Heap
 from berth.cluster.state import Cluster
 from berth.model.gangs.membership import GroupRef
 from berth.model.gangs.suspension import JobRef, Suspended
@@ -48,7 +48,7 @@ class Suspensions:
         self._on_change = on_change
         self._records: dict[str, _Record] = {}
         self._changed: set[str] = set()
-        self._alarms: Heap[str, float] = Heap()
+        self._timers = cluster.timers
 
     def planned(self, plan: Evict, now: float) -> None:
         for job, pods in plan.suspensions:
@@ -82,8 +82,9 @@ class Suspensions:
 
     def take_resumes(self, now: float) -> list[Resume]:
         """Returns the jobs whose pods have gone. Each comes again until it is seen resumed."""
-        changed, self._changed = self._changed.union(self._alarms.take_up_to(now)), set()
-        due = (self._review(uid, now) for uid in sorted(changed) if uid in self._records)
+        changed = sorted(self._changed)
+        self._changed.clear()
+        due = (self._review(uid, now) for uid in changed if uid in self._records)
         return list(filter(None, due))
 
     def _review(self, uid: str, now: float) -> Resume | None:
@@ -91,18 +92,21 @@ class Suspensions:
         latest = record.since + MAX_SUSPENDED_SECONDS
         is_under_way = now < latest and not self._evicting.isdisjoint(record.victims)
         if is_under_way:
-            self._alarms.set(uid, now + _REPEAT_SECONDS)
+            self._review_at(uid, now + _REPEAT_SECONDS)
             return None
         if job is None or (seen := _by_berth(job)) is None:
             self._forget(uid)
             return None
         placed = (pod for pod in self._gangs.pods_of(job) if pod.node_name and not pod.finished)
         due = min(max((_gone_by(pod, latest) for pod in placed), default=now), latest)
-        self._alarms.set(uid, due if due > now else now + _REPEAT_SECONDS)
+        self._review_at(uid, due if due > now else now + _REPEAT_SECONDS)
         return None if due > now else Resume(job.job_ref, seen)
 
+    def _review_at(self, uid: str, due: float) -> None:
+        self._timers.set(("suspension", uid), due, partial(self._changed.add, uid))
+
     def _forget(self, uid: str) -> None:
-        self._alarms.discard(uid)
+        self._timers.cancel(("suspension", uid))
         record = self._records.pop(uid, None)
         if record and record.group and (gang := self._gangs.by_ref.get(record.group)):
             gang.displacement.suspended.pop(uid, None)

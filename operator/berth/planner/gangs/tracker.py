@@ -3,9 +3,9 @@
 import math
 from collections import Counter
 from collections.abc import Callable, Collection
+from functools import partial
 
 from berth.cluster.gangs import CONFIRMED, STAYING, Gang, Obstacle, Stage
-from berth.cluster.indexes.heap import Heap
 from berth.cluster.state import Cluster
 from berth.filters.rejection import RequeueOn
 from berth.model.gangs.membership import GroupRef
@@ -60,8 +60,7 @@ class GangTracker:
         self._progress: dict[GroupRef, Progress] = {}
         self._changed: dict[GroupRef, None] = {}
         self._unreported: set[GroupRef] = set()
-        self._alarms: Heap[GroupRef, float] = Heap()
-        self._strangers: dict[str, tuple[GroupRef, str]] = {}
+        self._of_other_schedulers: dict[str, tuple[GroupRef, str]] = {}
         self._writes: dict[GroupRef, GroupWrite] = {}
         self._awaiting_budgets: dict[str, set[GroupRef]] = {}
         self._has_newly_stranded = False
@@ -105,16 +104,16 @@ class GangTracker:
             if each in self._gangs.by_ref:
                 self._touch(self._gangs.by_ref[each])
 
-    def set_stranger(self, uid: str, pod: Pod | None) -> None:
+    def set_foreign_member(self, uid: str, pod: Pod | None) -> None:
         """Takes a pending pod of another scheduler, or None once it is not that any more."""
-        if old := self._strangers.pop(uid, None):
+        if old := self._of_other_schedulers.pop(uid, None):
             gang = self._gangs.by_ref[old[0]]
-            gang.strangers -= Counter([old[1]])
+            gang.pending_for_other_schedulers -= Counter([old[1]])
             self._touch(gang)
         if pod and pod.group:
-            self._strangers[uid] = pod.group, pod.scheduler_name
+            self._of_other_schedulers[uid] = pod.group, pod.scheduler_name
             gang = self._gangs.named(pod.group)
-            gang.strangers[pod.scheduler_name] += 1
+            gang.pending_for_other_schedulers[pod.scheduler_name] += 1
             self._touch(gang)
 
     def review_all(self) -> None:
@@ -138,8 +137,6 @@ class GangTracker:
 
     def review(self, now: float) -> Gang | Fault | None:
         """Catches up with the changed gangs. Stops at one that must be released, or that fails."""
-        for ref in self._alarms.take_up_to(now):
-            self._changed[ref] = None
         while self._changed:
             self._pacer.checkpoint()
             ref, _ = self._changed.popitem()
@@ -210,9 +207,6 @@ class GangTracker:
         if old and (new is None or new.gang != old.gang or new.lent_until > old.lent_until):
             self._queue.activate_all()  # the next gang may reserve, and more pods may backfill
 
-    def next_due(self) -> float:
-        return self._alarms.first_due()
-
     def take_reports(self) -> list[GangReport]:
         """Reports on the gangs that may have changed."""
         ready = self._unreported - self._changed.keys()
@@ -255,8 +249,8 @@ class GangTracker:
             waiting.rest(gang, progress, self._policies, now)
         self._enqueue_members(gang, progress, now)
         self._unreported.add(gang.ref)
-        self._alarms.discard(gang.ref)
-        if gang.group is None and not (gang.size or gang.strangers or is_wanted):
+        self._cluster.timers.cancel(gang.ref)
+        if gang.group is None and not (gang.size or gang.pending_for_other_schedulers or is_wanted):
             del self._gangs.by_ref[gang.ref], self._progress[gang.ref]
             self._unreported.discard(gang.ref)
             self._gangs.stranded.discard(gang.ref)
@@ -381,5 +375,4 @@ class GangTracker:
                 self._set_alarm(gang.ref, due)
 
     def _set_alarm(self, ref: GroupRef, due: float) -> None:
-        if ref not in self._alarms or due < self._alarms.rank_of(ref):
-            self._alarms.set(ref, due)
+        self._cluster.timers.set_earliest(ref, due, partial(self._changed.setdefault, ref))

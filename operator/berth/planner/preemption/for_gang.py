@@ -7,7 +7,6 @@ import numpy as np
 
 from berth.cluster.indexes.rows import Mask, Vector
 from berth.model.pod import Pod
-from berth.planner.gangs.capacity import Capacity
 from berth.planner.gangs.placement import GangPlacer, layout_in, work_limit
 from berth.planner.plan import Plan
 from berth.planner.preemption.candidates import VictimSearch
@@ -67,11 +66,7 @@ def _promising_domains(placer: GangPlacer, policy: VictimPolicy) -> list[Mask]:
         totals = np.bincount(table.rows[slots], table.requests(resource)[slots], len(cluster.rows))
         return totals.astype(np.float64, copy=False)
 
-    domains = list(placer.topology.sufficing_domains(Capacity(cluster, placer.shapes, removable)))
-    if len(domains) > 1:
-        room = Capacity(cluster, placer.shapes).room
-        domains.sort(key=lambda node_set: -room.sum(where=node_set))
-    return domains
+    return placer.domains(removable)
 
 
 def _plans(

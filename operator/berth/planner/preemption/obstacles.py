@@ -44,7 +44,7 @@ def refusal_in_the_way(
 def no_room_gained(way: Way, policy: LowerPriority) -> NoRoomGained:
     cluster, unit = policy.cluster, way.unit
     if not unit.entitlement.queue or unit.is_minimum:
-        return NoRoomGained(way.claim is not None)
+        return NoRoomGained(way.reclaiming is not None)
     (slots, _), eligible = policy.touchable(), eligible_nodes(unit.members[0], cluster)
     rows, has_enough, fitting = cluster.table.rows[slots], True, eligible
     for resource, amount in unit.members[0].demand.requests:
@@ -52,4 +52,4 @@ def no_room_gained(way: Way, policy: LowerPriority) -> NoRoomGained:
         room = (cluster.free(resource) + gained).clip(0)
         has_enough &= bool(room.sum(where=eligible) >= float(amount))
         fitting = fitting & (room >= float(amount))
-    return NoRoomGained(way.claim is not None, is_fragmented=has_enough and not fitting.any())
+    return NoRoomGained(way.reclaiming is not None, is_fragmented=has_enough and not fitting.any())

@@ -26,7 +26,7 @@ def workload_key(pod: Pod) -> Hashable:
     return pod.group or (pod.namespace, pod.owner_uid, pod.demand.requests)
 
 
-class Clock(NamedTuple):
+class PatienceClock(NamedTuple):
     """The patience of one waiter, as of one attempt."""
 
     since: float
@@ -62,10 +62,15 @@ class Patience:
         self._wake = wake
         self._put_off: dict[Hashable, _PutOff] = {}
 
-    def clock(self, waiter: Pod, now: float) -> Clock:
-        if record := self._put_off.get(workload_key(waiter)):
-            return Clock(min(max(record.since, seconds_of(waiter.created)), now), now)
-        return Clock(now, now)
+    def since(self, waiter: Pod) -> float | None:
+        record = self._put_off.get(workload_key(waiter))
+        return max(record.since, seconds_of(waiter.created)) if record else None
+
+    def clock(self, waiter: Pod, now: float) -> PatienceClock:
+        since, written = self.since(waiter), waiter.scheduled_condition
+        if since is None and written and written.last_probe_time:
+            since = seconds_of(written.last_probe_time)
+        return PatienceClock(now if since is None else min(since, now), now)
 
     def put_off(self, waiter: Pod, now: float, by: Iterable[Pod] = ()) -> list[ReclaimNotice]:
         """Starts the waiter's clock, or keeps it running. Returns the notices that are new."""

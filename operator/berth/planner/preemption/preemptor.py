@@ -113,7 +113,7 @@ class Preemption:
     def has_waited_enough(self, unit: SchedulingUnit, nominees: Sequence[Pod], now: float) -> bool:
         """Whether nominees must be planned anew, so that lingering borrowers are hurried."""
         cluster, waiter, arbiter = self._cluster, unit.members[0], self._holds.arbiter
-        if self.ways.claim(unit, now) is None:
+        if self.ways.reclaiming(unit, now) is None:
             return False
         clock, nodes = self.patience.clock(waiter, now), {pod.node_name for pod in nominees}
         there = cluster.pacer.paced(pod for node in nodes for pod in cluster.pods_on(node))
@@ -146,7 +146,7 @@ class Preemption:
 
     def _search(self, way: Way, ways: list[Way], now: float) -> Preempting | NoPlan:
         unit, policy = way.unit, self.ways.policy(way, now)
-        has_borrowers = isinstance(policy, Reclaim) and way.claim and policy.displacement.rivals
+        has_borrowers = isinstance(policy, Reclaim) and way.reclaiming and policy.rules.rivals
         if not has_borrowers and not self._holds.arbiter.may_preempt_some(unit.priority):
             is_set_back = self.ways.has_had_a_setback(unit, now)
             return NoPlan(Barred.AFTER_A_SETBACK if is_set_back else None)
@@ -159,7 +159,7 @@ class Preemption:
         if way.spares_own_guarantee or not takes_own_guarantee(
             unit.as_borrower(), found.plan, policy
         ):
-            return NoPlan(NoRoomGained(way.claim is not None), _ANY_POD_CHANGES)
+            return NoPlan(NoRoomGained(way.reclaiming is not None), _ANY_POD_CHANGES)
         ways.append(way._replace(spares_own_guarantee=True))
         # No event says that the other Queue's waiter has gone.
         return NoPlan(Barred.FROM_OWN_GUARANTEE, _ANY_POD_CHANGES | RequeueOn.OUTSIDE)
@@ -207,7 +207,7 @@ class Preemption:
         """Names the protection without which preemption would work, if there is one."""
         cluster, waiter = self._cluster, way.unit.members[0]
         of_age = policy.next_of_age if isinstance(policy, Reclaim) else math.inf
-        keeps_budgets = cluster.policies.by_name or way.claim or cluster.gangs.stranded
+        keeps_budgets = cluster.policies.by_name or way.reclaiming or cluster.gangs.stranded
         if self._refusals or of_age < math.inf or (cluster.budgets.by_name and keeps_budgets):
             lenient = self.ways.policy(way, now, is_lenient=True)
             victims = found.victims.pods if (found := self._clear(way.unit, lenient)) else []

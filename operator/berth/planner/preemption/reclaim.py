@@ -10,9 +10,9 @@ from berth.cluster.quota.guarantees import Use
 from berth.cluster.state import Cluster
 from berth.model.pod import Pod
 from berth.model.quantity import seconds_of
-from berth.planner.arbiter.displacement import RECLAIM, Displacement, Ground
+from berth.planner.arbiter.victim_rules import RECLAIM, Ground, VictimRules
 from berth.planner.gangs.capacity import bulk
-from berth.planner.preemption.patience import LONG_GRACE_SECONDS, USUAL_GRACE_SECONDS, Clock
+from berth.planner.preemption.patience import LONG_GRACE_SECONDS, USUAL_GRACE_SECONDS, PatienceClock
 from berth.planner.preemption.victim_policy import FREE, UNTOUCHABLE, LowerPriority
 from berth.planner.unit import SchedulingUnit
 
@@ -20,11 +20,11 @@ from berth.planner.unit import SchedulingUnit
 _PER_SHARE = -(2.0**33)
 
 
-class Terms(NamedTuple):
+class ReclaimTerms(NamedTuple):
     """What a unit's choice of victims depends on, where there are Queues."""
 
-    displacement: Displacement
-    clock: Clock
+    rules: VictimRules
+    clock: PatienceClock
     use_after: Callable[[str], Use]
     """Gives the use of the unit's Queue once the unit has started, on this node for instance."""
     spares_own_guarantee: bool = False
@@ -37,7 +37,7 @@ class Reclaim(LowerPriority):
         self,
         cluster: Cluster,
         unit: SchedulingUnit,
-        terms: Terms,
+        terms: ReclaimTerms,
         *,
         refused: Collection[str] = (),
         is_lenient: bool = False,
@@ -45,8 +45,8 @@ class Reclaim(LowerPriority):
         super().__init__(cluster, unit, terms.clock.now, refused=refused, is_lenient=is_lenient)
         self._queue, self._quotas = unit.entitlement.queue, cluster.quotas
         self._terms, self._clock = terms, terms.clock
-        self.displacement = displacement = terms.displacement
-        self._uses = displacement.uses.copy()
+        self.rules = rules = terms.rules
+        self._uses = rules.uses.copy()
         self._grounds: dict[str, Ground | None] = {}
         self.next_of_age = math.inf
         """When the first of the pods that were too young to go is old enough."""
@@ -55,7 +55,7 @@ class Reclaim(LowerPriority):
 
     def reclaims(self, pod: Pod) -> bool:
         """Whether the pod would go as a borrower, or along with one in its gang."""
-        if self.displacement.claim is None or not self.displacement.is_foreign(pod):
+        if self.rules.reclaiming is None or not self.rules.is_foreign(pod):
             return False
         ground = self._ground(pod)
         return ground in RECLAIM or (pod.group is not None and not self._is_stranded(pod))
@@ -96,10 +96,10 @@ class Reclaim(LowerPriority):
         return UNTOUCHABLE
 
     def for_each(self, measure: Callable[[Pod], float], slots: Indices) -> Vector:
-        return self.displacement.map(measure, slots)
+        return self.rules.map(measure, slots)
 
     def slow(self, slots: Indices) -> Mask | None:
-        if self.displacement.claim is None:
+        if self.rules.reclaiming is None:
             return None
         slow = self.cluster.table.by_eviction_class.map(self._is_slow, slots) > 0
         return slow if slow.any() else None
@@ -110,7 +110,7 @@ class Reclaim(LowerPriority):
             yield order
             uses, kept = self._uses.copy_for(pods), set()
             for pod in filter(self._is_taken_from_another_queue, reversed(order)):
-                if self.displacement.ground(pod, uses):
+                if self.rules.ground(pod, uses):
                     uses.release([pod])
                 else:
                     kept.add(pod.uid)
@@ -123,25 +123,25 @@ class Reclaim(LowerPriority):
 
     def take_back(self) -> None:
         super().take_back()
-        self._uses = self.displacement.uses.copy()
+        self._uses = self.rules.uses.copy()
 
     def _usual_level(self, pod: Pod) -> float:
         if pod.deletion_due:
             return self._level_while_terminating(pod)
         if not self._can_be_removed(pod) or self._ground(pod) is None:
             return UNTOUCHABLE
-        if self._terms.spares_own_guarantee and self.displacement.is_own_and_guaranteed(pod):
+        if self._terms.spares_own_guarantee and self.rules.is_own_and_guaranteed(pod):
             return UNTOUCHABLE
         return self._importance(pod)
 
     def _level_while_terminating(self, pod: Pod) -> float:
-        is_foreign = bool(self._queue) and self.displacement.is_foreign(pod)
+        is_foreign = bool(self._queue) and self.rules.is_foreign(pod)
         if not self._clock.lingers(pod):
             return FREE if is_foreign and not self._is_stuck(pod) else super()._usual_level(pod)
         if is_foreign and (ground := self._ground(pod)) is not Ground.PRIORITY:
             return self._importance(pod) if ground in RECLAIM else UNTOUCHABLE
-        level, claim = super()._usual_level(pod), self.displacement.claim
-        if level == FREE and claim and claim.ground is Ground.GUARANTEE:
+        level, reclaiming = super()._usual_level(pod), self.rules.reclaiming
+        if level == FREE and reclaiming and reclaiming.ground is Ground.GUARANTEE:
             self.has_passed_over = True
             return UNTOUCHABLE
         return level
@@ -153,12 +153,12 @@ class Reclaim(LowerPriority):
 
     @cached_property
     def _levels(self) -> dict[str, float]:
-        shares = {name: self.displacement.share_of(name) for name in self.displacement.rivals}
+        shares = {name: self.rules.share_of(name) for name in self.rules.rivals}
         steps = {share: at for at, share in enumerate(sorted(set(shares.values())), start=1)}
         return {name: steps[share] * _PER_SHARE for name, share in shares.items()}
 
     def _is_slow(self, pod: Pod) -> bool:
-        if self.displacement.claim is None or not self._clock.is_patient:
+        if self.rules.reclaiming is None or not self._clock.is_patient:
             return False
         return self._clock.lingers(pod) if pod.deletion_due else pod.grace > LONG_GRACE_SECONDS
 
@@ -166,10 +166,8 @@ class Reclaim(LowerPriority):
         return self._is_stranded(pod) or (self._clock.is_patient and self.reclaims(pod))
 
     def _allowed(self, victim_sets: list[list[Pod]]) -> list[list[Pod]] | None:
-        theirs = [each for each in victim_sets if each and self.displacement.is_foreign(each[0])]
-        others = [
-            each for each in victim_sets if each and not self.displacement.is_foreign(each[0])
-        ]
+        theirs = [each for each in victim_sets if each and self.rules.is_foreign(each[0])]
+        others = [each for each in victim_sets if each and not self.rules.is_foreign(each[0])]
         if super()._allowed(others) is None:
             return None
         # A member that is never reclaimed stays, and does not shield the rest of its gang.
@@ -182,13 +180,13 @@ class Reclaim(LowerPriority):
         uses = self._uses.copy_for(each[0] for each in theirs)
         for victim_set in self.cluster.pacer.paced(theirs):
             is_allowed = self._may_go_together(victim_set)
-            if not is_allowed or not self.displacement.allows(victim_set, uses):
+            if not is_allowed or not self.rules.allows(victim_set, uses):
                 return None
             uses.release(victim_set)
         fair = [p for each in theirs for p in each if self._ground(p) is Ground.FAIR_SHARE]
         by_class = {self._quotas.sets.class_of(pod.node_name): pod.node_name for pod in fair}
         own_uses, after = map(self._terms.use_after, by_class.values()), uses.copy_for(fair)
-        is_fair = all(self.displacement.is_fair(each, after) for each in own_uses)
+        is_fair = all(self.rules.is_fair(each, after) for each in own_uses)
         return [*others, *theirs] if is_fair else None
 
     def _may_go_together(self, pods: list[Pod]) -> bool:
@@ -206,8 +204,8 @@ class Reclaim(LowerPriority):
 
     def _ground(self, pod: Pod) -> Ground | None:
         if pod.uid not in self._grounds:
-            self._grounds[pod.uid] = self.displacement.ground(pod)
+            self._grounds[pod.uid] = self.rules.ground(pod)
         return self._grounds[pod.uid]
 
     def _is_taken_from_another_queue(self, pod: Pod) -> bool:
-        return self.displacement.is_foreign(pod) and not self.cluster.is_leaving(pod)
+        return self.rules.is_foreign(pod) and not self.cluster.is_leaving(pod)

@@ -1,7 +1,5 @@
 """Plans what becomes of a gang that has stayed below its minimum: a release, or a fresh start."""
 
-import math
-
 from msgspec import structs
 
 from berth.cluster.gangs import CONFIRMED, Gang, Stage
@@ -19,6 +17,7 @@ from berth.planner.unit import entitled, unit_of_gang
 
 # Pending pods cannot pass a search for a fresh start, so those get a small part of the time.
 _REST_PER_SECOND = 20
+_REST = "rest after a search for a fresh start"
 
 
 class Releases:
@@ -28,13 +27,6 @@ class Releases:
         self._cluster = cluster
         self._holds = holds
         self._gangs = gangs
-        self._rests_until = -math.inf
-
-    def next_due(self) -> float:
-        return self._rests_until if self._gangs.stuck else math.inf
-
-    def clock_went_back(self) -> None:
-        self._rests_until = -math.inf
 
     def release(self, gang: Gang, members: list[Pod]) -> Evict | None:
         allowed = DisruptionsAllowed(self._cluster, strict=True)
@@ -45,10 +37,10 @@ class Releases:
         victims = [Eviction(pod, keeps_budgets=True) for pod in members]
         return plan_for([victims], [], gang.group, self._cluster)
 
-    def take_stuck(self, now: float) -> GroupRef | None:
+    def take_stuck(self) -> GroupRef | None:
         """Returns a stranded gang whose replacements have just found no room."""
         stuck = self._gangs.stuck
-        if not stuck or now < self._rests_until:
+        if not stuck or _REST in self._cluster.timers:
             return None
         del stuck[ref := next(iter(stuck))]
         return ref
@@ -67,7 +59,8 @@ class Releases:
             return None
         began = cluster.pacer.spent
         room = self._room_for_all(gang, members)
-        self._rests_until = now + _REST_PER_SECOND * (cluster.pacer.spent - began)
+        if rest := _REST_PER_SECOND * (cluster.pacer.spent - began):
+            cluster.timers.set(_REST, now + rest, lambda: None)
         plan = self.release(gang, members) if room else None
         if plan is None or sum(len(each.pods) for each in plan.suspensions) != len(members):
             return None

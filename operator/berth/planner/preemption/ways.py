@@ -5,24 +5,24 @@ from typing import NamedTuple
 
 from berth.cluster.quota.guarantees import Use
 from berth.model.pod import Pod
-from berth.planner.arbiter.displacement import Claim, Displacement, Ground
 from berth.planner.arbiter.entitlement import Tier
 from berth.planner.arbiter.shortage import likely_shortage, shortage_for
+from berth.planner.arbiter.victim_rules import Ground, Reclaiming, VictimRules
 from berth.planner.feasibility import eligible_nodes
 from berth.planner.plan import Plan
 from berth.planner.preemption.breaker import Breaker
 from berth.planner.preemption.patience import Patience
-from berth.planner.preemption.reclaim import Reclaim, Terms
+from berth.planner.preemption.reclaim import Reclaim, ReclaimTerms
 from berth.planner.preemption.victim_policy import LowerPriority
 from berth.planner.queue.scheduling_queue import SchedulingQueue
 from berth.planner.unit import SchedulingUnit, as_placed, queue_use, within_guarantee
 
 
 class Way(NamedTuple):
-    """One footing. Without a claim, the unit goes by its priority alone."""
+    """One footing. Without `reclaiming`, the unit goes by its priority alone."""
 
     unit: SchedulingUnit
-    claim: Claim | None = None
+    reclaiming: Reclaiming | None = None
     spares_own_guarantee: bool = False
 
 
@@ -41,25 +41,25 @@ class Ways:
         self._patience, self._breaker, self._refused = patience, breaker, refused
 
     def to_search(self, unit: SchedulingUnit, now: float) -> Iterator[Way]:
-        yield Way(unit, claim := self.claim(unit, now))
-        if shrunk := self._shrunk(unit, claim):
+        yield Way(unit, reclaiming := self.reclaiming(unit, now))
+        if shrunk := self._shrunk(unit, reclaiming):
             use = queue_use(unit, self._holds)
             if within := within_guarantee(unit, self._holds, shrunk.guarantees, use):
                 yield Way(within, shrunk)
         if unit.ceiling:
-            yield Way(borrower := unit.as_borrower(), self.claim(borrower, now))
+            yield Way(borrower := unit.as_borrower(), self.reclaiming(borrower, now))
 
-    def claim(self, unit: SchedulingUnit, now: float) -> Claim | None:
+    def reclaiming(self, unit: SchedulingUnit, now: float) -> Reclaiming | None:
         quotas, work = self._quotas, unit.entitlement
         queue = quotas.by_name.get(work.queue)
         if queue is None or queue.reclaim == "Never" or not work.named:
             return None
         if work.is_guaranteed:
-            return Claim(Ground.GUARANTEE, quotas.guarantees)
+            return Reclaiming(Ground.GUARANTEE, quotas.guarantees)
         if queue.reclaim != "FairShare" or self.has_had_a_setback(unit, now):
             return None
         share = quotas.guarantees.share(queue, queue_use(unit, self._holds))
-        return Claim(Ground.FAIR_SHARE, quotas.guarantees, share)
+        return Reclaiming(Ground.FAIR_SHARE, quotas.guarantees, share)
 
     def has_had_a_setback(self, unit: SchedulingUnit, now: float) -> bool:
         return not self._breaker.may_evict_to_borrow(unit.members[0], now)
@@ -83,19 +83,19 @@ class Ways:
             cluster.quotas.charge(after := dict(use), node_name, () if plan else unit.requests, +1)
             return after
 
-        displacement = Displacement(cluster, work, shortage, way.claim)
+        rules = VictimRules(cluster, work, shortage, way.reclaiming)
         clock = self._patience.clock(unit.members[0], now)
-        terms = Terms(displacement, clock, use_after, way.spares_own_guarantee)
+        terms = ReclaimTerms(rules, clock, use_after, way.spares_own_guarantee)
         return Reclaim(cluster, unit, terms, refused=refused, is_lenient=is_lenient)
 
     def policies_for(self, unit: SchedulingUnit, plan: Plan, now: float) -> Iterator[LowerPriority]:
         """Yields the policies that are open to a unit which is entitled as its pods are placed."""
-        yield self.policy(Way(unit, claim := self.claim(unit, now)), now, plan)
-        if shrunk := self._shrunk(unit, claim):
+        yield self.policy(Way(unit, reclaiming := self.reclaiming(unit, now)), now, plan)
+        if shrunk := self._shrunk(unit, reclaiming):
             within = as_placed(unit, plan.placed, plan.gone, self._holds, shrunk.guarantees)
             if within.entitlement.is_guaranteed:
                 yield self.policy(Way(unit, shrunk), now, plan)
-        if claim:
+        if reclaiming:
             yield self.policy(Way(unit), now, plan)
 
     def allowing(self, unit: SchedulingUnit, plan: Plan, now: float) -> LowerPriority | None:
@@ -112,14 +112,18 @@ class Ways:
                 return None if is_barred else policy
         return None
 
-    def _shrunk(self, unit: SchedulingUnit, claim: Claim | None) -> Claim | None:
+    def _shrunk(self, unit: SchedulingUnit, reclaiming: Reclaiming | None) -> Reclaiming | None:
         """On an autoscaled pool the missing nodes are on their way, so only FairShare gets this."""
         quotas = self._quotas
-        if claim is None or claim.ground is not Ground.GUARANTEE:
+        if reclaiming is None or reclaiming.ground is not Ground.GUARANTEE:
             return None
         if quotas.by_name[unit.entitlement.queue].reclaim != "FairShare":
             return None
-        return None if quotas.shrunk is quotas.guarantees else Claim(claim.ground, quotas.shrunk)
+        return (
+            None
+            if quotas.shrunk is quotas.guarantees
+            else Reclaiming(reclaiming.ground, quotas.shrunk)
+        )
 
     def _is_contested(self, unit: SchedulingUnit, placed: Sequence[Pod]) -> bool:
         """Whether another Queue waits for what the pods would borrow, and could use their nodes."""
@@ -137,4 +141,4 @@ def takes_own_guarantee(unit: SchedulingUnit, plan: Plan, policy: LowerPriority)
     """Whether the unit would borrow in room that is guaranteed to its Queue's other pods."""
     if unit.entitlement.tier < Tier.OTHER or not isinstance(policy, Reclaim):
         return False
-    return any(map(policy.displacement.is_own_and_guaranteed, plan.victims))
+    return any(map(policy.rules.is_own_and_guaranteed, plan.victims))

@@ -8,6 +8,7 @@ tried first.
 
 import heapq
 from collections.abc import Collection
+from operator import attrgetter
 
 from msgspec import structs
 
@@ -43,7 +44,7 @@ class ActiveQueue:
         self._waiting: dict[str, Heap[QueueEntry, tuple[float, Rank]]] = {}
         self._namespaces: Lanes[str] = Lanes(lambda each: self.turn_of(self._next_of(each)))
         """Those that have waiters and are not throttled, by the rank of their next."""
-        self._competing: Heap[QueueEntry, Rank] = Heap()
+        self._competing: Lanes[QueueEntry] = Lanes(self.turn_of)
         self._rooms = RoomIndex(cluster, holds)
 
     def __contains__(self, entry: QueueEntry) -> bool:
@@ -63,7 +64,7 @@ class ActiveQueue:
         if entry.could_use:
             if entry not in self._competing:
                 self._rooms.add(entry, entry.could_use)
-            self._competing.set(entry, entry.rank)
+            self._competing.set(entry, self._queue_of(namespace), entry.rank)
         self._rank(namespace)
 
     def discard(self, entry: QueueEntry) -> None:
@@ -75,8 +76,8 @@ class ActiveQueue:
         for namespace in self._budget.advance(self._pacer.stopwatch()):
             self._rank(namespace)
         if changed := self._cluster.quotas.changed:
-            self._prompt.turns_changed(changed)
-            self._namespaces.turns_changed(changed)
+            for lanes in (self._prompt, self._namespaces, self._competing):
+                lanes.turns_changed(changed)
             changed.clear()
         prompt = self._first_prompt()
         if self._namespaces:
@@ -90,9 +91,7 @@ class ActiveQueue:
 
     def promote_rivals(self, entry: QueueEntry, node_names: Collection[str]) -> bool:
         """Promotes the waiters ahead of the entry that could use these nodes, if there are any."""
-        if not self._competing:
-            return False
-        if not self._cluster.quotas.by_name and self._competing.first()[1] >= entry.rank:
+        if not self._competing or not self._is_ahead(self._competing.first()[0], entry):
             return False
         if not self._budget.may_contest and not self._namespaces:
             return False
@@ -101,7 +100,7 @@ class ActiveQueue:
         rivals = {
             each for each in able if self._may_be_promoted(each) and self._is_ahead(each, entry)
         }
-        for rival in heapq.nsmallest(_PROMOTED_AT_ONCE, rivals, key=self._competing.rank_of):
+        for rival in heapq.nsmallest(_PROMOTED_AT_ONCE, rivals, key=attrgetter("rank")):
             self._stop_waiting(rival)
             self._prompt.set(rival, self._queue_of(rival.namespace), rival.rank)
         self._budget.charge_delay(self._pacer.spent - began if rivals else 0.0)
@@ -126,8 +125,10 @@ class ActiveQueue:
         return self._budget.seconds_to_next_turn
 
     def queues_changed(self) -> None:
-        for entry in self._pacer.paced(list(self._prompt)):
-            self._prompt.set(entry, self._queue_of(entry.namespace), entry.rank)
+        for lanes in (self._prompt, self._competing):
+            for entry in self._pacer.paced(list(lanes)):
+                entry.unit = None
+                lanes.set(entry, self._queue_of(entry.namespace), entry.rank)
         for namespace in self._pacer.paced(list(self._namespaces)):
             self._rank(namespace)
 

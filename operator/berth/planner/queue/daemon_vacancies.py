@@ -1,6 +1,7 @@
 """Keeps a deleted DaemonSet pod's room for its replacement, which can run on no other node."""
 
-from berth.cluster.indexes.heap import Heap
+from functools import partial
+
 from berth.model.pod import Lifetime, Pod
 from berth.planner.arbiter.entitlement import Purpose
 from berth.planner.queue.scheduling_queue import SchedulingQueue
@@ -19,7 +20,7 @@ class DaemonVacancies:
         self._queue = queue
         self._pending = pending
         self._lost: dict[_Slot, str] = {}
-        self._until: Heap[_Slot, float] = Heap()
+        self._timers = queue.holds.cluster.timers
         self._waiting: dict[_Slot, str] = {}
         """Our pending daemons, since the watches may show a replacement before the deletion."""
         self._slot_of: dict[str, _Slot] = {}
@@ -33,7 +34,7 @@ class DaemonVacancies:
             if self._queue.holds.nominations_on(old.node_name):
                 return  # it may have been evicted for one of those
             self._lost[slot] = uid
-            self._until.set(slot, now + _HOLD_SECONDS)
+            self._timers.set(("daemon", slot), now + _HOLD_SECONDS, partial(self._end, slot))
             self._queue.holds.add(Purpose.VACANCY, old)
         elif new and not new.terminating and not old and (slot := _slot(new)):
             if uid in self._pending:
@@ -47,21 +48,10 @@ class DaemonVacancies:
             self._queue.nominate(replacement.on(slot[1]))
             self._end(slot)
 
-    def expire(self, now: float) -> None:
-        for slot in self._until.take_up_to(now):
-            self._end(slot)
-
-    def clock_went_back(self) -> None:
-        for slot in list(self._lost):
-            self._end(slot)
-
-    def next_due(self) -> float:
-        return self._until.first_due()
-
     def _end(self, slot: _Slot) -> None:
         if slot in self._lost:
             self._queue.holds.drop(Purpose.VACANCY, self._lost.pop(slot))
-            self._until.discard(slot)
+            self._timers.cancel(("daemon", slot))
 
 
 def _slot(pod: Pod) -> _Slot | None:

@@ -113,7 +113,7 @@ class QueueEntry:
 
     def diagnose(self, diagnosis: Diagnosis) -> list[str]:
         """Records a failed attempt. Returns the pods whose condition must be updated."""
-        is_same = self.diagnosis is not None and self.diagnosis.message == diagnosis.message
+        is_same = self.diagnosis is not None and self.diagnosis.shown == diagnosis.shown
         outdated = sorted(self.unreported if is_same else self.uids, key=self.uids.rank_of)
         self.diagnosis, self.unreported = diagnosis, set()
         return outdated

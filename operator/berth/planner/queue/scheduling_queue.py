@@ -55,7 +55,7 @@ class SchedulingQueue:
 
     def __init__(self, cluster: Cluster) -> None:
         self.holds = Holds(cluster, self._hold_changed)
-        self.backoff = Backoff()
+        self.backoff = Backoff(cluster.timers)
         self.entries: dict[Hashable, QueueEntry] = {}
         self.entry_of: dict[str, QueueEntry] = {}
         """Each queued pod's entry, by UID."""
@@ -66,7 +66,6 @@ class SchedulingQueue:
         self._changes: _Changes | None = None
         self._headroom: dict[str, Counter[QuotaKey]] = {}
         self._headroom_in: dict[QueueEntry, str] = {}
-        self._next_refresh = self._next_recheck = -math.inf
 
     def first(self, *, singles_only: bool) -> QueueEntry | None:
         """Returns the active entry whose turn it is."""
@@ -155,9 +154,14 @@ class SchedulingQueue:
 
     def add_unschedulable(self, entry: QueueEntry, why: Diagnosis, hint: QueueingHint) -> list[str]:
         """Lets an entry wait for the hinted changes. Returns the pods whose message is new."""
-        self._activate_for_changes()  # first, or the attempt's own changes would activate it again
+        self.activate_for_changes()  # first, or the attempt's own changes would activate it again
         self.deactivate(entry, PodState.UNSCHEDULABLE)
         self._unschedulable.add(entry, hint)
+        timers = self._cluster.timers
+        timers.set_earliest("refresh", timers.now + REFRESH_SECONDS, self.activate_all)
+        if hint.requeue_on & _UNWATCHED:
+            recheck = partial(self.on_cluster_event, _UNWATCHED)
+            timers.set_earliest("recheck", timers.now + _RECHECK_SECONDS, recheck)
         self._active.charge(entry, self._cluster.pacer.lap())
         entry.has_failed = True
         entry.could_use = None
@@ -204,13 +208,13 @@ class SchedulingQueue:
 
     def begin_giving_way(self, entry: QueueEntry, members: Collection[Pod]) -> None:
         """Sets aside an entry in mid-plan, and notes in `was_woken` any change that could help."""
-        self._activate_for_changes()
+        self.activate_for_changes()
         self.deactivate(entry, PodState.PLANNING)
         anything = ~_UNWATCHED
         self._unschedulable.add(entry, QueueingHint(anything, list(members), 0, in_any_room=True))
 
     def end_giving_way(self, entry: QueueEntry) -> None:
-        self._activate_for_changes()
+        self.activate_for_changes()
         entry.state = PodState.ACTIVE
         self.activate([entry] if entry.uids else [])
 
@@ -244,27 +248,10 @@ class SchedulingQueue:
     def activate_all(self) -> None:
         self._noted.helps_all = True
 
-    def activate_due(self, now: float) -> None:
-        """Activates the entries that the changes could help, and those due for another look."""
-        if now >= self._next_refresh:
-            self.activate_all()
-            self._next_refresh = now + REFRESH_SECONDS
-        if now >= self._next_recheck:
-            self.on_cluster_event(_UNWATCHED)
-            self._next_recheck = now + _RECHECK_SECONDS
-        self._activate_for_changes()
-
-    def clock_went_back(self) -> None:
-        self._next_refresh = self._next_recheck = -math.inf
-
-    def next_due(self, now: float) -> float:
-        rechecks = any(self._unschedulable.waiting_for[event] for event in _UNWATCHED)
-        return min(
-            self.backoff.next_due(),
-            self._next_refresh,
-            self._next_recheck if rechecks else math.inf,
-            now + self._active.seconds_to_next_turn,
-        )
+    @property
+    def seconds_to_next_turn(self) -> float:
+        """How long until a namespace whose attempts have failed may try again, by the stopwatch."""
+        return self._active.seconds_to_next_turn
 
     @property
     def _noted(self) -> _Changes:
@@ -301,7 +288,8 @@ class SchedulingQueue:
         else:
             self._noted.left.append(pod)
 
-    def _activate_for_changes(self) -> None:
+    def activate_for_changes(self) -> None:
+        """Activates the entries that the noted changes could help."""
         changes, self._changes, waiting = self._changes, None, self._unschedulable
         if changes is None or not waiting.entries:
             return

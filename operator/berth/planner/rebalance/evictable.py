@@ -8,7 +8,6 @@ from berth.allocators.volumes.allocator import volumes_of
 from berth.cluster.gangs import Stage
 from berth.cluster.state import Cluster
 from berth.model.eviction_blockers import EvictionBlocker, is_job
-from berth.model.gangs.pod_group import Disruption
 from berth.model.pod import RESOURCE_CLAIM, VOLUME_CLAIM, Pod
 from berth.model.policy import Limits
 from berth.model.schemas.rebalance import MAX_IN_FLIGHT
@@ -117,9 +116,7 @@ class Protection:
         gang = self._cluster.gangs.by_member.get(pod.uid)
         if gang is None or gang.group is None or gang.group.problem:
             return False
-        if gang.group.disruption is Disruption.WHOLE or pod.uid in gang.live_owners:
-            return False
-        return gang.need(Stage.RUNNING).without([pod]).is_met
+        return gang.can_spare([pod], Stage.RUNNING)
 
 
 class MoveLimits:

@@ -257,7 +257,7 @@ class Binder:
     def _begin(self, pods: Sequence[Pod]) -> None:
         self._in_flight.update((pod.uid, pod) for pod in pods)
         self._window.add(pods)
-        self._throttle.note(self, self.ahead)
+        self._throttle.note(self.ahead)
 
     def _end(self, pods: Sequence[Pod]) -> None:
         for pod in pods:
@@ -270,7 +270,7 @@ class Binder:
         self._end([pod])
 
     def _note_progress(self) -> None:
-        self._throttle.note(self, self.ahead)
+        self._throttle.note(self.ahead)
         self._wake()
 
     def _describe(self, subject: object, error: Exception) -> str:

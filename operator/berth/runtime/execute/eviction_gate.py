@@ -32,7 +32,7 @@ _MAX_WORKERS = 16
 _NOMINEES_PER_VICTIM_SET = 256
 
 
-class Refusal(NamedTuple):
+class RefusedEviction(NamedTuple):
     """A victim that could not be removed, and why not."""
 
     victim: Pod
@@ -163,9 +163,9 @@ class EvictionGate:
 
     async def _until_refused(
         self, act: Callable[[Eviction], Awaitable[None]], queue: Iterable[Eviction], workers: int
-    ) -> Refusal | None:
+    ) -> RefusedEviction | None:
         """A fault counts as a refusal, so that the planner looks for other victims."""
-        refusals: list[Refusal] = []
+        refusals: list[RefusedEviction] = []
         remaining = iter(queue)
 
         async def work() -> None:
@@ -173,11 +173,11 @@ class EvictionGate:
                 try:
                     await act(eviction)
                 except (ApiError, CannotSuspend) as error:
-                    refusals.append(Refusal(eviction.pod, printable(str(error))))
+                    refusals.append(RefusedEviction(eviction.pod, printable(str(error))))
                 except Exception as error:
                     self._faults.record(Step.EVICT, eviction.pod, error)
                     cause = printable(f"internal error: {one_line(error)}")
-                    refusals.append(Refusal(eviction.pod, cause))
+                    refusals.append(RefusedEviction(eviction.pod, cause))
 
         await asyncio.gather(*(work() for _ in range(workers)))
         return refusals[0] if refusals else None
@@ -224,7 +224,7 @@ class EvictionGate:
                     self._events.record_on_group(group, why.event, note, by=why.scheduler_name)
                 removal.told_groups.add(group.uid)
 
-    def _record_refusal(self, refusal: Refusal, removal: Removal) -> None:
+    def _record_refusal(self, refusal: RefusedEviction, removal: Removal) -> None:
         victim, cause = refusal
         evictions = plan_of(removal.decision).evictions
         why = removal.explain(next(each for each in evictions if each.pod is victim))

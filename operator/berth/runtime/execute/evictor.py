@@ -6,7 +6,6 @@ import logging
 from berth.kube.client import ApiError
 from berth.kube.faults import Faults, Step
 from berth.kube.workqueue.fair_queue import FairQueue
-from berth.kube.workqueue.write_queue import WriteThrottle
 from berth.planner import results
 from berth.planner.decisions import Evict, Rebalance, plan_of
 from berth.runtime.execute.binder import Binder, GroupReads
@@ -32,7 +31,6 @@ class Evictor:
         groups: GroupReads,
         conditions: PodConditions,
         policies: PolicyStatuses,
-        throttle: WriteThrottle,
         *,
         faults: Faults,
     ) -> None:
@@ -43,7 +41,6 @@ class Evictor:
         self._groups = groups
         self._conditions = conditions
         self._policies = policies
-        self._throttle = throttle
         self._queue: FairQueue[Evict | Rebalance] = FairQueue(_PLANS_PER_NAMESPACE)
         self._in_flight = 0
 
@@ -53,7 +50,6 @@ class Evictor:
     def submit(self, decision: Evict | Rebalance) -> None:
         self._conditions.expect_confirmation({pod.uid for pod in plan_of(decision).nominees})
         self._in_flight += 1
-        self._throttle.note(self, len(self))
         self._queue.put(namespace_of(decision), decision)
 
     async def run(self) -> None:
@@ -75,7 +71,6 @@ class Evictor:
                 self._report(result)
             self._queue.done(namespace)
             self._in_flight -= 1
-            self._throttle.note(self, len(self))
 
     async def _see_out(self, leaving: Leaving, removal: Removal) -> None:
         """Evicts the pods that suspending their job did not remove, as when it was resumed."""

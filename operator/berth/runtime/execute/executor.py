@@ -101,7 +101,6 @@ class ApiExecutor:
             reads,
             self._conditions,
             self._policies,
-            throttle,
             faults=api.faults,
         )
         metrics.write_queues.update(self._write_queues)
@@ -125,8 +124,7 @@ class ApiExecutor:
     def wait(self, wait: Wait) -> None:
         with self._faults.isolating(Step.WRITE, f"the condition of {wait.pod}"):
             self._metrics.finish_attempt(wait.pod, "unschedulable")
-            diagnosis = wait.diagnosis
-            self._conditions.want(wait.pods_to_update, diagnosis.reason, diagnosis.message)
+            self._conditions.want(wait.pods_to_update, *wait.diagnosis.shown)
             for pod, until in wait.notices:
                 note = (
                     "Its Queue borrows room that another Queue is owed. A disruption budget or a"

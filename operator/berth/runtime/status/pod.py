@@ -41,15 +41,15 @@ class PodConditions:
         self._events = events
         self._view = view
         self._pending = view.pending
-        self._wanted: dict[str, tuple[str, str]] = {}
+        self._wanted: dict[str, tuple[str, str, str]] = {}
         self._delayed: dict[GroupRef, _Delayed] = {}
         self._shown_as_nominated: set[str] = set()
         self._to_confirm: set[str] = set()
         self._to_sweep: dict[str, None] = {}
 
-    def want(self, waiting: Sequence[Pod], reason: str, message: str) -> None:
+    def want(self, waiting: Sequence[Pod], reason: str, message: str, since: str = "") -> None:
         # It is cut here, so that it is compared with the stored message as it will be stored.
-        wanted, uids = (reason, printable(message)), [pod.uid for pod in waiting]
+        wanted, uids = (reason, printable(message), since), [pod.uid for pod in waiting]
         self._wanted.update(dict.fromkeys(uids, wanted))
         for group in {pod.group for pod in waiting if pod.group}:
             now = clock.stopwatch()

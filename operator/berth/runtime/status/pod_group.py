@@ -90,7 +90,7 @@ def _run(run: Run) -> Json:
         "cleanedUpByRole": [{"name": k, "count": count} for k, count in run.cleaned_up_by_role],
         "wholeWith": run.whole_with,
         "wholeMinimum": run.whole_demand,
-        "resourcesTaken": run.has_asked,
+        "resourcesTaken": run.min_resources_taken,
         "startTime": _timestamp(run.started or None),
     }
 

@@ -18,7 +18,7 @@ from berth.runtime import clock
 _POLL_SECONDS = 0.01
 
 
-class Change(NamedTuple):
+class Delivery(NamedTuple):
     """What a handler passes on."""
 
     key: Key
@@ -33,7 +33,7 @@ class Deliveries:
         self,
         kind: Kind,
         informer_has_reached: Callable[[str], bool],
-        on_gone: Callable[[Change], None],
+        on_gone: Callable[[Delivery], None],
     ) -> None:
         """`on_gone` gets each delivered object whose end the informer sees before kopf does."""
         self.kind = kind
@@ -47,19 +47,19 @@ class Deliveries:
         self._owed_since: OrderedDict[str, float] = OrderedDict()
         self._first_list: dict[str, str] | None = None
 
-    def accept(self, event: Mapping[str, Any]) -> Change | None:
+    def accept(self, event: Mapping[str, Any]) -> Delivery | None:
         """Records one of kopf's events. Returns it unless it is old news, or about a ghost."""
         self.heartbeat.beat()
         body = event["object"]
         key, version = Key.of(body["metadata"]), body["metadata"]["resourceVersion"]
         if event["type"] == "DELETED":
-            return Change(key, None) if self.forget(key.uid) else None
+            return Delivery(key, None) if self.forget(key.uid) else None
         if self._is_ghost(key.uid, version) or self._delivered.get(key.uid) == (key, version):
             return None
         self._delivered[key.uid] = key, version
         if key.uid in self._owed_since and self._has_delivered(key.uid, self._existing[key.uid]):
             del self._owed_since[key.uid]
-        return Change(key, body)
+        return Delivery(key, body)
 
     def has_seen_the_end_of(self, event: Mapping[str, Any]) -> bool:
         """Whether kopf reports a deletion that the informer has reported first."""
@@ -84,7 +84,7 @@ class Deliveries:
     def gone(self, uid: str) -> None:
         """Takes the informer's word that the object is gone, and passes that on if it is news."""
         if key := self.forget(uid):
-            self._on_gone(Change(key, None))
+            self._on_gone(Delivery(key, None))
 
     def informer_listed(self) -> None:
         """Drops the objects that kopf alone has seen, and that went while the informer was away."""

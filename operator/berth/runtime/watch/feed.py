@@ -17,7 +17,7 @@ from berth.runtime import clock
 from berth.runtime.execute.executor import Executor
 from berth.runtime.inbox import Inbox
 from berth.runtime.status.policy import recorded_moves
-from berth.runtime.watch.deliveries import Change
+from berth.runtime.watch.deliveries import Delivery
 
 
 class _Subject(NamedTuple):
@@ -57,16 +57,16 @@ class Feed:
     def is_ours(self, pod: Mapping[str, Any]) -> bool:
         return pod["spec"].get("schedulerName") in self.names
 
-    def pending_pod(self, change: Change) -> None:
+    def pending_pod(self, change: Delivery) -> None:
         self._inbox.call(_Subject(kinds.PODS, change.key), partial(self._pending_pod, *change))
 
-    def policy(self, change: Change) -> None:
+    def policy(self, change: Delivery) -> None:
         self._own_resource(kinds.POLICIES, change, self._policy)
 
-    def pod_group(self, change: Change) -> None:
+    def pod_group(self, change: Delivery) -> None:
         self._own_resource(kinds.POD_GROUPS, change, self._pod_group)
 
-    def queue(self, change: Change) -> None:
+    def queue(self, change: Delivery) -> None:
         self._own_resource(kinds.QUEUES, change, self._queue)
 
     def other_pod(self, key: Key, found: wire.Pod | None) -> None:
@@ -96,7 +96,7 @@ class Feed:
         else:
             self._once_leading(kinds.PODS, key, partial(self._pod, key, kinds.PODS.parse(body)))
 
-    def _own_resource(self, kind: Kind, change: Change, take: Callable[[Change], None]) -> None:
+    def _own_resource(self, kind: Kind, change: Delivery, take: Callable[[Delivery], None]) -> None:
         if self._leads:
             self._inbox.call(_Subject(kind, change.key), partial(take, change))
         elif change.body is None:
@@ -116,7 +116,7 @@ class Feed:
             self._executor.placed_changed(pod)
         self._executor.pending_changed(key.uid)
 
-    def _policy(self, change: Change) -> None:
+    def _policy(self, change: Delivery) -> None:
         key, body = change
         policy = with_plugins(kinds.POLICIES.parse(body), find_plugin) if body else None
         self._observe(kinds.POLICIES, key, policy)
@@ -127,12 +127,12 @@ class Feed:
             self._scheduler.observe_recorded_moves(key.name, recorded_moves(body, self.names))
         self._executor.policy_changed(key, body, policy)
 
-    def _pod_group(self, change: Change) -> None:
+    def _pod_group(self, change: Delivery) -> None:
         key, body = change
         self._observe(kinds.POD_GROUPS, key, kinds.POD_GROUPS.parse(body) if body else None)
         self._executor.group_changed(kinds.POD_GROUPS, key, body)
 
-    def _queue(self, change: Change) -> None:
+    def _queue(self, change: Delivery) -> None:
         key, body = change
         self._observe(kinds.QUEUES, key, kinds.QUEUES.parse(body) if body else None)
         self._executor.queue_changed(key, body)

@@ -11,7 +11,7 @@ from berth.kube.client import Api
 from berth.kube.informer import Informer
 from berth.model import kinds, wire
 from berth.model.kinds import Key, Kind, Source
-from berth.runtime.watch.deliveries import Change, Deliveries
+from berth.runtime.watch.deliveries import Deliveries, Delivery
 from berth.runtime.watch.feed import Feed
 
 
@@ -57,10 +57,10 @@ class Watches:
         claims = self._informers[kinds.RESOURCE_CLAIMS]
         await asyncio.gather(claims.catch_up(), *map(catch_up, self.deliveries))
 
-    def _deliveries(self, kind: Kind, on_gone: Callable[[Change], None]) -> Deliveries:
+    def _deliveries(self, kind: Kind, on_gone: Callable[[Delivery], None]) -> Deliveries:
         return Deliveries(kind, lambda at: self._informers[kind].has_reached(at), on_gone)
 
-    def _checked_by_metadata(self, kind: Kind, on_gone: Callable[[Change], None]) -> Deliveries:
+    def _checked_by_metadata(self, kind: Kind, on_gone: Callable[[Delivery], None]) -> Deliveries:
         deliveries = self._deliveries(kind, on_gone)
 
         def observe(key: Key, found: wire.Object | None) -> None:

@@ -13,7 +13,7 @@ from berth.model.pod import Pod
 from berth.model.quantity import seconds_of
 from berth.model.reasons import Reason
 from berth.planner.feasibility import eligible_nodes, fits_on
-from berth.planner.gangs.capacity import Capacity, bulk
+from berth.planner.gangs.capacity import bulk
 from berth.planner.gangs.placement import GangPlacer
 from berth.planner.holds import LOWEST_PRIORITY
 from berth.planner.move import Batch, Move, is_stand_in
@@ -268,8 +268,7 @@ def _node_sets(placer: GangPlacer) -> list[Mask]:
             return []
     if not any(eligible_nodes(pod, cluster).any() for pod in examples):
         return []
-    if_empty = Capacity(cluster, placer.shapes, cluster.requested.__getitem__)
-    node_sets = list(placer.topology.sufficing_domains(if_empty))
+    node_sets = placer.domains(cluster.requested.__getitem__)
     free = [cluster.free(k).clip(0) / float(amount) for k, amount in examples[0].demand.charged]
     node_sets.sort(key=lambda node_set: -min(each.sum(where=node_set) for each in free))
     return node_sets[:_MAX_DOMAINS]

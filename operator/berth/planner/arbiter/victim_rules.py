@@ -33,7 +33,7 @@ class Ground(Enum):
 RECLAIM = Ground.GUARANTEE, Ground.FAIR_SHARE
 
 
-class Claim(NamedTuple):
+class Reclaiming(NamedTuple):
     """What work brings against other Queues' pods, beside its priority."""
 
     ground: Ground
@@ -66,15 +66,20 @@ class Uses(dict[str, Counter[QuotaKey]]):
                 quotas.charge(use, pod.node_name, quotas.freed_by(pod, self._gone), -1)
 
 
-class Displacement:
+class VictimRules:
     """Judges by the Queues' use as it was when it was made, without the pods that are leaving."""
 
     def __init__(
-        self, cluster: Cluster, work: Entitlement, shortage: Shortage, claim: Claim | None
+        self, cluster: Cluster, work: Entitlement, shortage: Shortage, reclaiming: Reclaiming | None
     ) -> None:
-        self._cluster, self._work, self._shortage, self.claim = cluster, work, shortage, claim
+        self._cluster, self._work, self._shortage, self.reclaiming = (
+            cluster,
+            work,
+            shortage,
+            reclaiming,
+        )
         self._quotas = quotas = cluster.quotas
-        self._guarantees = claim.guarantees if claim else quotas.guarantees
+        self._guarantees = reclaiming.guarantees if reclaiming else quotas.guarantees
         names = cluster.pacer.paced(quotas.by_name)
         self.uses = Uses({name: quotas.staying(name) for name in names}, Counter(), quotas)
         self.uses.release(
@@ -101,13 +106,17 @@ class Displacement:
         contested = work.named.intersection(named, dict(pod.demand.charged))
         if usual and (is_stranded or not work.queue or contested.isdisjoint(short)):
             return usual
-        lent, claim = contested.difference(balance.within), self.claim
-        if claim is None or not lent or pod.is_never_reclaimed:
+        lent, reclaiming = contested.difference(balance.within), self.reclaiming
+        if reclaiming is None or not lent or pod.is_never_reclaimed:
             return None
-        if claim.ground is Ground.FAIR_SHARE:
+        if reclaiming.ground is Ground.FAIR_SHARE:
             share = self._share(queue, use) if pod.terminating else self.share_of(queue)
-            return claim.ground if not lent.isdisjoint(short) and share > claim.share else None
-        return claim.ground
+            return (
+                reclaiming.ground
+                if not lent.isdisjoint(short) and share > reclaiming.share
+                else None
+            )
+        return reclaiming.ground
 
     def allows(self, victims: Sequence[Pod], uses: Uses) -> bool:
         """Whether one pod may go now, or a gang whole.
