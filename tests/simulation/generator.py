@@ -136,7 +136,7 @@ class Generator:
         self._kinds = _KINDS.get(self.theme, kinds)
         if self.theme == "sharing" and "rebalancing" not in on:
             self._most_nodes = random.choice([1, 1, 2])
-        elif self.theme == "broken gangs":
+        elif self.theme in ("broken gangs", "long plans"):
             self._most_nodes = random.randint(4, 5)
         self._unit = random.choice([4, 4, 8])
         self._most_load = random.choice([0.5, 0.8, 1.2] if "rebalancing" in on else [1.2, 1.5, 2])
@@ -262,6 +262,9 @@ class Generator:
         guaranteed = min(guaranteed, max(left, 0))
         if self._chance(0.2):
             guaranteed = 0
+        if self.theme == "long plans":  # Limits stop more of its gangs than room does.
+            limit = self._random.randint(1, self._unit)
+            return Quota(resource, min(guaranteed, limit), limit, model)
         limit = guaranteed + self._random.randint(0, total // 2) + self._unit // 2
         return Quota(resource, guaranteed, limit if self._chance(0.5, "limits") else None, model)
 
@@ -352,7 +355,7 @@ class Generator:
         if self._chance(0.3, "shared claims"):
             roles = (replace(work.roles[0], gpus=0, devices=0),)
             work = replace(work, roles=roles, shared_devices=random.randint(1, 2))
-        if self._chance(0.7 if self.theme in ("broken gangs", "long plans") else 0.4, "gangs"):
+        if self._chance(0.7 if self.theme == "broken gangs" else 0.4, "gangs"):
             work = self._as_a_gang(work)
         if work.is_service and self._chance(0.6, "budgets"):
             work = replace(work, min_available=max(work.size - random.randint(0, 1), 1))
