@@ -38,9 +38,7 @@ class Checker:
     def check(self, decision):
         if wait := wait_of(decision):
             self._check_message(wait.pod.namespace, wait.diagnosis.message)
-        is_alone = not any(work.is_foreign for work in self._cluster.works.values())
-        if is_alone and self._cluster.engine.scheduler._preemption.breaker.trips:
-            raise Violation("the breaker trips without another scheduler")
+        self.check_safety_nets()
         if isinstance(decision, Preempt | Release):
             self._check_jobs(decision.plan)
         match decision:
@@ -60,6 +58,17 @@ class Checker:
                 self._check_release(plan)
             case Rebalance(_, moves, plan):
                 self._check_moves(moves, plan.nominees)
+
+    def check_safety_nets(self):
+        """They are for the unforeseen, and would hide a fault here."""
+        cluster = self._cluster
+        is_alone = not any(work.is_foreign for work in cluster.works.values())
+        if is_alone and cluster.engine.scheduler._preemption.breaker.trips:
+            raise Violation("the breaker trips without another scheduler")
+        if any(cluster.view.mended_books.values()):
+            raise Violation(
+                "the planner's own audit has mended its books", cluster.view.mended_books
+            )
 
     def _check_message(self, namespace, message):
         works, spaces = self._cluster.works, self._account.namespaces

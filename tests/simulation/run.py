@@ -82,6 +82,7 @@ class Run:
             if self._last_change > clock.now - _QUIET_SECONDS:
                 raise Violation("the cluster does not come to rest")
         self._check(check_books, cluster)
+        self._check(self._checker.check_safety_nets)
         self._check(Rest(cluster, self._checker).check)
 
     def _is_at_rest(self):
