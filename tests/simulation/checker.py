@@ -33,6 +33,7 @@ class Checker:
         """The victims so far, by the kind of eviction."""
         self.owed = {}
         """The nominees that pods were evicted for, and that have not been bound or outranked."""
+        self._preemptors = set()
         cluster.store.watchers.append(self._check_claims)
 
     def check(self, decision):
@@ -53,6 +54,7 @@ class Checker:
                 self.evictions.update(grounds)
                 nominees = [self._cluster.members[pod.uid] for pod in plan.nominees]
                 self._outrank(nominees[0])
+                self._preemptors.add(nominees[0].work)
                 self.owed |= dict.fromkeys(nominees if grounds else ())
             case Release(plan):
                 self._check_release(plan)
@@ -89,7 +91,8 @@ class Checker:
         for member, node in newcomers.items():
             if cluster.volume_node(member) not in ("", node):
                 raise Violation("a pod is bound away from its volume", f"{member} on {node}")
-        self.gangs.check_start(newcomers)
+        self.gangs.check_start(newcomers, has_preempted=member.work in self._preemptors)
+        self._preemptors.discard(member.work)
         self._outrank(member)
         self.owed = {each: None for each in self.owed if each.work is not member.work}
 

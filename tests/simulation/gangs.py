@@ -36,7 +36,7 @@ class Gangs:
         # A restart reads the time back in whole seconds, and evictions count from their decision.
         return since is not None and self._cluster.clock.now >= since + timeout - 2
 
-    def check_start(self, newcomers):
+    def check_start(self, newcomers, *, has_preempted):
         cluster, work = self._cluster, next(iter(newcomers)).work
         if not work.gang:
             return
@@ -45,7 +45,7 @@ class Gangs:
             raise Violation("a gang starts in part", newcomers)
         if work.gang.in_one_rack and len(self.racks(work, after)) > 1:
             raise Violation("a gang spans racks", newcomers)
-        if work.gang.min_gpus and work not in self._ever_bound:
+        if work.gang.min_gpus and work not in self._ever_bound and not has_preempted:
             others = [each for each in cluster.lasting() if each.work is not work]
             there = [each for each in others if each not in cluster.lost()]
             gpus = sum(node.gpus for node in cluster.account.nodes.values())

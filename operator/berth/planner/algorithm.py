@@ -111,7 +111,8 @@ class SchedulingAlgorithm:
                 return None
             outcome = outcome._replace(preempting=preempting)
         plan = preempting.plan if preempting else Plan(outcome if isinstance(outcome, list) else [])
-        may_backfill |= any(self._holds.nominated_node(pod.uid) for pod in plan.placed)
+        if any(self._holds.nominated_node(pod.uid) for pod in plan.placed):
+            may_backfill, unit = True, unit._replace(has_made_room=True)
         checked = self.verifier.verify(plan, unit, now, may_backfill=may_backfill)
         if not isinstance(checked, Flaw):
             return outcome if preempting else checked.placed
@@ -162,6 +163,9 @@ class SchedulingAlgorithm:
                 with cluster.trial(anticipates=True) as trial:
                     trial.remove(leaving)
                     will_fit = bool(self._confirmed(unit, nominees))
+        if not will_fit and unit.pods.min_resources and not unit.has_made_room:
+            # Whoever has taken the rest would do so again after each eviction.
+            return self._on_nominated_nodes(unit._replace(has_made_room=True), nominees, now)
         if not will_fit:
             has_intruder = holds.has_intruder(nominees)
             preemption.breaker.room_lost(nominees[0], now, to_intruder=has_intruder)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from berth.cluster.gangs import Need
 from berth.cluster.state import Cluster
 from berth.model.pod import Pod
+from berth.model.quantity import PODS
 from berth.model.requests import Amounts
 
 
@@ -70,3 +71,14 @@ def _smallest_choice(pods: PodSet, resource: str) -> list[Pod]:
         else:
             others.append(pod)
     return for_roles + others[: max(need.members, 0)]
+
+
+def bulk(pod: Pod, cluster: Cluster) -> float:
+    """Returns the largest share that the pod takes of any resource of the largest node."""
+    sizes = cluster.nodes.allocatable
+    shares = (
+        amount / float(sizes[resource].max(initial=1))
+        for resource, amount in pod.demand.charged
+        if resource != PODS
+    )
+    return max(shares, default=0.0)

@@ -24,12 +24,12 @@ from berth.planner.diagnosis.diagnosis import Diagnosis
 from berth.planner.diagnosis.names import Name
 from berth.planner.diagnosis.shortages import HeldFor, KeptForEver
 from berth.planner.feasibility import eligible_nodes
-from berth.planner.gangs.capacity import bulk
 from berth.planner.gangs.causes import can_never_fit, name_of_gang
 from berth.planner.gangs.placement import GangPlacer
 from berth.planner.gangs.promises import usable_nodes
 from berth.planner.gangs.status import Reservation
 from berth.planner.holds import Holds
+from berth.planner.pod_set import bulk
 from berth.planner.preemption.for_gang import clear_for_gang
 from berth.planner.preemption.victim_policy import FREE, UNTOUCHABLE, VictimPolicy
 from berth.planner.unit import SchedulingUnit, each_way, queue_use, within_guarantee

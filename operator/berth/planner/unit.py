@@ -29,6 +29,8 @@ class SchedulingUnit(NamedTuple):
     """The least that it adds to its Queue's use. `entitled` works this out, and the ceiling."""
     ceiling: Ceiling | None = None
     """Set if it is guaranteed on only some of its nodes, or with only some of its members."""
+    has_made_room: bool = False
+    """Whether pods were evicted for all its minResources. Only its members' part can be held."""
 
     @property
     def members(self) -> Sequence[Pod]:

@@ -53,6 +53,31 @@ def test_two_teams_do_not_take_turns_at_outgrowing_their_guarantees():
     assert (world.wait(LONG).running, len(world.evicted)) == ({"blow": 1}, 2)
 
 
+def test_a_borrower_evicts_nobody_who_would_come_back_as_guaranteed_work():
+    world = Replicas(node("n", cpu=8, gpu=8), *team("a"), *team("b", quota(1)))
+    world.add(*replicas("bsmall", cpu=1, gpu=1), *replicas("blarge", cpu=1, gpu=2), then_wait=5)
+    world.add(*replicas("a", cpu=8, gpu=2, priority=9), then_wait=LONG)
+    assert (world.running, world.evicted) == ({"bsmall": 1, "blarge": 1}, [])
+
+
+def test_a_gang_whose_minimum_is_within_the_guarantee_does_not_go_whole():
+    nodes = node("n", gpu=8), node("m", gpu=8)
+    world = Replicas(*nodes, *team("a", quota(8)), *team("b", quota(16)))
+    world.add(*of("a", *gang("a", 2, minimum=1, gpu=8)), then_wait=5)
+    world.add(*of("b", *gang("b", 2, gpu=8)), then_wait=60)
+    assert (world.running, world.evicted) == ({"a": 2}, [])
+    world.add(*work("bone", 1, gpu=8), then_wait=60)
+    assert world.running == {"a": 1, "bone": 1}
+
+
+def test_a_gang_evicts_only_once_for_the_rest_of_its_min_resources():
+    slow, quick = replicas("xslow", gpu=2), replicas("xquick", 2, gpu=2, grace=5)
+    world = Replicas(node("n", gpu=6), namespace("x"), *slow, *quick)
+    spark = gang("spark", 1, spec={"minResources": {GPU: 6}}, gpu=2, priority=9)
+    world.add(*of("x", *spark), then_wait=LONG)
+    assert (world.running["spark"], len(world.evicted)) == (1, 3)
+
+
 def test_one_of_three_gangs_keeps_the_reservation():
     teams = *team("a", quota(limit=99)), *team("b")
     task = pod("task", gpu=1, nodeName="n", restartPolicy="Never", priority=99)

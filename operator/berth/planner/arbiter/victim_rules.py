@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from berth.cluster.gangs import STAYING, Need
 from berth.cluster.indexes.rows import Indices, Vector
 from berth.cluster.quota.guarantees import Balance, Guarantees, Use
 from berth.cluster.quota.ledger import Gone, Quotas
@@ -16,6 +17,7 @@ from berth.cluster.state import Cluster
 from berth.model.pod import Pod
 from berth.planner.arbiter.entitlement import Entitlement, Tier, is_of_another_queue
 from berth.planner.arbiter.shortage import Shortage, short_on
+from berth.planner.pod_set import bulk
 
 # Numbers up to this are made dense by counting, which is several times faster than sorting.
 _MAX_COUNTED = 2**22
@@ -121,18 +123,38 @@ class VictimRules:
     def allows(self, victims: Sequence[Pod], uses: Uses) -> bool:
         """Whether one pod may go now, or a gang whole.
 
-        A gang goes for one member that borrows, but not for one that is merely without a guarantee.
+        A gang goes for one member of its minimum that borrows, but not for one that is merely
+        without a guarantee.
         """
         first = victims[0]
+        if len(victims) == 1 or not self.is_foreign(first) or self._work.tier is Tier.SYSTEM:
+            return any(self.ground(pod, uses) for pod in self._cluster.pacer.paced(victims))
+        victims, spares = self._minimum_of(victims)
+        if spares:
+            (uses := uses.copy_for([first])).release(spares)
         if not any(self.ground(pod, uses) for pod in self._cluster.pacer.paced(victims)):
             return False
-        if len(victims) == 1 or not self.is_foreign(first) or self._work.tier is Tier.SYSTEM:
-            return True
         use = uses[self._quotas.name_of(first.namespace)]
         balances = [(self._balance(pod, use), pod) for pod in self._cluster.pacer.paced(victims)]
         return not any(each.within for each, _ in balances) or any(
             each.over and not each.is_guaranteed(self._short_on(pod.node_name))
             for each, pod in balances
+        )
+
+    def would_take_back(self, victims: Sequence[Pod], after: Uses) -> bool:
+        """Whether their replacements would be guaranteed work, against which the work has no hold.
+
+        `after` is the use once all the plan's victims have gone.
+        """
+        if self._work.tier is not Tier.OTHER:
+            return False
+        quotas, (minimum, _) = self._quotas, self._minimum_of(victims)
+        use = dict(after[quotas.name_of(minimum[0].namespace)])
+        for pod in self._cluster.pacer.paced(minimum):
+            quotas.charge(use, pod.node_name, pod.demand.charged, +1)
+        balances = [(self._balance(pod, use), pod) for pod in self._cluster.pacer.paced(minimum)]
+        return any(each.within for each, _ in balances) and all(
+            self._short_on(pod.node_name).isdisjoint(each.over) for each, pod in balances
         )
 
     def is_fair(self, own_use: Use, after: Uses) -> bool:
@@ -179,6 +201,23 @@ class VictimRules:
         examples[kinds] = slots
         measures = map(measure, cluster.pacer.paced(table.pods_in(examples)))
         return np.fromiter(measures, np.float64)[kinds]
+
+    def _minimum_of(self, members: Sequence[Pod]) -> tuple[Sequence[Pod], Sequence[Pod]]:
+        """Splits a gang into the smallest members that it needs, and those that could go alone."""
+        cluster = self._cluster
+        gang = cluster.gangs.by_member.get(members[0].uid)
+        if gang is None or len(members) <= (need := gang.need()).size:
+            return members, ()
+        by_size = sorted(members, key=lambda pod: bulk(pod, cluster))
+        needed: dict[str, Pod] = {}
+        for is_wanted in (Need.lacks_role_of, Need.wants):
+            for pod in cluster.pacer.paced(by_size):
+                if pod.uid not in needed and is_wanted(need, pod):
+                    needed[pod.uid], need = pod, need.given([pod])
+        spares = [pod for pod in members if pod.uid not in needed]
+        if needed and gang.can_spare(spares, *STAYING):
+            return list(needed.values()), spares
+        return members, ()
 
     def _balance(self, pod: Pod, use: Use) -> Balance:
         quotas = self._quotas

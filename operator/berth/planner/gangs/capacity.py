@@ -16,9 +16,9 @@ from berth.cluster.indexes.query_index import QueryIndex
 from berth.cluster.indexes.rows import Mask, Vector
 from berth.cluster.state import Cluster
 from berth.model.pod import Pod, member_signature
-from berth.model.quantity import PODS
 from berth.model.selectors import PodQuery
 from berth.planner.feasibility import eligible_nodes, nodes_with_room
+from berth.planner.pod_set import bulk
 from berth.planner.unit import SchedulingUnit
 
 Shape = list[Pod]
@@ -50,17 +50,6 @@ def shapes_of(unit: SchedulingUnit, cluster: Cluster) -> list[Shape]:
         )
         shapes.setdefault((member_signature(pod), seen_by), []).append(pod)
     return list(shapes.values())
-
-
-def bulk(pod: Pod, cluster: Cluster) -> float:
-    """Returns the largest share that the pod takes of any resource of the largest node."""
-    sizes = cluster.nodes.allocatable
-    shares = (
-        amount / float(sizes[resource].max(initial=1))
-        for resource, amount in pod.demand.charged
-        if resource != PODS
-    )
-    return max(shares, default=0.0)
 
 
 class Capacity:

@@ -15,9 +15,10 @@ from berth.model.reasons import Reason
 from berth.model.requests import Amounts
 from berth.planner.diagnosis.diagnosis import Diagnosis, stated
 from berth.planner.feasibility import feasible_nodes, fits_on, nodes_with_room, passing_nodes
-from berth.planner.gangs.capacity import Capacity, bulk, shapes_of
+from berth.planner.gangs.capacity import Capacity, shapes_of
 from berth.planner.gangs.domains import TopologyDomains
 from berth.planner.gangs.promises import binding_promises, room_short
+from berth.planner.pod_set import bulk
 from berth.planner.scoring import tightest
 from berth.planner.unit import SchedulingUnit
 

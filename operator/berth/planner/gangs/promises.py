@@ -70,9 +70,10 @@ def room_short(
         (terms.area.among(cluster.nodes), {k: alike.total[k] for k in asked if k in alike.total})
         for terms, alike in cluster.pacer.paced(others.items())
     ]
+    short = _past_limits(unit, unit.gang, own, own_nodes, cluster)
+    own = {} if unit.has_made_room else own
     due.append((own_nodes, own))
 
-    short = _past_limits(unit.gang, own, own_nodes, cluster)
     rows = cluster.nodes.rows_of([pod.node_name for pod in placed])
     node_sets = [nodes for nodes, _ in due]
     for nodes in cluster.pacer.paced([*node_sets, np.any(node_sets, axis=0)]):
@@ -93,12 +94,15 @@ def usable_nodes(gang: Gang, cluster: Cluster) -> Mask:
     return _area(gang, cluster).among(cluster.nodes)
 
 
-def _past_limits(gang: Gang, own: dict[str, int], nodes: Mask, cluster: Cluster) -> Counter[str]:
+def _past_limits(
+    unit: SchedulingUnit, gang: Gang, own: dict[str, int], nodes: Mask, cluster: Cluster
+) -> Counter[str]:
     """Returns how much of what the gang would be promised its Queue's limits do not allow."""
     quotas, short = cluster.quotas, Counter[str]()
     if queue := quotas.of(gang.ref.namespace):
         for resource in own.keys() & {resource for (_, resource), _ in quotas.limits(queue)}:
-            room = cluster.free(resource).clip(0) * nodes
+            sizes = cluster.nodes.allocatable[resource]
+            room = (sizes if unit.has_made_room else cluster.free(resource).clip(0)) * nodes
             parts = quotas.within_limits(queue, resource, own[resource], room, gang.ref)
             short[resource] = own[resource] - sum(parts.values())
     return short

@@ -11,7 +11,7 @@ from berth.cluster.state import Cluster
 from berth.model.pod import Pod
 from berth.model.quantity import seconds_of
 from berth.planner.arbiter.victim_rules import RECLAIM, Ground, VictimRules
-from berth.planner.gangs.capacity import bulk
+from berth.planner.pod_set import bulk
 from berth.planner.preemption.patience import LONG_GRACE_SECONDS, USUAL_GRACE_SECONDS, PatienceClock
 from berth.planner.preemption.victim_policy import FREE, UNTOUCHABLE, LowerPriority
 from berth.planner.unit import SchedulingUnit
@@ -183,6 +183,9 @@ class Reclaim(LowerPriority):
             if not is_allowed or not self.rules.allows(victim_set, uses):
                 return None
             uses.release(victim_set)
+        running = (each for each in self.cluster.pacer.paced(theirs) if not each[0].terminating)
+        if any(self.rules.would_take_back(each, uses) for each in running):
+            return None
         fair = [p for each in theirs for p in each if self._ground(p) is Ground.FAIR_SHARE]
         by_class = {self._quotas.sets.class_of(pod.node_name): pod.node_name for pod in fair}
         own_uses, after = map(self._terms.use_after, by_class.values()), uses.copy_for(fair)

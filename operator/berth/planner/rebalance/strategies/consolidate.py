@@ -12,8 +12,8 @@ from berth.cluster.indexes.rows import Mask, Vector
 from berth.cluster.state import Cluster
 from berth.model.pod import Lifetime, Pod
 from berth.model.quantity import PODS
-from berth.planner.gangs.capacity import bulk
 from berth.planner.move import Batch, Move
+from berth.planner.pod_set import bulk
 from berth.planner.rebalance.causes import Cause, Stays, outlasts_cooldown
 from berth.planner.rebalance.plan import CyclePlan, Task
 from berth.planner.rebalance.soft_rules import harmless, least_harmful

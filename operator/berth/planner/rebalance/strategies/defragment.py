@@ -13,10 +13,10 @@ from berth.model.pod import Pod
 from berth.model.quantity import seconds_of
 from berth.model.reasons import Reason
 from berth.planner.feasibility import eligible_nodes, fits_on
-from berth.planner.gangs.capacity import bulk
 from berth.planner.gangs.placement import GangPlacer
 from berth.planner.holds import LOWEST_PRIORITY
 from berth.planner.move import Batch, Move, is_stand_in
+from berth.planner.pod_set import bulk
 from berth.planner.preemption.candidates import shortfalls_of
 from berth.planner.queue.entry import QueueEntry
 from berth.planner.rebalance.causes import Cause, Stays
