@@ -65,7 +65,7 @@ class Checker:
         """They are for the unforeseen, and would hide a fault here."""
         cluster = self._cluster
         is_alone = not any(work.is_foreign for work in cluster.works.values())
-        if is_alone and cluster.engine.scheduler._preemption.breaker.trips:
+        if is_alone and cluster.view.breaker_trips():
             raise Violation("the breaker trips without another scheduler")
         if any(cluster.view.mended_books.values()):
             raise Violation(
