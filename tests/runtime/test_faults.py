@@ -5,7 +5,7 @@ import pytest
 from berth.kube.events import Events
 from berth.kube.faults import Step
 from berth.model.kinds import POD_GROUPS, Key
-from berth.runtime.execute import binder, evictor
+from berth.runtime.execute import binder, eviction_gate
 from berth.runtime.health import Health
 from berth.runtime.metrics import Metrics
 from berth.runtime.status import gangs
@@ -96,7 +96,7 @@ async def test_a_fault_in_a_preemption_leaves_nobody_marked(ending, outcome):
 
 
 async def test_a_fault_after_an_eviction_does_not_spare_its_victim(monkeypatch):
-    monkeypatch.setattr(evictor.EvictionGate, "_record", broken)
+    monkeypatch.setattr(eviction_gate, "_names", broken)
     world = World(node("n"), pod("low", cpu=4, nodeName="n"), pod("high", cpu=4, priority=9))
     rig = Rig(world)
     async with rig.running():

@@ -90,7 +90,7 @@ NO_BEARING = {
     "They only report": """
         V1PodStatus: ephemeralContainerStatuses hostIP hostIPs message observedGeneration podIP
         V1PodStatus: podIPs volumeHealth
-        V1PodCondition: lastProbeTime observedGeneration
+        V1PodCondition: observedGeneration
         V1ContainerStatus: allocatedResourcesStatus containerID image imageID lastState ready state
         V1ContainerStatus: restartCount started stopSignal user volumeMounts
         V1NodeStatus: addresses config daemonEndpoints phase

@@ -157,7 +157,8 @@ class EventHandlers:
         before, after = (
             [each.namespaces.matches(side or {}) for each in policies] for side in (old, labels)
         )
-        if before == after:  # then only a Queue or a pod's namespaceSelector reads the labels
+        # Its pods may have waited to see it. Else only a Queue or a namespaceSelector reads labels.
+        if before == after and old is not None:
             self._queue.on_cluster_event(_BY_NAMESPACE_LABELS)
             return
         if any(each.automatic_gangs for each in policies):

@@ -30,6 +30,7 @@ def suspended(world):
 
 
 def resumed(world):
+    world.scheduler.tidy(world.now)
     return [each.job.name for each in world.scheduler.take_resumes(world.now)]
 
 

@@ -60,6 +60,13 @@ def test_a_borrower_evicts_nobody_who_would_come_back_as_guaranteed_work():
     assert (world.running, world.evicted) == ({"bsmall": 1, "blarge": 1}, [])
 
 
+def test_a_guaranteed_pod_of_low_priority_does_not_keep_two_others_going():
+    world = Replicas(node("n", cpu=2, gpu=2), *team("a", quota(1)), *team("b"))
+    world.add(*replicas("amedium", cpu=2, priority=1), *replicas("alow", cpu=2, gpu=1))
+    world.add(*replicas("b", cpu=2, gpu=1, priority=2), then_wait=LONG)
+    assert (world.running, len(world.evicted) <= 4) == ({"alow": 1}, True)
+
+
 def test_a_gang_whose_minimum_is_within_the_guarantee_does_not_go_whole():
     nodes = node("n", gpu=8), node("m", gpu=8)
     world = Replicas(*nodes, *team("a", quota(8)), *team("b", quota(16)))

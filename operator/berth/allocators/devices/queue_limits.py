@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import numpy as np
 from msgspec import structs
 
+from berth.allocators.devices.claims import chosen_devices
 from berth.allocators.devices.filters import DeviceFilters
 from berth.allocators.devices.fit import Fit
 from berth.allocators.devices.names import DeviceNames
@@ -50,6 +51,8 @@ class QueueLimits:
         """Yields a name, the nodes that have enough devices, and those that its limit rejects."""
         if not pod.has_device_claims or pod.arrived or not cluster.quotas.of(pod.namespace):
             return
+        if dict(chosen_devices(pod)):
+            return  # It is charged for what it really gets.
         for nodes, _, specs in self._rules.unallocated(pod):
             asks = (ask for spec in specs for ask in spec.asks)
             for resource in sorted(frozenset().union(*map(self._names.possible, asks))):

@@ -113,7 +113,8 @@ class Inventory:
             self.pod_resources = {key: self.pod_resources[key] for key in used}
 
     def note(self, text: str) -> None:
-        self.notes.append(abridged(text))
+        if (text := abridged(text)) not in self.notes[-1:]:
+            self.notes.append(text)
 
     def warn(self, text: str) -> None:
         self.warnings.append(abridged(text))

@@ -67,7 +67,7 @@ def must_respect(work: Entitlement, held: Entitlement, purpose: Purpose) -> bool
         # Room that was taken for a guarantee is not used to borrow.
         would_borrow = not (work.is_guaranteed or work.is_next_for_guarantee)
         is_taken = held.is_guaranteed and purpose is Purpose.NOMINATION
-        return by_priority or (is_taken and would_borrow and not work.named.isdisjoint(held.named))
+        return by_priority or (is_taken and would_borrow)
     if held.is_guaranteed:
         return True
     return not work.is_guaranteed if are_rivals(work, held) else by_priority

@@ -171,7 +171,7 @@ class VictimRules:
         if not queue or pod.terminating or self._quotas.name_of(pod.namespace) != queue:
             return False
         balance = self._balance(pod, self.uses[queue])
-        return not balance.over and not self._work.named.isdisjoint(balance.within)
+        return bool(balance.within) and not balance.over
 
     @cached_property
     def rivals(self) -> list[str]:

@@ -138,7 +138,7 @@ class Ways:
 
 
 def takes_own_guarantee(unit: SchedulingUnit, plan: Plan, policy: LowerPriority) -> bool:
-    """Whether the unit would borrow in room that is guaranteed to its Queue's other pods."""
+    """Whether work without a guarantee would take room that its Queue's other pods have one for."""
     if unit.entitlement.tier < Tier.OTHER or not isinstance(policy, Reclaim):
         return False
     return any(map(policy.rules.is_own_and_guaranteed, plan.victims))
