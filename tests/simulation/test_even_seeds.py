@@ -1,23 +1,39 @@
-from collections import Counter
+import pytest
 
-from tests.simulation.generator import FEATURES
+from tests.simulation.generator import FEATURES, Generator
 from tests.simulation.seeds import SEEDS, check, outcome_of
 
-EVICTIONS = "priority", "reclaim", "fair share", "cut grace", "suspension", "stranded", "release"
-MOVES = "Overloaded", "Defragment", "Taints", "Duplicates", "Consolidate"
-RARE_EVENTS = "fresh start", "audit", "event in a long plan"
+BROKEN_GANGS = {"topology", "node changes", "pod faults"}
+# What must happen now and then, and the features of the seeds in which it is looked for.
+OCCURRENCES = {
+    "priority": {"priorities"},
+    "reclaim": {"queues"},
+    "fair share": {"FairShare"},
+    "cut grace": {"queues", "long grace"},
+    "suspension": BROKEN_GANGS,
+    "stranded": BROKEN_GANGS,
+    "release": BROKEN_GANGS,
+    "fresh start": BROKEN_GANGS,
+    "move: Overloaded": {"overloaded"},
+    "move: Defragment": {"defragment"},
+    "move: Taints": {"repair"},
+    "move: Duplicates": {"improve"},
+    "move: Consolidate": {"consolidate"},
+    "audit": set(),
+    "event in a long plan": {"stopwatch"},
+}
 
 
 def test_no_even_seed_breaks_a_promise():
     check(SEEDS[::2])
 
 
-def test_no_feature_and_no_kind_of_eviction_is_idle():
-    """It plays on from the seeds above only until it has seen them all."""
-    wanted = {*FEATURES, *EVICTIONS, *(f"move: {each}" for each in MOVES), *RARE_EVENTS}
-    counts = Counter()
-    for seed in range(0, 1000, 2):
-        counts += outcome_of(seed).counts
-        if wanted <= counts.keys():
-            break
-    assert wanted - counts.keys() == set()
+def test_no_feature_is_idle():
+    assert set().union(*(Generator(seed).features for seed in range(200))) == FEATURES.keys()
+
+
+@pytest.mark.parametrize("occurrence", OCCURRENCES)
+def test_no_kind_of_eviction_is_idle(occurrence):
+    """It looks on past the seeds of CI, since a change to the planner may shift a rare kind."""
+    seeds = (s for s in range(2000) if OCCURRENCES[occurrence] <= Generator(s).features)
+    assert any(outcome_of(seed).counts[occurrence] for seed in seeds)
