@@ -4,8 +4,10 @@ import pytest
 
 from benchmarks.peer import KUBE_SCHEDULER, start_kube_scheduler
 from berth.sandbox.binaries import find_binaries
-from tests.builders import gang, node, nodes, pod
-from tests.e2e.stage import eventually
+from berth.sandbox.objects import queue
+from tests.builders import gang, node, nodes, pod, pods
+from tests.e2e.stage import eventually, is_leaving
+from tests.queues import of, quota
 
 FPGA = "example.com/fpga"
 MANAGED = {"managedResources": [{"name": FPGA, "ignoredByScheduler": True}]}
@@ -83,3 +85,25 @@ async def test_a_gang_evicts_only_where_the_extender_allows_it(stage, start, ext
     await stage.create(*nodes(3), *low, *gang("g", 2, cpu=4, priorityClassName="high"))
     await start(extender.entry())
     await eventually(stage.bound, lambda bound: sorted(bound) == ["g-0", "g-1", "low-0"])
+
+
+async def test_a_reclaim_evicts_only_where_the_extender_allows_it(stage, start, extender):
+    extender.allows = lambda name: name != "n0"
+    await stage.use_namespaces("borrower")
+    queues = queue("default", quota(2)), queue("borrower", quota(0))
+    lent = of("borrower", *pods("lent", 2, gpu=1, nodeName="n0"))
+    await stage.create(node("n0", gpu=2), *queues, *lent, pod("owed", gpu=2))
+    await start(extender.entry())
+    await eventually(lambda: stage.mark("owed"), bool)
+    await stage.catch_up()
+    assert extender.asked["owed"] == ["n0"]
+
+    async def borrowers():
+        return [
+            p["metadata"]["name"] for p in await stage.list("Pod", "borrower") if not is_leaving(p)
+        ]
+
+    assert await borrowers() == ["lent-0", "lent-1"]
+    await stage.create(*of("borrower", pod("more", gpu=2, nodeName="n1")), node("n1", gpu=2))
+    await eventually(stage.bound, {"owed": "n1"})
+    assert await borrowers() == ["lent-0", "lent-1"]

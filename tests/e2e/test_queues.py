@@ -93,20 +93,24 @@ async def test_fair_share_evens_out_with_no_eviction_to_spare_even_across_a_rest
 
 
 @pytest.mark.usefixtures("teams")
-async def test_overpromised_guarantees_shrink_and_a_large_victim_does_not_strike_back(stage):
+async def test_overpromised_guarantees_shrink_only_for_fair_share_and_no_victim_strikes_back(stage):
     await stage.start()
     await stage.create(node("n", gpu=7), queue("a", quota(6)), queue("b", quota(4)))
     await stage.kubectl("wait", "--for=condition=Guaranteed=False", "bq", "--all")
     await stage.create(app("a", 1, gpu=6))
     await eventually(lambda: pods_of(stage, "a"), (1, []))
     await stage.create(app("b", 1, gpu=2))
+    await eventually(lambda: pods_of(stage, "b"), (0, ["Unschedulable"]))
+    await stage.catch_up()
+    assert (await pods_of(stage, "a"), await evictions(stage, "a")) == ((1, []), [])
+
+    await stage.patch("Queue", "b", {"spec": {"reclaim": "FairShare"}})
     await eventually(lambda: pods_of(stage, "b"), (1, []))
     await eventually(lambda: pods_of(stage, "a"), (0, ["Unschedulable"]))
     await stage.catch_up()
     assert (len(await evictions(stage, "a")), await evictions(stage, "b")) == (1, [])
-    await eventually(
-        lambda: stage.status("Queue", "a", "summary"), lambda s: s["guaranteed"] == "4.2 gpu"
-    )
+    summary = {"guaranteed": "6 gpu", "used": "0", "borrowed": "0", "waiting": "6 gpu"}
+    await eventually(lambda: stage.status("Queue", "a", "summary"), summary)
 
 
 @pytest.mark.usefixtures("teams")
