@@ -23,7 +23,7 @@ def kind_of(job: JobRef) -> Kind:
 
 
 async def can_resume(api: Api) -> bool:
-    """Some API servers refuse every status of a Job that is resumed, so that it never completes."""
+    """Whether a resumed Job's status stays true. Some API servers refuse it until the Job ends."""
     found = re.match(r"v1\.(\d+)\.(\d+)", (await api.get("/version")).get("gitVersion", ""))
     return found is None or int(found[2]) >= _RESUMES_SINCE.get(int(found[1]), 0)
 

@@ -30,6 +30,10 @@ _VICTIMS_PER_WORKER = 16
 _MAX_WORKERS = 16
 # Asking whether a plan is still wanted looks at each nominee, so a large one is asked less often.
 _NOMINEES_PER_VICTIM_SET = 256
+_STATUS_WILL_LAG = (
+    ". It will run again, but Kubernetes before 1.32.10, 1.33.6 and 1.34.2 shows it as suspended"
+    " until it ends"
+)
 
 
 class RefusedEviction(NamedTuple):
@@ -147,6 +151,7 @@ class EvictionGate:
         if leaving.job.suspended and leaving.job.suspended.by_berth:
             log.info("%s: suspended %s", job, printable(plan_of(removal.decision).purpose))
             note = f"Suspended until its pods have gone. {why.note}"
+            note += _STATUS_WILL_LAG if leaving.status_will_lag else ""
             self._events.record_on_job(job, why.event, note, by=by)
         return True
 

@@ -41,6 +41,8 @@ class Leaving(NamedTuple):
     suspension: Suspension
     job: Workload
     """As it was once it had been suspended."""
+    status_will_lag: bool
+    """Whether this Kubernetes goes on showing it as suspended until it ends."""
 
 
 class Suspender:
@@ -67,6 +69,7 @@ class Suspender:
         uid, delays = suspension.job.uid, iter(_RETRY_SECONDS)
         while True:
             try:
+                status_will_lag = not await jobs.can_resume(self._api)
                 job = await self._suspend(suspension)
             except ApiError as error:
                 if error.transient and (delay := next(delays, 0)):
@@ -76,7 +79,7 @@ class Suspender:
                     raise CannotSuspend(error) from error
                 raise
             self._failing_since.pop(uid, None)
-            return Leaving(suspension, job)
+            return Leaving(suspension, job, status_will_lag)
 
     async def wait_for_pods(self, leaving: Leaving) -> None:
         """Returns once the pods are being deleted, or the job's controller has stopped at that."""
@@ -106,8 +109,6 @@ class Suspender:
             raise CannotSuspend("it has ended")
         if job.suspended:
             return job
-        if not await jobs.can_resume(self._api):
-            raise CannotSuspend("that needs Kubernetes 1.32.10, 1.33.6, 1.34.2 or later")
         await self._write_down(suspension)
         return await jobs.suspend(self._api, ref)
 
