@@ -14,6 +14,7 @@ test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses=2 --dist=loadfile
 
 soak: $(VENV)/.dev
+	$(BIN)/python -m tests.simulation 0 4999 --workers 2
 	BERTH_CHAOS_SEEDS=$${BERTH_CHAOS_SEEDS:-40} $(BIN)/pytest tests/e2e/faults/test_chaos.py
 	BERTH_EXTREME_EXAMPLES=$${BERTH_EXTREME_EXAMPLES:-3000} $(BIN)/pytest tests/planner/test_extremes.py
 

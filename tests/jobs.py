@@ -2,7 +2,7 @@
 
 import pytest
 
-from berth.kube.jobs import can_resume
+from berth.kube.jobs import keeps_status_on_resume
 from berth.model.gangs.membership import GANG
 from berth.model.kinds import POD_GROUPS, PODS
 from berth.model.quantity import timestamp_of
@@ -60,8 +60,8 @@ def restarted(world):
 
 
 async def needs_resumable_jobs(stage):
-    if not await can_resume(stage.api):
-        pytest.skip("this Kubernetes cannot resume a Job that has started")
+    if not await keeps_status_on_resume(stage.api):
+        pytest.skip("on this Kubernetes, a resumed Job's status is stale")
 
 
 def suspended_by(workload, *managers):

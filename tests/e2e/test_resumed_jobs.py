@@ -1,6 +1,6 @@
 """A displaced Job runs to its end, also where the API server refuses its status until then."""
 
-from berth.kube.jobs import can_resume
+from berth.kube.jobs import keeps_status_on_resume
 from tests.builders import node, pod
 from tests.e2e.stage import condition, eventually
 from tests.e2e.test_jobs import end, runs
@@ -19,7 +19,7 @@ async def test_a_job_without_retries_is_displaced_twice_and_completes_across_a_r
         await stage.delete("Pod", "urgent")
     first = await runs(stage, "w", 2)
     note = dict(await stage.notes("Preempted"))["w"]
-    assert ("shows it as suspended" in note) != await can_resume(stage.api)
+    assert ("shows it as suspended" in note) != await keeps_status_on_resume(stage.api)
 
     # The last pod is fewer than the gang's minimum, so Berth must learn of the two successes.
     stage.stop_operators()

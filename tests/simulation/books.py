@@ -16,7 +16,8 @@ def check_books(cluster):
     readers = [_requested, _pods, _gangs]
     # A new planner does not know every hold, and Queues count holds.
     if not running.view.held() and not fresh.view.held():
-        readers += [_queues, _feasible]
+        # Nor does it know what extenders have said of a pod whose attempt is about to be repeated.
+        readers += [_queues] if running.cluster.extender_results.by_pod else [_queues, _feasible]
     for read in readers:
         ours, theirs = read(running), read(fresh)
         pairs = {k: (ours.get(k), theirs.get(k)) for k in ours | theirs}

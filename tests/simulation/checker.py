@@ -67,6 +67,8 @@ class Checker:
         is_alone = not any(work.is_foreign for work in cluster.works.values())
         if is_alone and cluster.view.breaker_trips():
             raise Violation("the breaker trips without another scheduler")
+        if cluster.view.refused_plans:
+            raise Violation("the last check has refused a plan", cluster.view.refused_plans)
         if any(cluster.view.mended_books.values()):
             raise Violation(
                 "the planner's own audit has mended its books", cluster.view.mended_books

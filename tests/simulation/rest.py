@@ -44,7 +44,8 @@ class Rest:
 
     def _check_holds(self):
         cluster, store = self._cluster, self._cluster.store
-        if lasting := cluster.held(Purpose.VACANCY, Purpose.MOVE):
+        # A move's room is held for up to an hour of its pod's grace period.
+        if lasting := cluster.held(Purpose.VACANCY, *[Purpose.MOVE] * (not self._terminating)):
             raise Violation("room is held for nobody", lasting)
         for member, node in cluster.held(Purpose.NOMINATION, Purpose.RESERVATION).items():
             if member.work not in self._waiting:
@@ -141,7 +142,22 @@ class Rest:
     def _is_outranked(self, victim, member, layout):
         queue_of = self._account.queue_of
         is_lower = victim.work.priority < member.work.priority and victim not in self._terminating
-        return is_lower and queue_of(victim) in (None, queue_of(member))
+        is_own = queue_of(victim) in (None, queue_of(member))
+        return is_lower and is_own and not self._would_borrow_in_place_of(victim, member, layout)
+
+    def _would_borrow_in_place_of(self, victim, member, layout):
+        """Work without a guarantee may be kept from taking the room of its Queue's that has one."""
+        account, node, queue = self._account, layout[member], self._account.queue_of(victim)
+        if queue is None:
+            return False
+        before, after = without(layout, [member, *self._terminating]), without(layout, [victim])
+        own = [k for k in member.resources if account.guarantees(queue, k, node)]
+        lacks = any(
+            k != CPU and account.is_promised(k, node) for k in set(member.resources) - {*own}
+        )
+        is_within = own and not lacks and all(account.is_within(after, queue, k, node) for k in own)
+        has_one = any(account.is_within(before, queue, k, node) for k in victim.resources)
+        return has_one and not is_within
 
     def _is_guaranteed(self, member, layout):
         """Whether the Queue reclaims, and is guaranteed all that is short and all devices."""

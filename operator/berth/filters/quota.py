@@ -16,10 +16,10 @@ def past_queue_limits(pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
     for key, most in quotas.limits(queue):
         asked = quotas.asked_by(pod, key[1])
         if asked and quotas.against_limit(queue.name, key, pod.group) + asked > most:
-            reason = f"node(s) were past the limit of Queue {queue.name}"
+            reason = f"node(s) would go past the limit of Queue {queue.name}"
             yield Rejection(quotas.sets.layout.nodes_in(key[0]), reason, RequeueOn.QUOTA)
     if pod.is_never_reclaimed:
-        yield _would_keep_borrowed_devices(pod, queue.name, cluster)
+        yield would_keep_borrowed_devices(pod, queue.name, cluster)
 
 
 def past_guarantee(pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
@@ -32,10 +32,12 @@ def past_guarantee(pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
         asked = quotas.asked_by(pod, key[1])
         if asked and quotas.against_limit(queue, key, pod.group) + asked > most:
             outside = outside | quotas.sets.layout.nodes_in(key[0])
-    yield Rejection(outside, f"node(s) were past the guarantee of Queue {queue}", RequeueOn.QUOTA)
+    yield Rejection(
+        outside, f"node(s) would go past the guarantee of Queue {queue}", RequeueOn.QUOTA
+    )
 
 
-def _would_keep_borrowed_devices(pod: Pod, queue: str, cluster: Cluster) -> Rejection:
+def would_keep_borrowed_devices(pod: Pod, queue: str, cluster: Cluster) -> Rejection:
     """A tenant may write a DaemonSet, and so could otherwise keep other teams' devices for good."""
     quotas, layout = cluster.quotas, cluster.quotas.sets.layout
     use = {key: quotas.against_limit(queue, key, pod.group) for key in quotas.guarantees.of[queue]}
@@ -45,5 +47,7 @@ def _would_keep_borrowed_devices(pod: Pod, queue: str, cluster: Cluster) -> Reje
         for where in (layout.all_classes if devices else ())
         if quotas.guarantees.balance(queue, where, tuple(devices), use, is_counted=False).over
     )
-    reason = f"node(s) were past the guarantee of Queue {queue}, and this pod is never reclaimed"
+    reason = (
+        f"node(s) would go past the guarantee of Queue {queue}, and this pod is never reclaimed"
+    )
     return Rejection(layout.classes.among(closed), reason, RequeueOn.QUOTA)

@@ -22,7 +22,7 @@ def kind_of(job: JobRef) -> Kind:
     return SUSPENDABLE[job.api_version, job.kind]
 
 
-async def can_resume(api: Api) -> bool:
+async def keeps_status_on_resume(api: Api) -> bool:
     """Whether a resumed Job's status stays true. Some API servers refuse it until the Job ends."""
     found = re.match(r"v1\.(\d+)\.(\d+)", (await api.get("/version")).get("gitVersion", ""))
     return found is None or int(found[2]) >= _RESUMES_SINCE.get(int(found[1]), 0)

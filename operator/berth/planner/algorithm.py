@@ -23,7 +23,7 @@ from berth.planner.holds import Holds
 from berth.planner.plan import Plan
 from berth.planner.preemption.preemptor import Preempting, Preemption
 from berth.planner.queue.entry import QueueingHint
-from berth.planner.quota.limits import limits_on, with_limit
+from berth.planner.quota.limits import limits_on, may_not_borrow, with_limit
 from berth.planner.reservation import Reserver
 from berth.planner.scoring import NodeScorer
 from berth.planner.unit import SchedulingUnit, as_placed, each_way, entitled
@@ -86,6 +86,7 @@ class SchedulingAlgorithm:
         with holds.seen_by(way.requester(may_backfill=may_backfill)):
             if not unit.is_minimum and not may_backfill:
                 found = self._noting_reservation(found, way)
+            found = may_not_borrow(unit, self._cluster) or found
             found = with_limit(found, limits := limits_on(unit, self._cluster))
             failure = FailedAttempt(found, self._hint(way, placer), limits=limits)
         return self._with_preemption(failure, unit, nominees, now)

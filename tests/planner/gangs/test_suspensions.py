@@ -6,8 +6,8 @@ from berth.model.gangs.membership import GROUP_LABEL
 from berth.model.gangs.suspension import FIELD_MANAGER
 from berth.model.quantity import timestamp_of
 from berth.planner import results
-from berth.sandbox.objects import pod_group
-from tests.builders import node, nodes, pod
+from berth.sandbox.objects import pod_group, policy
+from tests.builders import budget, node, nodes, pod
 from tests.jobs import job, restarted, stateful_set, suspended_by, with_pods
 from tests.queues import of, quota, team
 from tests.world import World
@@ -100,6 +100,23 @@ def test_evictions_that_the_job_has_yet_to_count_use_up_its_retries_too():
     world = preempted(*with_pods(plain), cpus=3)
     world.apply(pod("second", cpu=1, priority=9)).settle()
     assert [len(plan.suspensions) for plan in world.plans] == [0, 1]
+
+
+def test_so_do_those_that_have_ended_while_the_job_s_status_is_stale():
+    plain = job("w", 3, cpu=1, annotations={}, spec={"backoffLimit": 1})
+    world = preempted(*with_pods(plain), cpus=3)
+    world.apply(ending(world, world.evicted[0], 0) | {"status": {"phase": "Failed"}}).settle()
+    world.apply(pod("second", cpu=1, priority=9)).settle()
+    assert [len(plan.suspensions) for plan in world.plans] == [0, 1]
+
+
+@pytest.mark.parametrize(("allowed", "evicted"), [(1, []), (2, ["w-0", "w-1"])])
+def test_a_strict_budget_must_allow_all_the_pods_of_a_job_that_is_suspended(allowed, evicted):
+    plain = job("w", 2, cpu=1, annotations={}, labels={"app": "w"}, spec={"backoffLimit": 0})
+    strict = policy("strict", preemption={"disruptionBudgets": "Strict"})
+    world = preempted(strict, budget("w", allowed), *with_pods(plain))
+    assert sorted(world.evicted) == evicted
+    assert ("PodDisruptionBudget default/w" in world.messages["urgent"]) == (not evicted)
 
 
 def test_victims_of_one_job_go_as_one_set():

@@ -5,6 +5,7 @@ import pytest
 from berth.sandbox.objects import GPU, pod_group, policy, queue
 from tests.builders import budget, member, namespace, node, nodes, pods
 from tests.cost import calls_in
+from tests.jobs import job, with_pods
 from tests.queues import figures, gang, of, quota, team, work
 from tests.replicas import YEAR, Replicas, replicas
 from tests.world import World
@@ -38,6 +39,28 @@ def test_promises_count_toward_a_limit_together_and_leave_it_to_their_own_pods(l
     assert world.running == {"a": 1}
     world.add(*of("a", *(member("a", f"a-{at}", gpu=1) for at in range(1, 5))))
     assert world.running == {"a": 5}
+
+
+def test_a_promise_to_a_namespace_without_a_queue_keeps_out_no_guaranteed_work():
+    world = Replicas(*MODELS, namespace("x"), *team("b", quota(8)), *promise("x", 16))
+    assert world.add(*gang("b", 2, gpu=4)).running == {"x": 1, "b": 2}
+
+
+@pytest.mark.parametrize("taken", [0, 8])
+def test_no_node_is_bought_for_a_critical_pod_that_may_not_borrow(taken):
+    world = Replicas(node("n", gpu=8), *team("a"), *team("b", quota(8)))
+    world.add(*work("b", 1, gpu=taken, priority=2 * 10**9))
+    world.add(*work("a", 1, gpu=4, priority=2 * 10**9))
+    assert world.diagnoses["a-0"].reason == "QuotaExceeded"
+    assert world.messages["a-0"].startswith("It is never reclaimed, so its devices must fit")
+
+
+def test_a_budget_puts_off_the_reclaim_of_a_job_that_would_be_suspended_whole():
+    plain = job("a", 2, gpu=1, annotations={}, labels={"app": "a"}, spec={"backoffLimit": 0})
+    theirs = of("a", budget("a", 1), *with_pods(plain))
+    world = Replicas(node("n", gpu=2), *team("a"), *team("b", quota(1)), *theirs)
+    assert world.add(*work("b", 1, gpu=1), then_wait=590).evicted == []
+    assert sorted(world.wait(15).evicted) == ["a-0", "a-1"]
 
 
 def test_terminating_pods_count_toward_the_guarantee():

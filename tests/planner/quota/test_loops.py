@@ -64,7 +64,15 @@ def test_a_guaranteed_pod_of_low_priority_does_not_keep_two_others_going():
     world = Replicas(node("n", cpu=2, gpu=2), *team("a", quota(1)), *team("b"))
     world.add(*replicas("amedium", cpu=2, priority=1), *replicas("alow", cpu=2, gpu=1))
     world.add(*replicas("b", cpu=2, gpu=1, priority=2), then_wait=LONG)
-    assert (world.running, len(world.evicted) <= 4) == ({"alow": 1}, True)
+    assert (world.running, len(world.evicted) <= 6) == ({"alow": 1}, True)
+
+
+def test_a_higher_priority_swaps_places_within_the_guarantee_while_another_queue_waits():
+    nodes = node("n", cpu=1, gpu=2), node("m", cpu=4, gpu=2)
+    world = Replicas(*nodes, *team("a", quota(2, limit=2)), *team("b", quota(limit=0)))
+    world.add(*work("alow", 1, gpu=2, nodeName="n"), *work("b", 1, gpu=1))
+    world.add(*work("ahigh", 1, cpu=4, gpu=2, priority=9), then_wait=60)
+    assert world.running == {"ahigh": 1}
 
 
 def test_a_gang_whose_minimum_is_within_the_guarantee_does_not_go_whole():

@@ -30,6 +30,13 @@ class Balance(NamedTuple):
         """Borrowing a resource of which there is enough does not cancel a guarantee of another."""
         return bool(self.within) and not any(each in short for each in self.over)
 
+    @property
+    def holds_its_own(self) -> bool:
+        """For where it is not known what is short. Devices are taken to be, and else all is."""
+        if not self.over:
+            return bool(self.within)
+        return any(map(is_extended, self.within)) and not any(map(is_extended, self.over))
+
 
 class Guarantees:
     """What each Queue is guaranteed: as written, or shrunk to what the nodes can keep."""

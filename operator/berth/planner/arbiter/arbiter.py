@@ -60,7 +60,7 @@ class Arbiter:
         held = self.as_borrower(priority, pod.namespace, pod.demand.charged)
         is_guaranteed = held.queue and (
             pod.is_never_reclaimed
-            or _holds_its_own(self._balance(pod, quotas.kept(held.queue), is_counted=False))
+            or self._balance(pod, quotas.kept(held.queue), is_counted=False).holds_its_own
         )
         return held._replace(is_guaranteed=True) if is_guaranteed else held
 
@@ -68,7 +68,7 @@ class Arbiter:
         """Whether a pod that is on its node is within the guarantee of its Queue, if it has one."""
         if not (queue := self._quotas.name_of(placed.namespace)):
             return False
-        return _holds_its_own(self._balance(placed, self._quotas.staying(queue), is_counted=True))
+        return self._balance(placed, self._quotas.staying(queue), is_counted=True).holds_its_own
 
     def is_foreign(self, work: Entitlement, pod: Pod) -> bool:
         return is_of_another_queue(work, self._quotas.name_of(pod.namespace))
@@ -95,7 +95,7 @@ class Arbiter:
         if tier is Tier.SYSTEM or quotas.sets.resources.isdisjoint(dict(requests)):
             return Turn(tier, 0.0)
         balances = self.cover(pods, requests, use, quotas.guarantees).balances.values()
-        tier = Tier.GUARANTEED if any(map(_holds_its_own, balances)) else Tier.OTHER
+        tier = Tier.GUARANTEED if any(b.holds_its_own for b in balances) else Tier.OTHER
         return Turn(tier, quotas.guarantees.share(queue, use))
 
     def cover(self, pods: PodSet, requests: Amounts, use: Use, guarantees: Guarantees) -> Cover:
@@ -186,7 +186,7 @@ class Arbiter:
         quotas = self._quotas
         use, pods = quotas.staying(quotas.name_of(placed.namespace)), PodSet((placed,))
         balances = self.cover(pods, placed.demand.charged, use, quotas.guarantees).balances
-        return quotas.sets.layout.classes.among(k for k, b in balances.items() if _holds_its_own(b))
+        return quotas.sets.layout.classes.among(k for k, b in balances.items() if b.holds_its_own)
 
     def _balance(self, pod: Pod, use: Use, *, is_counted: bool) -> Balance:
         quotas = self._quotas
@@ -208,14 +208,6 @@ class Arbiter:
                 usable |= nodes
         has_one = classes.totals(usable)
         return [where for where, at in classes.id_of.items() if where is not None and has_one[at]]
-
-
-def _holds_its_own(balance: Balance) -> bool:
-    """Judges work where it is not known what is short. Devices are taken to be, and else all is."""
-    within, over = balance
-    if not over:
-        return bool(within)
-    return any(map(is_extended, within)) and not any(map(is_extended, over))
 
 
 def _smallest_asks(pods: PodSet, requests: Amounts) -> Amounts:

@@ -170,8 +170,15 @@ class VictimRules:
         queue = self._work.queue
         if not queue or pod.terminating or self._quotas.name_of(pod.namespace) != queue:
             return False
-        balance = self._balance(pod, self.uses[queue])
-        return bool(balance.within) and not balance.over
+        return self._balance(pod, self.uses[queue]).holds_its_own
+
+    def is_swap(self, placed: Sequence[Pod], victims: Sequence[Pod]) -> bool:
+        """Whether the work's pods are within the guarantee once its Queue's victims have gone."""
+        quotas, queue = self._quotas, self._work.queue
+        (after := self.uses.copy_for(placed)).release(victims)
+        for pod in placed:
+            quotas.charge(after[queue], pod.node_name, pod.demand.charged, +1)
+        return all(self._balance(pod, after[queue]).holds_its_own for pod in placed)
 
     @cached_property
     def rivals(self) -> list[str]:

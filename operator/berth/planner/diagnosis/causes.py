@@ -82,15 +82,17 @@ class PastLimit:
     asked: int
     is_inescapable: bool
     """Whether it covers every node that could take the unit."""
+    reserved: int = 0
+    """The part of `used` that is only held for a gang or a move, which the status leaves out."""
     awaited: int = 0
     """What the waiters ahead of it would take."""
 
     def words(self, reveals: bool) -> str:
         labels, resource = self.key
-        used, most, asked, ahead = (
-            format_quantity(resource, n) for n in (self.used, self.most, self.asked, self.awaited)
-        )
-        others = f", pods ahead of this wait for {ahead}" if self.awaited else ""
+        amounts = self.used - self.reserved, self.reserved, self.most, self.asked, self.awaited
+        used, reserved, most, asked, ahead = (format_quantity(resource, n) for n in amounts)
+        others = f", {reserved} more are reserved" if self.reserved else ""
+        others += f", pods ahead of this wait for {ahead}" if self.awaited else ""
         return (
             f"Queue {self.queue} uses {used} of its limit of {most} {resource}{describe(labels)}"
             f"{others}, and this needs {asked} more."

@@ -1,12 +1,10 @@
 """Says how each of a plan's victims is to be removed, and in which order."""
 
-from collections.abc import Iterator
-
 from berth.cluster.state import Cluster
 from berth.model.gangs.pod_group import Group
-from berth.model.gangs.workload import Workload
 from berth.model.pod import Pod
-from berth.planner.decisions import Evict, Eviction, Suspension
+from berth.planner.decisions import Evict, Eviction
+from berth.planner.preemption.jobs import suspensions_for
 from berth.planner.preemption.victim_policy import LowerPriority, Victims
 from berth.planner.unit import SchedulingUnit
 
@@ -27,11 +25,11 @@ def plan_for(
 ) -> Evict:
     """Returns the plan that removes these victims, and suspends the jobs that this would harm."""
     evictions = {each.pod.uid: each for victim_set in victim_sets for each in victim_set}
-    suspensions = list(_suspensions([each.pod for each in evictions.values()], cluster))
+    suspensions = list(suspensions_for([each.pod for each in evictions.values()], cluster))
     set_of = {each.pod.uid: victim_set for victim_set in victim_sets for each in victim_set}
     for _, (first, *others) in suspensions:
         # A job's pods go together. Those that the plan does not need would end with the job anyway.
-        joined, along = set_of[first.uid], evictions[first.uid]._replace(keeps_budgets=False)
+        joined, along = set_of[first.uid], evictions[first.uid]
         for pod in others:
             if pod.uid not in set_of:
                 joined.append(along._replace(pod=pod))
@@ -47,19 +45,3 @@ def plan_for(
     groups = (each.pod.group for each in evictions.values() if each.pod.group)
     stranded = frozenset(cluster.gangs.stranded.intersection(groups))
     return Evict(victim_sets, nominees, group, suspensions, stranded)
-
-
-def _suspensions(victims: list[Pod], cluster: Cluster) -> Iterator[Suspension]:
-    by_job: dict[Workload, dict[str, Pod]] = {}
-    for pod in cluster.pacer.paced(victims):
-        if (job := cluster.gangs.workload_of(pod)) and job.can_be_suspended and not pod.terminating:
-            by_job.setdefault(job, {})[pod.uid] = pod
-    for job, own in by_job.items():
-        others = sorted({pod.uid for pod in cluster.gangs.pods_of(job)} - own.keys())
-        rest = list(filter(None, map(cluster.pods.get, others)))
-        staying = [pod for pod in rest if not cluster.is_leaving(pod)]
-        is_taken_whole = not staying and any(pod.group for pod in own.values())
-        # The job's status may have yet to count the pods that are leaving.
-        would_fail = len(own) + len(rest) - len(staying) > job.retries_left
-        if is_taken_whole or would_fail or job.suspended:
-            yield Suspension(job, [*own.values(), *staying])

@@ -19,7 +19,7 @@ def budgets_in_the_way(
     allowed = policy.disruptions_allowed
     broken = [
         (pod, Name(str(each), "a PodDisruptionBudget", each.namespace != namespace))
-        for pod, each in allowed.violations(policy.strict_first(victims))
+        for pod, each in policy.broken_budgets(victims)
         if allowed.is_strict(pod)
     ]
     if lasting := [

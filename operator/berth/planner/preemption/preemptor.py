@@ -120,7 +120,11 @@ class Preemption:
         if not any(clock.lingers(p) and arbiter.is_foreign(unit.entitlement, p) for p in there):
             return False
         self.patience.put_off(waiter, now)
-        return not clock.is_patient
+        if clock.is_patient or (key := ("hurried", waiter.uid)) in cluster.timers:
+            return False
+        # The new plan may only wait again, and each new nomination wakes the other nominees.
+        cluster.timers.set(key, now + _REFUSAL_SECONDS, lambda: None)
+        return True
 
     def trimmed(
         self, unit: SchedulingUnit, plan: Plan, now: float, *, may_backfill: bool

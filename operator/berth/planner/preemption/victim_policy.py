@@ -11,9 +11,11 @@ from berth.cluster.gangs import STAYING, Gang, Need
 from berth.cluster.indexes.rows import Indices, Mask, Vector
 from berth.cluster.state import Cluster
 from berth.model.gangs.pod_group import Disruption
+from berth.model.pdb import Budget
 from berth.model.pod import Lifetime, Pod
 from berth.model.quantity import seconds_of, timestamp_of
 from berth.planner.holds import STUCK_SECONDS
+from berth.planner.preemption.jobs import suspensions_for
 from berth.planner.preemption.pdb import DisruptionsAllowed
 from berth.planner.unit import SchedulingUnit
 
@@ -281,9 +283,7 @@ class LowerPriority(VictimPolicy):
         if (allowed := self._allowed(victim_sets)) is None:
             return None
         victims = [pod for victim_set in allowed for pod in victim_set]
-        violators = [
-            pod for pod, _ in self.disruptions_allowed.violations(self.strict_first(victims))
-        ]
+        violators = [pod for pod, _ in self.broken_budgets(victims)]
         if not self._is_lenient and any(map(self.disruptions_allowed.is_strict, violators)):
             return None
         return Victims(self._cost(victims, len(violators)), allowed)
@@ -303,11 +303,17 @@ class LowerPriority(VictimPolicy):
         self._needs.clear()
         self._weighed.clear()
 
-    def strict_first(self, victims: Sequence[Pod]) -> Sequence[Pod]:
-        """Puts pods with strict budgets first, since they can go only while a budget allows it."""
+    def broken_budgets(self, victims: Sequence[Pod]) -> Iterator[tuple[Pod, Budget]]:
+        """Yields each pod that would break a budget, even one that only goes with its job."""
         if not self.cluster.budgets.by_name:
-            return victims
-        return sorted(victims, key=lambda pod: not self.disruptions_allowed.is_strict(pod))
+            return
+        allowed, going = self.disruptions_allowed, {pod.uid: pod for pod in victims}
+        for _, pods in suspensions_for(filter(allowed.is_covered, victims), self.cluster):
+            going.update({pod.uid: pod for pod in pods})
+        # Pods with strict budgets come first, since they can go only while a budget allows it.
+        yield from allowed.violations(
+            sorted(going.values(), key=lambda p: not allowed.is_strict(p))
+        )
 
     def _split(self, victims: Sequence[Pod]) -> tuple[list[Pod], list[Gang]]:
         """Returns the victims that go alone, and the gangs that the others take with them."""

@@ -1,10 +1,9 @@
 """The footings on which a unit may look for victims, and the policy that each one gives."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 from berth.cluster.quota.guarantees import Use
-from berth.model.pod import Pod
 from berth.planner.arbiter.entitlement import Tier
 from berth.planner.arbiter.shortage import likely_shortage, shortage_for
 from berth.planner.arbiter.victim_rules import Ground, Reclaiming, VictimRules
@@ -107,7 +106,7 @@ class Ways:
             weighed = policy.weigh(plan.victims)
             if weighed and uids.issuperset(pod.uid for pod in weighed.pods):
                 is_barred = takes_own_guarantee(unit, plan, policy) and (
-                    self.has_had_a_setback(unit, now) or self._is_contested(unit, plan.placed)
+                    self.has_had_a_setback(unit, now) or self._is_contested(unit, plan, policy)
                 )
                 return None if is_barred else policy
         return None
@@ -125,10 +124,12 @@ class Ways:
             else Reclaiming(reclaiming.ground, quotas.shrunk)
         )
 
-    def _is_contested(self, unit: SchedulingUnit, placed: Sequence[Pod]) -> bool:
+    def _is_contested(self, unit: SchedulingUnit, plan: Plan, policy: LowerPriority) -> bool:
         """Whether another Queue waits for what the pods would borrow, and could use their nodes."""
+        if isinstance(policy, Reclaim) and policy.rules.is_swap(plan.placed, plan.victims):
+            return False
         cluster, work = self._cluster, unit.entitlement
-        rows = cluster.nodes.rows_of([pod.node_name for pod in placed])
+        rows = cluster.nodes.rows_of([pod.node_name for pod in plan.placed])
         return any(
             any(map(pod.demand.of, work.named)) and eligible_nodes(pod, cluster)[rows].any()
             for entry in cluster.pacer.paced(self._queue.entries.values())

@@ -7,12 +7,13 @@ from dataclasses import replace
 
 from berth.cluster.indexes.rows import Mask
 from berth.cluster.state import Cluster
+from berth.filters.quota import would_keep_borrowed_devices
 from berth.filters.rejection import RequeueOn
 from berth.model.pod import Pod
 from berth.model.queue import NodeLabels, Queue
 from berth.model.reasons import Reason
 from berth.planner.diagnosis.causes import NoNodeFits, PastLimit
-from berth.planner.diagnosis.diagnosis import Diagnosis
+from berth.planner.diagnosis.diagnosis import Diagnosis, stated
 from berth.planner.feasibility import eligible_nodes, prefilter
 from berth.planner.gangs.promises import usable_nodes
 from berth.planner.queue.entry import QueueEntry
@@ -38,6 +39,18 @@ def with_limit(diagnosis: Diagnosis, limits: Sequence[PastLimit]) -> Diagnosis:
     if is_the_only_cause and isinstance(cause := diagnosis.cause, NoNodeFits):
         return diagnosis._replace(cause=replace(cause, reason=Reason.QUOTA_EXCEEDED))
     return diagnosis
+
+
+def may_not_borrow(unit: SchedulingUnit, cluster: Cluster) -> Diagnosis | None:
+    """Says so if no node could help, since the pod is never reclaimed and would borrow on each."""
+    pod = unit.members[0]
+    if not pod.is_never_reclaimed or not (queue := cluster.quotas.name_of(pod.namespace)):
+        return None
+    usable = _large_enough(pod, cluster)
+    if not usable.any() or (usable & ~would_keep_borrowed_devices(pod, queue, cluster).nodes).any():
+        return None
+    message = f"It is never reclaimed, so its devices must fit in the guarantee of Queue {queue}."
+    return stated(Reason.QUOTA_EXCEEDED, message)._replace(requeue_on=RequeueOn.QUOTA)
 
 
 def split_by_headroom(
@@ -82,14 +95,20 @@ def _limits(unit: SchedulingUnit, queue: Queue, cluster: Cluster) -> Iterator[Pa
                 pods = cluster.pacer.paced(askers.values())
                 is_inescapable = not labels or all(_is_confined(p, labels, cluster) for p in pods)
             used = quotas.against_limit(queue.name, key, unit.members[0].group)
-            yield PastLimit(queue.name, key, most, used, asked[resource], is_inescapable)
+            kept = quotas.kept(queue.name, (), unit.members[0].group, with_reservation=False)
+            reserved = max(used - kept.get(key, 0), 0)
+            yield PastLimit(queue.name, key, most, used, asked[resource], is_inescapable, reserved)
 
 
-def _is_confined(pod: Pod, labels: NodeLabels, cluster: Cluster) -> bool:
+def _large_enough(pod: Pod, cluster: Cluster) -> Mask:
     usable: Mask = eligible_nodes(pod, cluster)
     for resource, amount in (*pod.demand.requests, *((k, 1) for k, _ in pod.demand.devices)):
         usable = usable & (cluster.nodes.allocatable[resource] >= float(amount))
-    if usable.any():
+    return usable
+
+
+def _is_confined(pod: Pod, labels: NodeLabels, cluster: Cluster) -> bool:
+    if (usable := _large_enough(pod, cluster)).any():
         return not (usable & ~cluster.quotas.sets.layout.nodes_in(labels)).any()
     # A pool that has been scaled to nothing is known by the pod's selector alone.
     required = pod.node_rules.selector.requirements
