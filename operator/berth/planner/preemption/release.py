@@ -90,4 +90,5 @@ class Releases:
             with holds.seen_by(unit.requester(may_backfill=False)):
                 placer = GangPlacer(cluster, unit)
                 layout = None if too_varied(placer) else find_layout(placer, placer.tightest)
-        return layout.placed if layout and layout.is_complete else []
+                placed = placer.confirmed(layout.placed) if layout and layout.is_complete else None
+        return placed or []
