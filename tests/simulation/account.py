@@ -151,6 +151,7 @@ class Account:
 
     def _keeps_borrowed_devices(self, layout, member):
         queue, node = self.queue_of(member), layout[member]
+        layout = {each: on for each, on in layout.items() if each.is_protected_from_reclaim}
         return (queue and member.is_protected_from_reclaim) and any(
             self.is_promised(each, node) and not self.is_within(layout, queue, each, node)
             for each in member.resources

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from berth.cluster.quota.shared_claims import Book
 from berth.cluster.state import Cluster
 from berth.filters.rejection import Rejection, RequeueOn
 from berth.model.pod import Pod
@@ -38,10 +39,13 @@ def past_guarantee(pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
 
 
 def would_keep_borrowed_devices(pod: Pod, queue: str, cluster: Cluster) -> Rejection:
-    """A tenant may write a DaemonSet, and so could otherwise keep other teams' devices for good."""
+    """A tenant may write a DaemonSet, and so could otherwise keep other teams' devices for good.
+
+    Such pods count toward the guarantee first, so the Queue's other pods become the borrowers.
+    """
     quotas, layout = cluster.quotas, cluster.quotas.sets.layout
-    use = {key: quotas.against_limit(queue, key, pod.group) for key in quotas.guarantees.of[queue]}
-    devices = [(k, quotas.asked_by(pod, k)) for k, _ in pod.demand.charged if is_extended(k)]
+    use, charged = quotas.protected(queue), pod.demand.charged
+    devices = [(k, quotas.asked_by(pod, k, Book.PROTECTED)) for k, _ in charged if is_extended(k)]
     closed = (
         where
         for where in (layout.all_classes if devices else ())

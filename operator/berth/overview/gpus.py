@@ -63,7 +63,7 @@ def as_asked(charged: Amounts, pods: Iterable[Pod]) -> Amounts:
     """Leaves out the pod slot, and devices that only stand for a plain request."""
     has_claims = any(pod.claims_in_spec for pod in pods)
     own = (each for each in charged if has_claims or not each[0].endswith(_CLASS_SUFFIX))
-    return tuple(each for each in own if each[0] != PODS)
+    return tuple(each for each in own if each[0] != PODS and each[1])
 
 
 def typical_needs(gpus_by_shape: Mapping[Amounts, int], gpu: str) -> dict[str, float]:

@@ -39,10 +39,12 @@ def least_requests(pods: PodSet, cluster: Cluster, resources: Iterable[str]) -> 
         least = Counter[str]()
         for resource in cluster.pacer.paced(resources):
             chosen = _smallest_choice(pods, resource)
-            least[resource] = dict(total_requests(chosen, cluster)).get(resource, 0)
+            least.update({k: v for k, v in total_requests(chosen, cluster) if k == resource})
     else:
         least = Counter(dict(total_requests(members[: max(pods.need.size, 1)], cluster)))
-    return tuple(sorted((least | Counter(dict(pods.min_resources))).items()))
+    for resource, amount in pods.min_resources:
+        least[resource] = max(least[resource], amount)
+    return tuple(sorted(least.items()))
 
 
 def total_requests(pods: Sequence[Pod], cluster: Cluster) -> Amounts:
@@ -58,7 +60,8 @@ def total_requests(pods: Sequence[Pod], cluster: Cluster) -> Amounts:
             claims[name] = claims.get(name, Counter()) | Counter(dict(amounts))
     for name, most in claims.items():
         total.update(most - cluster.quotas.paid(pods[0].namespace, name))
-    return tuple(sorted((+total).items()))
+    # A claim that is paid for adds nothing, but its devices still decide whether the pods borrow.
+    return tuple(sorted((resource, max(amount, 0)) for resource, amount in total.items()))
 
 
 def _smallest_choice(pods: PodSet, resource: str) -> list[Pod]:

@@ -55,6 +55,20 @@ def test_no_node_is_bought_for_a_critical_pod_that_may_not_borrow(taken):
     assert world.messages["a-0"].startswith("It is never reclaimed, so its devices must fit")
 
 
+def test_critical_pods_count_toward_the_guarantee_first_and_evict_nobody_for_that():
+    world = Replicas(node("n", gpu=6), *team("a", quota(1)), *replicas("ausual", 2, gpu=1))
+    world.add(*work("acritical", 2, gpu=1, priority=2 * 10**9), then_wait=60)
+    assert (world.running, world.evicted) == ({"ausual": 2, "acritical": 1}, [])
+
+
+def test_use_follows_a_node_s_label_after_other_changes_of_the_nodes():
+    limits = quota(limit=8, model="h100"), quota(limit=4, model="a100")
+    world = Replicas(MODELS[0], *team("a", *limits), *work("a", 1, gpu=4))
+    world.apply(node("h100", gpu=8, labels={"model": "h100", "new": "label"}))
+    world.apply(node("h100", gpu=8, labels={"model": "a100"}))
+    assert world.add(*work("amore", 1, gpu=4)).running == {"a": 1}
+
+
 def test_a_budget_puts_off_the_reclaim_of_a_job_that_would_be_suspended_whole():
     plain = job("a", 2, gpu=1, annotations={}, labels={"app": "a"}, spec={"backoffLimit": 0})
     theirs = of("a", budget("a", 1), *with_pods(plain))

@@ -76,7 +76,7 @@ class Quotas:
         self._promised: defaultdict[str, Counter[QuotaKey]] = defaultdict(Counter)
         self._overdue: set[str] = set()
         self._reachable: set[str] = set()
-        nodes.rows.on_growth(lambda: self._sets.forget_nodes())
+        nodes.rows.on_growth(lambda: self._sets.forget_layout())
 
     # What is observed
 
@@ -104,7 +104,7 @@ class Quotas:
         )
         if is_booked_anew:
             self._count_on(name, pods, -1)
-        self._sets.node_changed(name)
+        self._sets.node_changed(name, is_in_use=bool(pods) or name in self._holds)
         self._shrunk = None
         (self._reachable.add if is_reachable else self._reachable.discard)(name)
         if is_booked_anew:
@@ -126,11 +126,15 @@ class Quotas:
             self._enter(Book.BOUND, pod.namespace, pod.demand, pod.node_name, sign)
             if pod.terminating:
                 self._enter(Book.TERMINATING, pod.namespace, pod.demand, pod.node_name, sign)
+            if pod.is_never_reclaimed:
+                self._enter(Book.PROTECTED, pod.namespace, pod.demand, pod.node_name, sign)
 
     def count_hold(self, book: Book, pod: Pod, sign: int) -> None:
         add_to(self._holds, pod.node_name, key := (book, pod.namespace, pod.demand), sign)
         if self._is_counting:
             self._enter(*key, pod.node_name, sign)
+        if book is Book.SEEN and pod.is_never_reclaimed:
+            self.count_hold(Book.PROTECTED, pod, sign)
 
     def count_promise(self, gang: Hashable, queue: str, amounts: Use) -> None:
         """Replaces what is charged for a gang's promise. A recount forgets it."""
@@ -202,6 +206,11 @@ class Quotas:
         self._check()
         return self._bound[queue]
 
+    def protected(self, queue: str) -> Use:
+        """Returns what is taken by, or held for, those of its pods that are never reclaimed."""
+        self._check()
+        return self._books[Book.PROTECTED][queue]
+
     def staying(self, queue: str) -> Use:
         """Returns what the Queue's pods take that are not terminating."""
         bound, leaving = self.bound(queue), self._books[Book.TERMINATING].get(queue)
@@ -271,16 +280,17 @@ class Quotas:
         own = self.guarantees.of[queue.name]
         return any(used > own.get(key, 0) for key, used in self.bound(queue.name).items())
 
-    def asked_by(self, pod: Pod, resource: str) -> int:
+    def asked_by(self, pod: Pod, resource: str, book: Book = Book.BOUND) -> int:
         """Returns what one more pod adds. What other pods pay for a claim is not paid again."""
         asked = pod.demand.of(resource)
         for name, amounts in pod.demand.shared:
-            asked -= min(dict(amounts).get(resource, 0), self.paid(pod.namespace, name)[resource])
+            paid = self.paid(pod.namespace, name, book)
+            asked -= min(dict(amounts).get(resource, 0), paid[resource])
         return asked
 
-    def paid(self, namespace: str, claim: str) -> Counter[str]:
+    def paid(self, namespace: str, claim: str, book: Book = Book.BOUND) -> Counter[str]:
         found = self._shared.get((namespace, claim))
-        return found.charged(Book.BOUND) if found else Counter()
+        return found.charged(book) if found else Counter()
 
     def freed_by(self, pod: Pod, gone: Gone, book: Book = Book.BOUND) -> Amounts:
         """Returns what a counted pod frees after those in `gone`, and adds it to them.

@@ -53,13 +53,19 @@ class NodeSets:
         node = self._nodes.by_name.get(node_name)
         return self.covering(node.labels.items() if node else ())
 
-    def node_changed(self, name: str) -> None:
+    def node_changed(self, name: str, *, is_in_use: bool) -> None:
+        """The class of a node that is in use stays known, to be compared at its next change."""
         self._class_of.pop(name, None)
+        if is_in_use:
+            self.class_of(name)
+        self.forget_layout()
+
+    def forget_layout(self) -> None:
         vars(self).pop("layout", None)
 
     def forget_nodes(self) -> None:
         self._class_of.clear()
-        vars(self).pop("layout", None)
+        self.forget_layout()
 
     @cached_property
     def layout(self) -> "NodesBySet":

@@ -20,6 +20,8 @@ class Book(Enum):
     FIRM = auto()
     """Holds of pods that are about to start."""
     RESERVED = auto()
+    PROTECTED = auto()
+    """The part of BOUND and SEEN that is never reclaimed."""
 
 
 @dataclass(slots=True)
@@ -36,7 +38,8 @@ class SharedClaim:
         bound = self._most(Book.BOUND)
         if book is Book.TERMINATING:
             return bound if self.pods(book) == self.pods(Book.BOUND) else Counter()
-        return bound if book is Book.BOUND else self._most(book) - bound
+        is_hold = book not in (Book.BOUND, Book.PROTECTED)
+        return self._most(book) - bound if is_hold else self._most(book)
 
     def charges(self) -> Iterator[tuple[Book, NodeClass, Amounts]]:
         """Its devices count on each set of nodes that has one of its pods."""

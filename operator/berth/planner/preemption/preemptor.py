@@ -84,7 +84,7 @@ class Preemption:
         failures, ways = [NoPlan()], list(self.ways.to_search(unit, now))
         for way in ways:  # A way that fails may add another.
             with self._holds.seen_by(way.unit.requester(may_backfill=may_backfill)):
-                outcome = self._search(way, ways, now)
+                outcome = self._search(way, ways, now, may_backfill)
             if isinstance(outcome, Preempting):
                 return outcome
             failures.append(outcome)
@@ -145,10 +145,12 @@ class Preemption:
                     )
                     with cluster.trial(anticipates=True):
                         found = finish(GangPlacer(cluster, unit), policy, node_set, plan)
-                    return found and self._if_entitled(unit, policy, found, now)
+                    return found and self._if_entitled(unit, policy, found, now, may_backfill)
         return None
 
-    def _search(self, way: Way, ways: list[Way], now: float) -> Preempting | NoPlan:
+    def _search(
+        self, way: Way, ways: list[Way], now: float, may_backfill: bool
+    ) -> Preempting | NoPlan:
         unit, policy = way.unit, self.ways.policy(way, now)
         has_borrowers = isinstance(policy, Reclaim) and way.reclaiming and policy.rules.rivals
         if not has_borrowers and not self._holds.arbiter.may_preempt_some(unit.priority):
@@ -158,7 +160,7 @@ class Preemption:
             if isinstance(policy, Reclaim) and policy.has_passed_over and way is ways[-1]:
                 ways.append(Way(unit))
             return self._why_not(way, policy, now)
-        if preempting := self._if_entitled(unit, policy, found, now):
+        if preempting := self._if_entitled(unit, policy, found, now, may_backfill):
             return preempting
         if way.spares_own_guarantee or not takes_own_guarantee(
             unit.as_borrower(), found.plan, policy
@@ -169,14 +171,21 @@ class Preemption:
         return NoPlan(Barred.FROM_OWN_GUARANTEE, _ANY_POD_CHANGES | RequeueOn.OUTSIDE)
 
     def _if_entitled(
-        self, unit: SchedulingUnit, searched: LowerPriority, found: PreemptionPlan, now: float
+        self,
+        unit: SchedulingUnit,
+        searched: LowerPriority,
+        found: PreemptionPlan,
+        now: float,
+        may_backfill: bool,
     ) -> Preempting | None:
         """The search only guesses what is short, and where a gang's members will be."""
         plan = found.plan
         if not isinstance(searched, Reclaim):
             return Preempting(plan, evictions_of(unit, searched, found.victims, plan.placed))
         unit = as_placed(unit, plan.placed, plan.gone, self._holds)
-        if not isinstance(policy := self.ways.allowing(unit, plan, now), Reclaim):
+        with self._holds.seen_by(unit.requester(may_backfill=may_backfill)):
+            policy = self.ways.allowing(unit, plan, now)
+        if not isinstance(policy, Reclaim):
             return None
         # A lingering pod is waited for until the patience ends, and only then hurried.
         is_patient = self.patience.clock(unit.members[0], now).is_patient
