@@ -32,6 +32,8 @@ class Rest:
         for name, job in self._cluster.store.objects[kinds.JOBS].items():
             if job.suspended:
                 raise Violation("a Job stays suspended", name)
+        if self._cluster.view.breaker_trips():
+            return  # A waiter may be backing off from another scheduler.
         for work, members in self._waiting.items():
             for member in members if not work.gang else ():
                 self._check_single(member)

@@ -101,6 +101,8 @@ class Preemption:
     def _age(self, member):
         pod = self._cluster.store.pods[member.uid]
         since = seconds_of(pod.arrived) if pod.arrived else self._cluster.clock.now
+        # A pod that comes while a reclaim is put off counts from the start of that wait.
+        since = min(since, self._cluster.clock.now - PATIENCE_SECONDS + self._patience_left)
         return self._cluster.clock.now - min(since, self._gangs.started.get(member.work, since))
 
     def _may_be_short(self, node):

@@ -164,6 +164,14 @@ class SchedulingAlgorithm:
                 with cluster.trial(anticipates=True) as trial:
                     trial.remove(leaving)
                     will_fit = bool(self._confirmed(unit, nominees))
+        if will_fit:
+            holds.note_fit(nominees)
+        elif passed := holds.passed_beside(nominees):
+            # It is their room that has gone, and they have yet to find out.
+            for pod in passed:
+                holds.drop(Purpose.NOMINATION, pod.uid)
+                preemption.breaker.room_lost(pod, now, to_intruder=False)
+            return self._on_nominated_nodes(unit, nominees, now)
         if not will_fit and unit.pods.min_resources and not unit.has_made_room:
             # Whoever has taken the rest would do so again after each eviction.
             return self._on_nominated_nodes(unit._replace(has_made_room=True), nominees, now)

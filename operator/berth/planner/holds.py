@@ -39,6 +39,8 @@ class Hold(NamedTuple):
     """Rises with each hold that is made."""
     terms: "HoldTerms"
     has_intruder: bool = False
+    was_passed: bool = False
+    """Whether work that it does not bind has taken room on its node, since it was last checked."""
 
     @property
     def priority(self) -> int:
@@ -159,6 +161,25 @@ class Holds:
 
     def has_intruder(self, nominees: Iterable[Pod]) -> bool:
         return any(self._holds[Purpose.NOMINATION, pod.uid].has_intruder for pod in nominees)
+
+    def note_passing(self, placed: Iterable[Pod], work: Entitlement) -> None:
+        """Takes word that work has taken room. Without Queues, priority says whose that was."""
+        for name in {pod.node_name for pod in placed} if self.quotas.by_name else ():
+            for key in self._by_node.get(name, ()):
+                purpose, held = (hold := self._holds[key]).terms
+                if purpose is Purpose.NOMINATION and not must_respect(work, held, purpose):
+                    self._holds[key] = hold._replace(was_passed=True)
+
+    def passed_beside(self, nominees: Sequence[Pod]) -> list[Pod]:
+        """Returns the other nominees on their nodes that were passed, if these were not."""
+        there = map(self.nominations_on, sorted({pod.node_name for pod in nominees}))
+        passed = {hold.pod.uid: hold.pod for holds in there for hold in holds if hold.was_passed}
+        is_own = any(pod.uid in passed for pod in nominees)
+        return [] if is_own else [passed[uid] for uid in sorted(passed)]
+
+    def note_fit(self, nominees: Iterable[Pod]) -> None:
+        for key in ((Purpose.NOMINATION, pod.uid) for pod in nominees):
+            self._holds[key] = self._holds[key]._replace(was_passed=False)
 
     def queues_changed(self) -> None:
         """Judges every hold anew, the oldest first. A nominee's next attempt has the last word."""

@@ -227,6 +227,7 @@ class SchedulingCycle:
         entry.has_failed, entry.outdated_plans, entry.is_owed_room = False, 0, False
         for pod in self._pacer.paced(placed):
             self._pods.assume(pod)
+        self._holds.note_passing(placed, unit.entitlement)
         group = unit.gang.group if unit.gang else None
         return BindMembers(group, binds) if group else binds[0]
 
@@ -265,6 +266,7 @@ class SchedulingCycle:
         if (found := failure.preempting) is None:
             return failure
         entitlement = as_placed(unit, found.plan.placed, found.plan.gone, self._holds).entitlement
+        self._holds.note_passing(found.plan.placed, entitlement)
         self._pods.mark_evicting(eviction.pod.uid for eviction in found.evict.evictions)
         for pod in self._pacer.paced(found.plan.placed):
             self._holds.add(Purpose.NOMINATION, pod, entitlement)

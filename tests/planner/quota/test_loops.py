@@ -75,6 +75,16 @@ def test_a_higher_priority_swaps_places_within_the_guarantee_while_another_queue
     assert world.running == {"ahigh": 1}
 
 
+def test_a_waiter_backs_off_while_another_scheduler_keeps_taking_its_queue_s_limit():
+    world = Replicas(node("n", gpu=1), node("m", gpu=1), *team("a", quota(limit=1)))
+    theirs = {"gpu": 1, "nodeName": "m", "schedulerName": "other"}
+    here = {"nodeSelector": {"kubernetes.io/hostname": "n"}}
+    world.add(*work("a0", 1, **theirs)).add(*work("ahigh", 1, gpu=1, priority=9, **here))
+    for at in range(1, 10):
+        world.add(*work(f"a{at}", 1, **theirs)).remove(f"a{at - 1}-0").wait(0)
+    assert (len(world.evicted), world.view.breaker_trips()) == (4, 1)
+
+
 def test_a_gang_whose_minimum_is_within_the_guarantee_does_not_go_whole():
     nodes = node("n", gpu=8), node("m", gpu=8)
     world = Replicas(*nodes, *team("a", quota(8)), *team("b", quota(16)))

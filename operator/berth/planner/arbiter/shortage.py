@@ -39,6 +39,15 @@ def likely_shortage(pods: PodSet, resources: Collection[str], cluster: Cluster) 
     return {k: copies <= fewest for k, copies in fitting.items() if k in resources} | shortage
 
 
+def of_min_resources(pods: PodSet, resources: Collection[str], cluster: Cluster) -> Shortage:
+    """Any node may have to give what minResources asks beyond the members."""
+    return {
+        resource: cluster.nodes.present
+        for resource, amount in pods.min_resources
+        if resource in resources and cluster.free(resource).clip(0).sum() < float(amount)
+    }
+
+
 def short_on(node_name: str, shortage: Shortage, cluster: Cluster) -> frozenset[str]:
     row = cluster.rows.by_name.get(node_name)
     return frozenset(k for k, nodes in shortage.items() if row is not None and nodes[row])

@@ -1,5 +1,7 @@
 """Stops a workload whose evictions come to nothing from making more."""
 
+import math
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import partial
@@ -9,7 +11,9 @@ from berth.model.pod import Pod
 from berth.planner.preemption.patience import workload_key
 
 _FIRST_BACKOFF_SECONDS = 10
-_MAX_BACKOFF_SECONDS = 600
+_MAX_BACKOFF_SECONDS = 3600
+# Work that ranks higher may well take a waiter's room now and then.
+_LOSSES_BEFORE_A_TRIP = 3
 # A waiter is tried every 5 minutes at least, and a Job replaces a pod within 6.
 _MEMORY_SECONDS = 1200
 # Room that was freed for a borrower may well go to guaranteed work once.
@@ -19,11 +23,14 @@ _MAX_SETBACKS = 2
 @dataclass(slots=True)
 class _Record:
     trips: int = 0
+    losses: Counter[str] = field(default_factory=Counter)
+    """How often each of its pods has lost the room that was freed for it."""
     borrowers: set[str] = field(default_factory=set)
     """The UIDs of its pods for which others were evicted, only so that these could borrow."""
     setbacks: int = 0
     epoch: int = 0
     """That of the Queues at its last setback."""
+    until: float = -math.inf
 
 
 class Breaker:
@@ -61,14 +68,15 @@ class Breaker:
                 self._set_back(self._remember(key, now + pod.grace), _MAX_SETBACKS)
 
     def room_lost(self, waiter: Pod, now: float, *, to_intruder: bool) -> None:
-        key = workload_key(waiter)
-        if (record := self._records.get(key)) and waiter.uid in record.borrowers:
+        record = self._remember(key := workload_key(waiter), now)
+        if waiter.uid in record.borrowers:
             self._set_back(record, 1)
-        if to_intruder:
-            record, self.trips = self._remember(key, now), self.trips + 1
-            delay = min(_FIRST_BACKOFF_SECONDS * 2 ** min(record.trips, 6), _MAX_BACKOFF_SECONDS)
-            record.trips += 1
+        record.losses[waiter.uid] += 1
+        if to_intruder or record.losses[waiter.uid] > _LOSSES_BEFORE_A_TRIP:
+            delay = min(_FIRST_BACKOFF_SECONDS * 2 ** min(record.trips, 9), _MAX_BACKOFF_SECONDS)
+            record.trips, self.trips = record.trips + 1, self.trips + 1
             self._timers.set(("breaker", key), now + delay, self._wake)
+            self._remember(key, now + delay)
 
     def _set_back(self, record: _Record, weight: int) -> None:
         epoch = self._cluster.quotas.epoch
@@ -76,14 +84,16 @@ class Breaker:
         record.epoch = epoch
 
     def _remember(self, key: Hashable, since: float) -> _Record:
-        self._timers.set(("setbacks", key), since + _MEMORY_SECONDS, partial(self._forget, key))
-        return self._records.setdefault(key, _Record())
+        record = self._records.setdefault(key, _Record())
+        record.until = max(record.until, since + _MEMORY_SECONDS)
+        self._timers.set(("setbacks", key), record.until, partial(self._forget, key))
+        return record
 
     def _forget(self, key: Hashable) -> None:
         record = self._records[key]
         record.borrowers = {uid for uid in record.borrowers if uid in self._cluster.pods}
         if record.borrowers:
-            record.trips = record.setbacks = 0
+            self._records[key] = _Record(borrowers=record.borrowers)
             self._remember(key, self._timers.now)
         else:
             del self._records[key]

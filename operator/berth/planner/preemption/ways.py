@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from berth.cluster.quota.guarantees import Use
 from berth.planner.arbiter.entitlement import Tier
-from berth.planner.arbiter.shortage import likely_shortage, shortage_for
+from berth.planner.arbiter.shortage import likely_shortage, of_min_resources, shortage_for
 from berth.planner.arbiter.victim_rules import Ground, Reclaiming, VictimRules
 from berth.planner.feasibility import eligible_nodes
 from berth.planner.plan import Plan
@@ -77,6 +77,7 @@ class Ways:
             use = dict(self._holds.arbiter.use_with(plan.placed, plan.gone, use))
         else:
             shortage = likely_shortage(unit.pods, work.named, cluster)
+        shortage |= of_min_resources(unit.pods, work.named, cluster)
 
         def use_after(node_name: str) -> Use:
             cluster.quotas.charge(after := dict(use), node_name, () if plan else unit.requests, +1)
