@@ -156,6 +156,7 @@ def as_placed(
         queue_use(unit, holds),
         guarantees or holds.quotas.guarantees,
         partial(_shortage_of_a_borrower, unit, placed, holds),
+        unit.pods.min_resources,
     )
     return unit.as_guaranteed() if is_guaranteed else unit
 

@@ -119,6 +119,12 @@ def test_a_strict_budget_must_allow_all_the_pods_of_a_job_that_is_suspended(allo
     assert ("PodDisruptionBudget default/w" in world.messages["urgent"]) == (not evicted)
 
 
+def test_a_job_that_would_go_whole_costs_as_much_as_all_its_pods():
+    plain = job("w", 2, cpu=1, annotations={}, spec={"backoffLimit": 0})
+    older = pod("older", cpu=1, status={"startTime": "2020-01-01T00:00:00Z"})
+    assert preempted(*with_pods(plain), older, cpus=3).evicted == ["older"]
+
+
 def test_victims_of_one_job_go_as_one_set():
     plain = job("w", 3, cpu=1, annotations={}, spec={"backoffLimit": 1})
     world = World(node("n", cpu=3), *with_pods(plain))

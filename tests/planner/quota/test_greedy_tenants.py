@@ -69,6 +69,11 @@ def test_use_follows_a_node_s_label_after_other_changes_of_the_nodes():
     assert world.add(*work("amore", 1, gpu=4)).running == {"a": 1}
 
 
+def test_a_guarantee_covers_the_min_resources_of_a_driver_that_asks_for_none_of_it():
+    world = Replicas(node("n", gpu=4), *team("a", quota(4)), *team("b"), *work("b", 1, gpu=4))
+    assert world.add(*promise("a", 4), then_wait=60).running == {"a": 1}
+
+
 def test_a_budget_puts_off_the_reclaim_of_a_job_that_would_be_suspended_whole():
     plain = job("a", 2, gpu=1, annotations={}, labels={"app": "a"}, spec={"backoffLimit": 0})
     theirs = of("a", budget("a", 1), *with_pods(plain))

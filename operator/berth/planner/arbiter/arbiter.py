@@ -148,6 +148,7 @@ class Arbiter:
         use: Use,
         guarantees: Guarantees,
         shortage: Callable[[], Shortage],
+        min_resources: Amounts,
     ) -> bool:
         """Whether pods would be within their guarantee on their nodes, in place of those `gone`."""
         quotas, shortage = self._quotas, cache(shortage)
@@ -159,6 +160,10 @@ class Arbiter:
             if over and not short_on(node, shortage(), self._cluster).isdisjoint(over):
                 return False
             has_guarantee |= bool(within)
+        for resource, amount in min_resources:
+            if (beyond := amount - sum(pod.demand.of(resource) for pod in placed)) > 0:
+                classes = quotas.sets.layout.all_classes
+                has_guarantee |= guarantees.headroom(queue, classes, resource, after) >= beyond
         return has_guarantee
 
     def use_with(self, placed: Sequence[Pod], gone: Iterable[Pod], use: Use) -> Use:

@@ -149,6 +149,8 @@ class VictimRules:
         if self._work.tier is not Tier.OTHER:
             return False
         quotas, (minimum, _) = self._quotas, self._minimum_of(victims)
+        if not minimum[0].group:
+            minimum = minimum[:1]  # A job's pods come back one by one.
         use = dict(after[quotas.name_of(minimum[0].namespace)])
         for pod in self._cluster.pacer.paced(minimum):
             quotas.charge(use, pod.node_name, pod.demand.charged, +1)

@@ -4,7 +4,7 @@ from berth.cluster.state import Cluster
 from berth.model.gangs.pod_group import Group
 from berth.model.pod import Pod
 from berth.planner.decisions import Evict, Eviction
-from berth.planner.preemption.jobs import suspensions_for
+from berth.planner.preemption.jobs import Jobs
 from berth.planner.preemption.victim_policy import LowerPriority, Victims
 from berth.planner.unit import SchedulingUnit
 
@@ -25,7 +25,7 @@ def plan_for(
 ) -> Evict:
     """Returns the plan that removes these victims, and suspends the jobs that this would harm."""
     evictions = {each.pod.uid: each for victim_set in victim_sets for each in victim_set}
-    suspensions = list(suspensions_for([each.pod for each in evictions.values()], cluster))
+    suspensions = list(Jobs(cluster).suspensions(each.pod for each in evictions.values()))
     set_of = {each.pod.uid: victim_set for victim_set in victim_sets for each in victim_set}
     for _, (first, *others) in suspensions:
         # A job's pods go together. Those that the plan does not need would end with the job anyway.

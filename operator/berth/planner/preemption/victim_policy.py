@@ -15,7 +15,7 @@ from berth.model.pdb import Budget
 from berth.model.pod import Lifetime, Pod
 from berth.model.quantity import seconds_of, timestamp_of
 from berth.planner.holds import STUCK_SECONDS
-from berth.planner.preemption.jobs import suspensions_for
+from berth.planner.preemption.jobs import Jobs
 from berth.planner.preemption.pdb import DisruptionsAllowed
 from berth.planner.unit import SchedulingUnit
 
@@ -168,6 +168,7 @@ class LowerPriority(VictimPolicy):
         self.disruptions_allowed = DisruptionsAllowed(
             cluster, strict=strict, also_strict=self._keeps_budgets_for_now
         )
+        self._jobs = Jobs(cluster)
         self._taken: dict[Gang, set[str]] = {}
         self._needs: dict[Gang, Need] = {}
         """What each gang needs without its taken members."""
@@ -261,21 +262,23 @@ class LowerPriority(VictimPolicy):
             yield sorted(
                 by_size, key=lambda p: (p.uid not in violators, -rank(p), not _is_daemon(p))
             )
-        if any(pod.group for pod in pods):
+        if any(pod.group for pod in pods) or any(self._jobs.failed_by(pods)):
             needed = {pod.uid for pod in staying if self._takes_others_along(pod)}
             yield sorted(by_size, key=lambda pod: pod.uid not in needed)
             yield sorted(by_size, key=lambda pod: pod.group is None)
 
     def weigh(self, chosen: Sequence[Pod]) -> Victims | None:
-        alone, gangs = self._split([pod for pod in chosen if self.level(pod) != FREE])
-        if not gangs:
+        victims, jobs = self._with_jobs([pod for pod in chosen if self.level(pod) != FREE])
+        alone, gangs = self._split(victims)
+        if not gangs and not jobs:
             return self._weigh([[pod] for pod in alone])
         # Each member of a large gang leads to the same victims, which take long to weigh.
-        key = tuple(gangs), tuple(pod.uid for pod in alone)
+        key = tuple(gangs), tuple(pod.uid for pod in alone), tuple(each[0].uid for each in jobs)
         if key not in self._weighed:
             if len(self._weighed) >= _MAX_WEIGHED:
                 self._weighed.clear()
-            self._weighed[key] = self._weigh([*([pod] for pod in alone), *map(self._rest, gangs)])
+            singly = ([pod] for pod in alone)
+            self._weighed[key] = self._weigh([*singly, *jobs, *map(self._rest, gangs)])
         return self._weighed[key]
 
     def _weigh(self, victim_sets: list[list[Pod]]) -> Victims | None:
@@ -290,6 +293,7 @@ class LowerPriority(VictimPolicy):
 
     def take(self, victims: Sequence[Pod]) -> None:
         self.disruptions_allowed.take(victims)
+        self._jobs.take(victims)
         if victims:
             self._weighed.clear()
         for pod in self.cluster.pacer.paced(victims):
@@ -300,20 +304,27 @@ class LowerPriority(VictimPolicy):
     def take_back(self) -> None:
         self.disruptions_allowed.take_back()
         self._taken.clear()
+        self._jobs.take_back()
         self._needs.clear()
         self._weighed.clear()
 
     def broken_budgets(self, victims: Sequence[Pod]) -> Iterator[tuple[Pod, Budget]]:
-        """Yields each pod that would break a budget, even one that only goes with its job."""
-        if not self.cluster.budgets.by_name:
-            return
-        allowed, going = self.disruptions_allowed, {pod.uid: pod for pod in victims}
-        for _, pods in suspensions_for(filter(allowed.is_covered, victims), self.cluster):
-            going.update({pod.uid: pod for pod in pods})
-        # Pods with strict budgets come first, since they can go only while a budget allows it.
-        yield from allowed.violations(
-            sorted(going.values(), key=lambda p: not allowed.is_strict(p))
-        )
+        """Pods with strict budgets go first, since they can go only while a budget allows it."""
+        allowed = self.disruptions_allowed
+        if self.cluster.budgets.by_name:
+            yield from allowed.violations(sorted(victims, key=lambda p: not allowed.is_strict(p)))
+
+    def _with_jobs(self, victims: list[Pod]) -> tuple[list[Pod], list[list[Pod]]]:
+        """Returns the victims that go singly or as gangs, and the other jobs that must go whole."""
+        apart, whole = {pod.uid: pod for pod in victims}, []
+        for pods in self._jobs.failed_by(victims):
+            own = {pod.uid: pod for pod in pods}
+            if self._gang_of(pods[0]):
+                apart |= own
+            else:
+                apart = {uid: pod for uid, pod in apart.items() if uid not in own}
+                whole.append(pods)
+        return list(apart.values()), whole
 
     def _split(self, victims: Sequence[Pod]) -> tuple[list[Pod], list[Gang]]:
         """Returns the victims that go alone, and the gangs that the others take with them."""
@@ -353,8 +364,10 @@ class LowerPriority(VictimPolicy):
 
     def _takes_others_along(self, pod: Pod) -> bool:
         alone, gangs = self._split([pod])
-        return len(alone) > 1 or any(
-            gang.count(*STAYING) - len(self._taken.get(gang, ())) > 1 for gang in gangs
+        return (
+            len(alone) > 1
+            or any(self._jobs.failed_by([pod]))
+            or any(gang.count(*STAYING) - len(self._taken.get(gang, ())) > 1 for gang in gangs)
         )
 
     def _gang_of(self, pod: Pod) -> Gang | None:
