@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from berth.cluster.indexes.query_index import discard_from
 from berth.cluster.quota.guarantees import Use
@@ -38,6 +38,8 @@ class Hold(NamedTuple):
     order: int
     """Rises with each hold that is made."""
     terms: "HoldTerms"
+    has_victims: bool = False
+    """Whether pods were evicted for it, and did not only happen to leave."""
     has_intruder: bool = False
     was_passed: bool = False
     """Whether work that it does not bind has taken room on its node, since it was last checked."""
@@ -159,8 +161,8 @@ class Holds:
         for key in self._by_node.get(node_name, ()):
             self._holds[key] = self._holds[key]._replace(has_intruder=True)
 
-    def has_intruder(self, nominees: Iterable[Pod]) -> bool:
-        return any(self._holds[Purpose.NOMINATION, pod.uid].has_intruder for pod in nominees)
+    def nominations_of(self, nominees: Iterable[Pod]) -> list[Hold]:
+        return [self._holds[Purpose.NOMINATION, pod.uid] for pod in nominees]
 
     def note_passing(self, placed: Iterable[Pod], work: Entitlement) -> None:
         """Takes word that work has taken room. Without Queues, priority says whose that was."""
@@ -177,9 +179,10 @@ class Holds:
         is_own = any(pod.uid in passed for pod in nominees)
         return [] if is_own else [passed[uid] for uid in sorted(passed)]
 
-    def note_fit(self, nominees: Iterable[Pod]) -> None:
-        for key in ((Purpose.NOMINATION, pod.uid) for pod in nominees):
-            self._holds[key] = self._holds[key]._replace(was_passed=False)
+    def mark(self, nominees: Iterable[Pod], **flags: Any) -> None:
+        for key in ((Purpose.NOMINATION, pod.uid) for pod in self.cluster.pacer.paced(nominees)):
+            if key in self._holds:
+                self._holds[key] = self._holds[key]._replace(**flags)
 
     def queues_changed(self) -> None:
         """Judges every hold anew, the oldest first. A nominee's next attempt has the last word."""

@@ -270,6 +270,7 @@ class SchedulingCycle:
         self._pods.mark_evicting(eviction.pod.uid for eviction in found.evict.evictions)
         for pod in self._pacer.paced(found.plan.placed):
             self._holds.add(Purpose.NOMINATION, pod, entitlement)
+        self._holds.mark(found.plan.placed, has_victims=bool(found.plan.victims))
         return failure._replace(notices=self._algorithm.preemption.begin(unit, found, now))
 
     def _drop_nominations(self, pods: Iterable[Pod]) -> None:

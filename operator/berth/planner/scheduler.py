@@ -347,6 +347,7 @@ class Scheduler:
         if refused and decision.group and not decision.nominees:
             self._gangs.postpone_release(decision.group.ref, now, was_refused=True)
         elif refused:
+            self._queue.holds.mark(decision.nominees, has_victims=False)
             self._preemption.refused(refused.victim, refused.cause, now)
 
     def _abandon(self, plan: Evict, now: float) -> None:

@@ -2,12 +2,13 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 
 from berth.cluster.state import Cluster
 from berth.model.pod import Pod
+from berth.planner.holds import Hold
 from berth.planner.preemption.patience import workload_key
 
 _FIRST_BACKOFF_SECONDS = 10
@@ -67,21 +68,21 @@ class Breaker:
             if record and record.borrowers:
                 self._set_back(self._remember(key, now + pod.grace), _MAX_SETBACKS)
 
-    def room_lost(self, waiter: Pod, now: float, *, to_intruder: bool) -> None:
+    def room_lost(self, nominations: Sequence[Hold], now: float) -> None:
+        waiter, to_intruder = nominations[0].pod, any(each.has_intruder for each in nominations)
         record = self._remember(key := workload_key(waiter), now)
-        if waiter.uid in record.borrowers:
-            self._set_back(record, 1)
-        record.losses[waiter.uid] += 1
-        if to_intruder or record.losses[waiter.uid] > _LOSSES_BEFORE_A_TRIP:
+        self._set_back(record, waiter.uid in record.borrowers)
+        record.losses[waiter.uid] += (has_evicted := nominations[0].has_victims)
+        if to_intruder or (has_evicted and record.losses[waiter.uid] > _LOSSES_BEFORE_A_TRIP):
             delay = min(_FIRST_BACKOFF_SECONDS * 2 ** min(record.trips, 9), _MAX_BACKOFF_SECONDS)
             record.trips, self.trips = record.trips + 1, self.trips + 1
             self._timers.set(("breaker", key), now + delay, self._wake)
             self._remember(key, now + delay)
 
     def _set_back(self, record: _Record, weight: int) -> None:
-        epoch = self._cluster.quotas.epoch
-        record.setbacks = weight + record.setbacks * (record.epoch == epoch)
-        record.epoch = epoch
+        if record.epoch != (epoch := self._cluster.quotas.epoch):
+            record.epoch, record.setbacks, record.losses = epoch, 0, Counter()
+        record.setbacks += weight
 
     def _remember(self, key: Hashable, since: float) -> _Record:
         record = self._records.setdefault(key, _Record())
