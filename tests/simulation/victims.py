@@ -4,6 +4,7 @@ from collections import Counter
 from itertools import chain, combinations
 
 from berth.model.quantity import seconds_of
+from berth.sandbox.objects import GPU
 from tests.simulation.account import Violation, total, without
 from tests.simulation.history import CPU, DEVICES, SYSTEM_CRITICAL
 
@@ -128,7 +129,11 @@ class Preemption:
             for member, on in elsewhere.items()
             if member in self._cluster.terminating() and member.work is not self._waiter.work
         }
-        is_covered = False
+        gang = self._waiter.work.gang
+        is_promised_some = gang and gang.min_gpus > total(self._nominees, GPU)
+        is_covered = is_promised_some and any(
+            account.is_within(keeps, queue, GPU, node) for node in account.nodes
+        )
         for member, node in self._nominees.items():
             short = account.short(self._lasting | self._nominees, node)
             for resource in member.resources:

@@ -166,6 +166,10 @@ class Reserver:
         else:
             self.drop(gang.ref)
             return cause
+        held = seen if way.entitlement.is_guaranteed else seen.as_borrower()
+        # It may have found room only as a borrower, which goes before fewer gangs.
+        if current and current.gang != gang.ref and not self._goes_before(held, place):
+            return None
         in_the_way = found.victims.pods + found.awaited
         reclaims = any(
             holds.arbiter.is_foreign(unit.entitlement, pod) for pod in found.victims.pods
@@ -174,9 +178,7 @@ class Reserver:
             Reservation(
                 gang.ref,
                 place,
-                entitlement=(
-                    seen if way.entitlement.is_guaranteed else seen.as_borrower()
-                ).entitlement,
+                entitlement=held.entitlement,
                 since=min(place.age, self.current.since) if self.current else place.age,
                 members=found.placed,
                 lent_until=max(map(latest_end, in_the_way), default=0.0),
