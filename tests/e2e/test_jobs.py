@@ -178,7 +178,7 @@ async def test_a_pod_whose_binding_is_always_refused_evicts_once(stage, proxy):
     await stage.create(pod("urgent", cpu=4, priorityClassName="high"))
     await eventually(lambda: len(proxy.arrivals("POST", "/urgent/binding")), lambda n: n >= 3)
     await stage.waits("urgent", "cannot bind to n")
-    await runs(stage, "low", 1)
+    assert not await stage.bound(), "the room stays held while the Binding is tried again"
     await eventually(lambda: stage.notes("Preempted"), lambda notes: len(notes) == 1)
 
 

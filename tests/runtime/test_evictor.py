@@ -123,7 +123,7 @@ async def writes_once(rig, outcome):
         ({SUSPEND: 500}, "EvictionRefused", [RECORD, SUSPEND]),
         ({"GET jobs/w": stored(suspended_by(TRAIN, "kueue"))}, "Evicted", []),
         ({"GET jobs/w": stored(TRAIN, uid="a namesake")}, "Evicted", [DELETE]),
-        ({"GET ": {"gitVersion": "v1.33.5-eks-1"}}, "Evicted", [DELETE]),
+        ({"GET ": {"gitVersion": "v1.33.5-eks-1"}}, "Evicted", [RECORD, SUSPEND]),
     ],
 )
 async def test_what_is_written_to_displace_a_job(monkeypatch, answers, outcome, writes):

@@ -157,8 +157,9 @@ class EventHandlers:
         before, after = (
             [each.namespaces.matches(side or {}) for each in policies] for side in (old, labels)
         )
-        # Its pods may have waited to see it. Else only a Queue or a namespaceSelector reads labels.
-        if before == after and old is not None:
+        waiters = self._queue.entries.values() if old is None else ()
+        is_awaited = any(each.example.namespace == key.name for each in waiters)
+        if before == after and not is_awaited:  # then only Queues and namespaceSelectors read them
             self._queue.on_cluster_event(_BY_NAMESPACE_LABELS)
             return
         if any(each.automatic_gangs for each in policies):
