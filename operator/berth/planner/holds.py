@@ -166,7 +166,9 @@ class Holds:
 
     def note_passing(self, placed: Iterable[Pod], work: Entitlement) -> None:
         """Takes word that work has taken room. Without Queues, priority says whose that was."""
-        for name in {pod.node_name for pod in placed} if self.quotas.by_name else ():
+        for name in (
+            {pod.node_name for pod in placed} if self._holds and self.quotas.by_name else ()
+        ):
             for key in self._by_node.get(name, ()):
                 purpose, held = (hold := self._holds[key]).terms
                 if purpose is Purpose.NOMINATION and not must_respect(work, held, purpose):

@@ -102,6 +102,10 @@ class Arbiter:
         """Returns the classes of node that the work may use, and on which it has a guarantee."""
         quotas, is_one = self._quotas, len(pods.members) == 1 and not pods.min_resources
         queue, classes = quotas.name_of(pods.members[0].namespace), quotas.sets.layout.all_classes
+        if is_one and len(classes) == 1:  # Most pods come this way.
+            balance = guarantees.balance(queue, classes[0], requests, use, is_counted=False)
+            if not balance.over:
+                return Cover({classes[0]: balance} if balance.within else {}, bool(balance.within))
         each = requests if is_one else _smallest_asks(pods, requests)
         balances = {
             where: balance

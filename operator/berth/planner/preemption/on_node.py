@@ -67,7 +67,8 @@ class _Node:
 
     def by_sparing(self) -> Iterator[list[Pod]]:
         leaving = {pod.uid for pod in self._leaving}
-        for order in self._policy.orders(self._pods, self._size):
+        orders = self._policy.orders(self._pods, self._size)
+        for order in {tuple(map(id, each)): each for each in orders}.values():
             needed = self._unspared(order, [])
             if leaving:
                 needed = self._unspared([p for p in needed if p.uid not in leaving], self._leaving)

@@ -62,6 +62,7 @@ class VictimPolicy(ABC):
         """`free` and `kept` are the UIDs of exceptions to `_usual_level`."""
         self.cluster = cluster
         self._free = free
+        self._known_levels: dict[str, float] = {}
         self._kept = kept
 
     @abstractmethod
@@ -80,7 +81,8 @@ class VictimPolicy(ABC):
         return self.cluster.table.by_eviction_class.map(measure, slots)
 
     def level(self, pod: Pod) -> float:
-        usual = self._usual_level(pod)
+        if (usual := self._known_levels.get(pod.uid)) is None:
+            usual = self._known_levels[pod.uid] = self._usual_level(pod)
         if usual == UNTOUCHABLE or (pod.uid in self._kept and usual != FREE):
             return UNTOUCHABLE
         return FREE if pod.uid in self._free else usual
