@@ -62,6 +62,21 @@ async def test_a_preempted_job_uses_no_retry_and_comes_back_at_once(stage, proxy
     assert "berth-scheduler" not in {each["manager"] for each in after["metadata"]["managedFields"]}
 
 
+async def test_separate_preemptions_do_not_add_up_to_a_failed_job(stage):
+    await needs_resumable_jobs(stage)
+    await stage.start()
+    plain = job("w", 4, cpu=1, annotations={}, spec={"backoffLimit": 1})
+    await stage.create(node("n", cpu=4), plain)
+    await runs(stage, "w", 4)
+    await eventually(lambda: stage.status("Job", "w", "ready"), 4)
+    for name in ("first", "second"):
+        await stage.create(pod(name, cpu=1, priorityClassName="high"))
+        await eventually(stage.bound, lambda bound, name=name: name in bound)
+    notes = await eventually(lambda: stage.notes("Preempted"), lambda notes: "w" in dict(notes))
+    assert dict(notes)["w"].startswith("Suspended until its pods have gone")
+    await runs(stage, "w", 2)
+
+
 async def test_a_reclaimed_job_that_is_no_gang_survives_and_reads_no_name(stage):
     await needs_resumable_jobs(stage)
     await stage.use_namespaces("blue")
