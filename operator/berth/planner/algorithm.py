@@ -166,20 +166,21 @@ class SchedulingAlgorithm:
                     will_fit = bool(self._confirmed(unit, nominees))
         if will_fit:
             holds.mark(nominees, was_passed=False)
+            if not preemption.has_waited_enough(unit, nominees, now):
+                return []
         elif passed := holds.passed_beside(nominees):
             # It is their room that has gone, and they have yet to find out.
             for pod in passed:
                 preemption.breaker.room_lost(holds.nominations_of([pod]), now)
                 holds.drop(Purpose.NOMINATION, pod.uid)
             return self._on_nominated_nodes(unit, nominees, now)
-        if not will_fit and unit.pods.min_resources and not unit.has_made_room:
+        elif unit.pods.min_resources and not unit.has_made_room:
             # Whoever has taken the rest would do so again after each eviction.
             return self._on_nominated_nodes(unit._replace(has_made_room=True), nominees, now)
-        if not will_fit:
+        else:
             preemption.breaker.room_lost(holds.nominations_of(nominees), now)
-        if not will_fit or preemption.has_waited_enough(unit, nominees, now):
-            for pod in cluster.pacer.paced(nominees):
-                holds.drop(Purpose.NOMINATION, pod.uid)
+        for pod in cluster.pacer.paced(nominees):
+            holds.drop(Purpose.NOMINATION, pod.uid)
         return []
 
     def _confirmed(self, unit: SchedulingUnit, nominees: list[Pod]) -> list[Pod]:
