@@ -15,8 +15,8 @@ from berth.model.pod import Pod, read_pod
 from berth.model.quantity import in_units, seconds_of, thousandths
 from berth.model.requests import Amounts
 from berth.model.schemas.base import GROUP, problems_in
-from berth.model.schemas.pod_group import GroupSpec, GroupStatus, HeldRoom, RunStatus
-from berth.model.selectors import Selector
+from berth.model.schemas.pod_group import GroupSpec, GroupStatus, HeldRoom, RunStatus, SubGroupSpec
+from berth.model.selectors import EVERYTHING, Selector
 
 MADE_BY_BERTH = "app.kubernetes.io/managed-by", "berth-scheduler"
 """The label without which Berth never writes a PodGroup's spec."""
@@ -47,6 +47,21 @@ class Role(Value, frozen=True):
         return self.selector.matches(pod.identity.labels)
 
 
+class SubGroupRule(Value, frozen=True):
+    """Divides the members that it selects into sub-groups, and says where each of those goes."""
+
+    name: str
+    selector: Selector = EVERYTHING
+    group_by: tuple[str, ...] = ()
+    required: tuple[str, ...] = ()
+    preferred: tuple[str, ...] = ()
+
+    def values_of(self, pod: Pod) -> tuple[str | None, ...] | None:
+        """Returns what tells the pod's sub-group from the others, or None if it is in none."""
+        labels = pod.identity.labels
+        return tuple(map(labels.get, self.group_by)) if self.selector.matches(labels) else None
+
+
 class Group(Value, frozen=True):
     """A PodGroup's identity and spec."""
 
@@ -59,6 +74,7 @@ class Group(Value, frozen=True):
     roles: tuple[Role, ...] = ()
     required: tuple[str, ...] = ()
     preferred: tuple[str, ...] = ()
+    sub_groups: tuple[SubGroupRule, ...] = ()
     reserve_after: int = _DEFAULTS.reserve_after_seconds
     partial_bind_timeout: int = _DEFAULTS.partial_bind_timeout_seconds
     has_own_timeout: bool = False
@@ -196,10 +212,21 @@ def _group(found: wire.CustomResource) -> Group:
         roles=tuple(Role(r.name, r.min_member, r.selector.parsed()) for r in spec.roles),
         required=tuple(spec.topology.required),
         preferred=tuple(spec.topology.preferred),
+        sub_groups=tuple(map(read_sub_group, spec.sub_groups)),
         reserve_after=spec.reserve_after_seconds,
         partial_bind_timeout=spec.partial_bind_timeout_seconds,
         has_own_timeout="partial_bind_timeout_seconds" in spec.model_fields_set,
         made_for=made_for,
+    )
+
+
+def read_sub_group(spec: SubGroupSpec) -> SubGroupRule:
+    return SubGroupRule(
+        spec.name,
+        spec.selector.parsed(),
+        group_by=tuple(spec.group_by),
+        required=tuple(spec.topology.required),
+        preferred=tuple(spec.topology.preferred),
     )
 
 

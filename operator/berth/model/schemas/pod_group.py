@@ -26,6 +26,7 @@ MAX_HELD_MEMBERS = 4096
 MAX_HELD_RESOURCES = 64
 MAX_UID = 128
 MAX_ROLES = 16
+MAX_SUB_GROUPS = 32
 
 
 Count = Annotated[int, Field(ge=1, le=MAX_INT32)]
@@ -51,6 +52,20 @@ class TopologySpec(Model):
     """Node labels, the most important first. The members span as few values as possible."""
 
 
+class SubGroupSpec(Model):
+    """Parts of the gang, each of which is kept close together."""
+
+    name: Annotated[str, Field(min_length=1, max_length=63)]
+    """What messages call them."""
+    selector: LabelSelector = LabelSelector()
+    """The members that this is about, by their labels. All members if absent."""
+    group_by: LabelKeys = []
+    """Pod labels. Each set of values is one sub-group, and a missing label counts as a value.
+    If absent, the selected members are one sub-group."""
+    topology: TopologySpec = TopologySpec()
+    """Keeps each sub-group's members close together. Sub-groups may share a domain."""
+
+
 class GroupSpec(Model):
     min_member: Count
     """No member is bound until this many can be, counting those of the same run that are
@@ -66,6 +81,12 @@ class GroupSpec(Model):
     """Further minimums, which must hold together with minMember."""
     topology: TopologySpec = TopologySpec()
     """Keeps the members close together."""
+    sub_groups: Annotated[
+        list[SubGroupSpec],
+        Field(max_length=MAX_SUB_GROUPS, json_schema_extra=KEYED_BY_NAME),
+        DISTINCT,
+    ] = []
+    """Parts with a topology of their own. A member that several entries select obeys them all."""
     reserve_after_seconds: Seconds = 300
     """After the gang has waited this long, room that comes free is held for it. 300 if absent."""
     partial_bind_timeout_seconds: Seconds = 300
