@@ -28,6 +28,7 @@ _KINDS = {
 @click.argument("target", metavar="KIND/NAME")
 @options.file_options
 @options.kustomize_option
+@options.ignore_kind_option
 @click.option("--live", is_flag=True, help="With -f: lay the files over the cluster as it is now.")
 @options.cluster_options
 @options.namespace_option("If absent: the context's, or with only files, default.")
@@ -39,6 +40,7 @@ def explain(
     paths: tuple[str, ...],
     more_paths: tuple[str, ...],
     kustomizations: tuple[str, ...],
+    ignored_kinds: list[str],
     live: bool,
     kubeconfig: str | None,
     context: str | None,
@@ -70,7 +72,7 @@ def explain(
     with Progress() as progress:
         try:
             inventory = options.read_input(
-                paths + more_paths, namespace, cluster, progress, kustomizations
+                paths + more_paths, namespace, cluster, progress, kustomizations, ignored_kinds
             )
         except NotAllowed:
             if has_files or kind == "Queue":

@@ -73,6 +73,16 @@ kustomize_option = click.option(
 )
 
 
+ignore_kind_option = click.option(
+    "--ignore-kind",
+    "ignored_kinds",
+    metavar="KIND[.GROUP]",
+    multiple=True,
+    callback=lambda _, __, values: [each.strip() for value in values for each in value.split(",")],
+    help="Pass over this kind with no warning, since it makes no pods. Repeat it for several.",
+)
+
+
 def cluster_options(command: F) -> F:
     help_text = "Use this context of the kubeconfig, and not the current one."
     return kubeconfig_option(click.option("--context", metavar="NAME", help=help_text)(command))
@@ -93,13 +103,14 @@ def read_input(
     cluster: tuple[str | None, str | None] | None,
     progress: Progress,
     kustomizations: Sequence[str] = (),
+    ignored_kinds: Sequence[str] = (),
 ) -> "Inventory":
     """Reads the files into an inventory, over `cluster` (a kubeconfig and a context) if given."""
     from berth.offline.input.document import Document
     from berth.offline.input.files import read_kustomizations, read_paths
     from berth.offline.input.inventory import Inventory
 
-    inventory = Inventory(namespace or "default")
+    inventory = Inventory(namespace or "default", ignored_kinds)
 
     def take(document: Document) -> None:
         inventory.take(document)

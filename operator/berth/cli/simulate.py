@@ -30,6 +30,7 @@ def _gates(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> li
 )
 @options.file_options
 @options.kustomize_option
+@options.ignore_kind_option
 @click.option("--live", is_flag=True, help="Lay the files over the cluster as it is now.")
 @options.cluster_options
 @options.namespace_option(
@@ -67,6 +68,7 @@ def simulate(
     paths: tuple[str, ...],
     more_paths: tuple[str, ...],
     kustomizations: tuple[str, ...],
+    ignored_kinds: list[str],
     live: bool,
     kubeconfig: str | None,
     context: str | None,
@@ -100,7 +102,7 @@ def simulate(
     with Progress() as progress:
         cluster = (kubeconfig, context) if live else None
         inventory = options.read_input(
-            paths + more_paths, namespace, cluster, progress, kustomizations
+            paths + more_paths, namespace, cluster, progress, kustomizations, ignored_kinds
         )
         asked = Options(
             scheduler_names, seed, time.time() if live else None, add_nodes or 0, like or ""

@@ -32,10 +32,9 @@ def validate(
     """
     if not paths + more_paths:
         raise click.UsageError("give manifests with -f")
-    from berth.offline.input.files import read_paths
     from berth.offline.validate import report
 
-    result = report.validate(read_paths(paths + more_paths), scheduler_names)
+    result = report.validate(paths + more_paths, scheduler_names)
     if output == "text":
         lines = [
             click.style(word, fg=colour, bold=True)

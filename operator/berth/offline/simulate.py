@@ -6,10 +6,11 @@ from collections.abc import Callable, Iterable, Mapping
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.quantity import CPU, MEMORY, is_extended
-from berth.offline.checks.drain import blocked_drains
+from berth.offline.checks.drain import blocked_drains, stopped_gangs
 from berth.offline.checks.new_pending import newly_pending
 from berth.offline.checks.pinned import misplaced_pods
 from berth.offline.checks.policies import check_pools, note_effects
+from berth.offline.checks.queues import check_queues
 from berth.offline.input.document import Json
 from berth.offline.pools import OTHER, pools_of
 from berth.offline.simulation import Simulation
@@ -23,9 +24,14 @@ def outcome(simulation: Simulation, pool_label: str | None, tick: Callable[[], N
     reports = dict(sorted(loaded.scheduler.take_policy_reports().items()))
     statuses = {name: each.status for name, each in reports.items()}
     dry = [k for k, v in loaded.cluster.policies.rebalancing.items() if not v.is_active]
-    for problem in (*blocked_drains(loaded, simulation.drained, bound), *misplaced_pods(loaded)):
+    for problem in (
+        *blocked_drains(loaded, simulation.drained, bound),
+        *stopped_gangs(loaded, simulation.drained),
+        *misplaced_pods(loaded),
+    ):
         loaded.inventory.warn(problem)
     check_pools(loaded)
+    check_queues(loaded)
     note_effects(loaded, reports)
     return {
         "warnings": loaded.inventory.all_warnings(),

@@ -1,8 +1,10 @@
-"""Finds the PodDisruptionBudgets that would keep `kubectl drain` from finishing."""
+"""Finds the budgets that would hold `kubectl drain` up, and the gangs that it would stop."""
 
 from collections.abc import Iterator, Mapping
 
+from berth.cluster.gangs import STAYING
 from berth.model import kinds
+from berth.model.gangs.membership import GroupRef
 from berth.model.pdb import Budget
 from berth.model.pod import Pod
 from berth.offline.controllers.budgets import disruptions_allowed
@@ -41,6 +43,24 @@ def blocked_drains(
             )
 
 
+def stopped_gangs(loaded: LoadedCluster, drained: list[Pod]) -> Iterator[str]:
+    """A gang stops even if its lost members find other nodes, since the rest wait for them."""
+    members: dict[GroupRef, list[Pod]] = {}
+    for pod in drained:
+        if pod.group:
+            members.setdefault(pod.group, []).append(pod)
+    for ref, lost in sorted(members.items(), key=lambda each: str(each[0])):
+        if not (gang := loaded.cluster.gangs.by_ref.get(ref)) or gang.group is None:
+            continue
+        names = set(map(str, lost))
+        replacements = [pod for pod in gang.at(*STAYING) if str(pod) in names]
+        if not gang.can_spare(replacements, *STAYING):
+            yield (
+                f"The drain of {_nodes(lost)} would stop {ref}, which cannot run without"
+                f" {_named(lost)}"
+            )
+
+
 def _allowed(loaded: LoadedCluster, budget: Budget, body: Json, bound: Mapping[str, Pod]) -> int:
     """Returns what the budget allows once the change is in effect, and before the drain."""
 
@@ -65,7 +85,11 @@ def _allowed(loaded: LoadedCluster, budget: Budget, body: Json, bound: Mapping[s
 
 
 def _hangs(pods: list[Pod]) -> str:
-    return f"The drain of {', '.join(sorted({pod.node_name for pod in pods}))} would hang"
+    return f"The drain of {_nodes(pods)} would hang"
+
+
+def _nodes(pods: list[Pod]) -> str:
+    return ", ".join(sorted({pod.node_name for pod in pods}))
 
 
 def _named(pods: list[Pod]) -> str:

@@ -18,6 +18,8 @@ class _Spec(wire.Wire, frozen=True):
     scale_target_ref: _Target = _Target()
     min_replicas: int = 1
     max_replicas: int | None = None
+    scales_from_zero: bool = False
+    """Only for one that stands for KEDA's ScaledObject."""
 
 
 class _Autoscaler(wire.Wire, frozen=True):
@@ -49,7 +51,9 @@ class Autoscalers:
     def scaled(self, kind: Kind, name: Name, replicas: int) -> Scaled:
         """An autoscaler leaves a workload alone that has been scaled to zero."""
         result = Scaled(replicas)
-        for spec, is_change in self._by_target.get((kind.name, name), ()) if replicas else ():
+        for spec, is_change in self._by_target.get((kind.name, name), ()):
+            if not (replicas or spec.scales_from_zero):
+                continue
             bounded = max(
                 min(result.replicas, spec.max_replicas or result.replicas), spec.min_replicas
             )

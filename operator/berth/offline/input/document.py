@@ -8,6 +8,7 @@ from berth.text import MAX_NAME_CHARACTERS, abridged
 Json = dict[str, Any]
 
 TEMPLATE_ADVICE = "this is an unrendered template; give the output of helm template or the like"
+_VARIABLE_ADVICE = "this is an unrendered template; give the output of envsubst or the like"
 
 
 class FieldError(Exception):
@@ -78,3 +79,8 @@ def cause_of(error: Exception) -> str:
 
 def is_template(text: str) -> bool:
     return "{{" in text or "${" in text
+
+
+def template_advice(text: str) -> str:
+    """Says how to fill in the text. It is empty if the text is no template."""
+    return TEMPLATE_ADVICE if "{{" in text else _VARIABLE_ADVICE if "${" in text else ""

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from difflib import get_close_matches
 from typing import NamedTuple, TypeVar
 
-from berth.offline.input.document import TEMPLATE_ADVICE, FieldError, Json, is_template
+from berth.offline.input.document import FieldError, Json, is_template, template_advice
 from berth.offline.input.normalize import converted
 from berth.text import MAX_NAME_CHARACTERS
 
@@ -40,7 +40,7 @@ class Field(NamedTuple):
                 self.misspelt[self.path_to(near)] = name
             return default
         if isinstance(value := self.value[name], str) and is_template(value):
-            raise FieldError(self.path_to(name), TEMPLATE_ADVICE)
+            raise FieldError(self.path_to(name), template_advice(value))
         return converted(value, type(default), self.path_to(name))
 
     def number(self, name: str, default: int) -> int:

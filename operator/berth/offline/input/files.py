@@ -14,7 +14,7 @@ import msgspec
 
 from berth.errors import UserError, one_line
 from berth.offline.input import kustomize
-from berth.offline.input.document import TEMPLATE_ADVICE, Document, Remarks, is_template
+from berth.offline.input.document import Document, Remarks, is_template, template_advice
 from berth.offline.input.limits import MAX_BYTES, MAX_CONFIG_BYTES, MAX_DEPTH, TOO_DEEP
 from berth.offline.input.yaml_documents import YamlError, yaml_documents
 from berth.text import MAX_NAME_CHARACTERS, abridged
@@ -238,7 +238,7 @@ def _unpacked(value: Any, place: str, depth: int) -> Iterator[Document]:
         yield from _items(value, {}, place, depth + 1)
         return
     if not isinstance(value, dict):
-        cause = TEMPLATE_ADVICE if is_template(str(value)) else "must be a mapping with a kind"
+        cause = template_advice(str(value)) or "must be a mapping with a kind"
         raise UserError(f"{place}: {cause}")
     for field in ("kind", "apiVersion"):
         if not isinstance(value.get(field), str) or not value[field]:
@@ -246,8 +246,14 @@ def _unpacked(value: Any, place: str, depth: int) -> Iterator[Document]:
         # A list's items inherit these two, so a long one would be paid for in each of them.
         if len(value[field]) > MAX_NAME_CHARACTERS:
             raise UserError(f"{place}: {field}: is longer than {MAX_NAME_CHARACTERS} characters")
-    if value["kind"].endswith("List") and isinstance(value.get("items", 0), list | None):
+    kind, has_items = value["kind"], isinstance(value.get("items", 0), list | None)
+    if has_items and kind.endswith("List"):
         yield from _items(value["items"] or (), value, place, depth + 1)
+    elif has_items and "spec" not in value and not Document(value, place).meta("name"):
+        meant = kind[:-4] + "List" if kind.lower().endswith("list") else "List"
+        raise UserError(
+            f"{place}: kind: {abridged(kind)} has items; did you mean {abridged(meant)}?"
+        )
     else:
         yield Document(value, place)
 

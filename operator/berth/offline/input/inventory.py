@@ -1,7 +1,7 @@
 """The objects that were read. A hand-written one lies over a stored one of the same name."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Collection, Hashable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, TypeVar
 
@@ -15,8 +15,18 @@ from berth.offline.admission.resources import PodResources, resources_key
 from berth.offline.controllers.table import CUSTOM_KINDS
 from berth.offline.input import api_schema, device_versions, kustomize, other_kinds
 from berth.offline.input.document import Document, FieldError, Json, cause_of
+from berth.offline.input.harmless_kinds import is_ignored
 from berth.offline.input.limits import check_depth
-from berth.offline.input.normalize import Checks, check_name, converted, fits, normalize, read_as
+from berth.offline.input.normalize import (
+    Checks,
+    check_name,
+    converted,
+    fits,
+    normalize,
+    read_as,
+    unfilled,
+)
+from berth.offline.input.unread_keys import foreign_keys, misspelt_keys
 from berth.offline.validate.schema import findings, is_ours
 from berth.text import abridged
 
@@ -59,7 +69,9 @@ class Entry(NamedTuple):
 class Inventory:
     """All objects of the input, by kind and name."""
 
-    def __init__(self, namespace: str) -> None:
+    def __init__(self, namespace: str, ignored_kinds: Collection[str] = ()) -> None:
+        self.ignored_kinds = ignored_kinds
+        """The kinds that the user knows to have no bearing on the answer."""
         self.namespace = namespace
         """The namespace for manifests that name none."""
         self.entries: dict[Kind, dict[Name, Entry]] = {
@@ -98,7 +110,7 @@ class Inventory:
                 self._take(kinds.AUTOSCALERS, other_kinds.scaled_by_keda(document))
             else:
                 self._pass_over(document)
-            for problem in () if is_stored else _schema_problems(document, kind):
+            for problem in () if is_stored else self._doubts(document, kind):
                 self.warn(f"{document}: {problem}")
 
     def forget(self, kind: Kind, name: Name) -> None:
@@ -197,9 +209,21 @@ class Inventory:
         self.passed_over[document.kind] += 1
         if document.api_group == kustomize.API_GROUP:
             self.warn(kustomize.not_built(document.place))
-        elif problem := other_kinds.unplanned_pods(document):
+        elif self._is_doubted(document) and (problem := other_kinds.unplanned_pods(document)):
             told = self.stored_holders if document.is_stored else self.warnings
             told.append(abridged(f"{document}: {problem}"))
+
+    def _is_doubted(self, document: Document) -> bool:
+        """A kind that cannot exist in a cluster has its own warning, or is another tool's file."""
+        may_exist = "." in document.api_group and not other_kinds.misspelt_group(document)
+        return may_exist and not is_ignored(document.kind, document.api_group, self.ignored_kinds)
+
+    def _doubts(self, document: Document, kind: Kind | None) -> Iterator[str]:
+        yield from _schema_problems(document, kind)
+        if kind:
+            yield from unfilled(document.body)
+            yield from misspelt_keys(document)
+            yield from foreign_keys(document, self.ignored_kinds)
 
     def _take(self, kind: Kind, document: Document) -> None:
         is_stored = document.is_stored

@@ -1,13 +1,14 @@
 """Brings a hand-written manifest into the form that the API server would store."""
 
 import re
+from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 
 from berth.model.kinds import Kind
 from berth.model.quantity import thousandths
-from berth.offline.input.document import TEMPLATE_ADVICE, FieldError, Json, is_template
+from berth.offline.input.document import FieldError, Json, is_template, template_advice
 from berth.text import MAX_NAME_CHARACTERS, abridged
 
 T = TypeVar("T")
@@ -23,6 +24,12 @@ _TEXT_MAPS = ("labels", "annotations", "matchLabels", "nodeSelector")
 _FREE_TEXT = {
     *("args", "command", "env", "lifecycle", "livenessProbe", "readinessProbe", "startupProbe"),
     *("annotations", "managedFields", "parameters", "volumeAttributes", "description", "message"),
+}
+# These have no bearing on where a pod fits, so one that is not filled in only gets a warning.
+_BESIDE_THE_POINT = {
+    *("image", "imagePullPolicy", "imagePullSecrets", "workingDir", "envFrom", "volumeMounts"),
+    *("serviceAccountName", "serviceAccount", "hostname", "subdomain", "hostAliases", "dnsConfig"),
+    *("securityContext", "configMap", "secret", "projected", "hostPath", "nfs"),
 }
 # The API server keeps these in 32 bits, and all other integers in 64.
 _INT32 = {
@@ -56,13 +63,26 @@ def normalize(value: Any, checks: Checks, path: str = "") -> Any:
         path = _short(path)
         return [normalize(each, checks, f"{path}[{at}]") for at, each in enumerate(value)]
     if isinstance(value, str) and checks.templates and is_template(value):
-        raise FieldError(path, TEMPLATE_ADVICE)
+        raise FieldError(path, template_advice(value))
     value = int(value) if isinstance(value, float) and value.is_integer() else value
     if isinstance(value, int):
         bits = 32 if path.rpartition(".")[2] in _INT32 and not checks.devices else 64
         if not fits(value, bits):
             raise FieldError(path, f"is out of range for an integer of {bits} bits")
     return value
+
+
+def unfilled(value: Any, path: str = "", *, is_inside: bool = False) -> Iterator[str]:
+    """Yields the templates and variables that `normalize` lets pass, and that are no free text."""
+    if isinstance(value, dict):
+        for key in filter(lambda key: key not in _FREE_TEXT, value):
+            below = _short(f"{path}.{key}".lstrip("."))
+            yield from unfilled(value[key], below, is_inside=is_inside or key in _BESIDE_THE_POINT)
+    elif isinstance(value, list):
+        for at, each in enumerate(value):
+            yield from unfilled(each, f"{path}[{at}]", is_inside=is_inside)
+    elif is_inside and isinstance(value, str) and is_template(value):
+        yield f"{path}: {_short(value)} is not filled in; it has no bearing on where pods fit"
 
 
 def fits(number: int, bits: int) -> bool:
@@ -91,7 +111,7 @@ def check_name(name: Any, field: str = "metadata.name") -> None:
     if not isinstance(name, str) or not name:
         raise FieldError(field, "must be given, as a string")
     if is_template(name):
-        raise FieldError(field, TEMPLATE_ADVICE)
+        raise FieldError(field, template_advice(name))
     if len(name) > 253 or not _NAME.fullmatch(name):
         raise FieldError(
             field, f"{name!r} must be at most 253 lower-case letters, digits, '-' and '.'"
@@ -109,6 +129,8 @@ def _field(key: str, value: Any, checks: Checks, path: str) -> Any:
         return _texts(value, path, may_be_templates=key in _FREE_TEXT)
     if key in _FREE_TEXT:
         return value
+    if key in _BESIDE_THE_POINT:
+        return normalize(value, checks._replace(templates=False), path)
     is_flat = isinstance(value, dict) and value.keys().isdisjoint(("count", "podFixed"))
     if checks.quantities and key in _QUANTITY_MAPS and is_flat:
         return {k: _quantity(v, f"{path}.{k}") for k, v in value.items() if v is not None}
@@ -124,7 +146,7 @@ def _texts(values: Json, path: str, *, may_be_templates: bool) -> Json:
                 f"{path}.{key}", f"must be a string; put {str(value).lower()} in quotes"
             )
         if value and not may_be_templates and is_template(value):
-            raise FieldError(f"{path}.{key}", TEMPLATE_ADVICE)
+            raise FieldError(f"{path}.{key}", template_advice(value))
     return {key: value or "" for key, value in values.items()}
 
 
@@ -134,5 +156,5 @@ def _quantity(value: Any, path: str) -> str:
         if thousandths(text) >= 0:
             return text
     except ValueError as error:
-        raise FieldError(path, TEMPLATE_ADVICE if is_template(text) else str(error)) from error
+        raise FieldError(path, template_advice(text) or str(error)) from error
     raise FieldError(path, f"{text} must not be negative")

@@ -9,12 +9,14 @@ from berth.model.kinds import Kind
 from berth.offline.input import api_schema
 from berth.offline.input.document import Document, FieldError
 from berth.offline.input.fields import Field
+from berth.offline.input.harmless_kinds import makes_no_pods
 from berth.text import MAX_NAME_CHARACTERS, abridged
 
-# Their policies hold patterns of pods, and make none.
-_POLICY_ENGINES = ("kyverno.io", "gatekeeper.sh")
+# Most of Kubernetes' groups end so, and people add it to those that do not.
+_SUFFIXES = ("k8s.io", "kubernetes.io")
 _MISSPELT_RATIO = 0.9
 _KEDA_MAX_REPLICAS = 100
+_COMPUTE_DOMAIN = "resource.nvidia.com", "ComputeDomain"
 # A Spark application, and an Argo Rollout that borrows a Deployment's template.
 _FIELDS_OF_PODS = ({"driver", "executor"}, {"workloadRef"})
 
@@ -40,20 +42,30 @@ def misspelt_group(document: Document) -> str:
     for each in kinds.READ:
         likeness = SequenceMatcher(None, each.group, document.api_group)
         is_near = each.name == document.kind and "." in document.api_group
-        if is_near and not each.optional and likeness.ratio() >= _MISSPELT_RATIO:
+        is_suffixed = document.api_group in (f"{each.group or 'core'}.{end}" for end in _SUFFIXES)
+        if is_near and not each.optional and (is_suffixed or likeness.ratio() >= _MISSPELT_RATIO):
             cause = f"Kubernetes has no API group {document.api_group}"
             return f"apiVersion: {cause}; did you mean {each.api_version}?"
     return ""
 
 
 def unplanned_pods(document: Document) -> str:
-    """Says so if the manifest would make pods, as far as can be told."""
-    is_schema = document.kind == "CustomResourceDefinition"
-    if not is_schema and not document.api_group.endswith(_POLICY_ENGINES):
-        for field, value in document.body.items():
-            for path in pod_templates(value, field) if field not in ("metadata", "status") else ():
-                return f"{path} describes pods, and Berth does not plan those of this kind"
-    return ""
+    """Says why the manifest may make pods, unless its kind is known to make none."""
+    if makes_no_pods(document):
+        return ""
+    if (document.api_group, document.kind) == _COMPUTE_DOMAIN:
+        name = Field.of(document.body).at("spec.channel.resourceClaimTemplate").get("name", "")
+        return (
+            f"its driver makes the ResourceClaimTemplate {name} and the devices for it, which"
+            " Berth does not plan, so pods that name the template may be listed as pending"
+        )
+    for field, value in document.body.items():
+        for path in pod_templates(value, field) if field not in ("metadata", "status") else ():
+            return f"{path} describes pods, and Berth does not plan those of this kind"
+    return (
+        "Berth does not know this kind, and plans no pods for it; if it makes none, use"
+        f" --ignore-kind {document.kind}"
+    )
 
 
 def scaled_by_keda(document: Document) -> Document:
@@ -61,13 +73,16 @@ def scaled_by_keda(document: Document) -> Document:
     spec = Field.of(document.body).at("spec")
     target = {"kind": "Deployment"} | spec.get("scaleTargetRef", {})
     meta = Field.of(document.body).at("metadata")
+    least = spec.number("minReplicaCount", 0)
     made = {
         "apiVersion": kinds.AUTOSCALERS.api_version,
         "kind": kinds.AUTOSCALERS.name,
         "metadata": meta.value | {"name": f"keda-hpa-{meta.get('name', '')}"},
         "spec": {
             "scaleTargetRef": target,
-            "minReplicas": max(spec.number("minReplicaCount", 0), 1),
+            "minReplicas": max(least, 1),
+            # KEDA itself takes a workload from zero to its minimum, unless it may idle there.
+            "scalesFromZero": least > 0 and "idleReplicaCount" not in spec.value,
             "maxReplicas": spec.number("maxReplicaCount", _KEDA_MAX_REPLICAS),
         },
     }

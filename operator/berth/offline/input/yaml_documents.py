@@ -12,8 +12,9 @@ from typing import Any
 
 import yaml
 
-from berth.offline.input.document import TEMPLATE_ADVICE, is_template
+from berth.offline.input.document import TEMPLATE_ADVICE, template_advice
 from berth.offline.input.limits import ALIAS_BYTES, ALIAS_FACTOR, MAX_DEPTH, TOO_DEEP
+from berth.text import abridged
 
 # A value costs this much beside its text, so that aliases cannot repeat empty ones for free.
 _BYTES_PER_VALUE = 8
@@ -31,6 +32,17 @@ _FLOAT = re.compile(r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
 # The parser copies a directive's prefix into every tag that uses it, which aliases' limit misses.
 _TAG_DIRECTIVE = re.compile(r"%TAG(?<![^\n\r\x85\u2028\u2029\ufeff]%TAG)[ \t]")
 _NO_KEY: Any = object()
+_MAX_LINE_CHARACTERS = 120
+_ODD_SPACE = r"[\xa0\u2000-\u200b\u202f\u2060\u3000]"
+# What editors, chats and web pages leave in a pasted manifest.
+_PASTED = {
+    r"^ *\t": "a tab indents the line, where YAML needs spaces",
+    r"^\s*(```|~~~)": "this is a Markdown fence, which must be removed",
+    r"\xa0": "a no-break space stands where YAML needs a plain one",
+    _ODD_SPACE: "an unusual or invisible space must be removed or made plain",
+}
+_IN_A_KEY = re.compile(f".*{_ODD_SPACE}")
+_AFTER_A_KEY = re.compile(rf"([\w./-]+:|-){_ODD_SPACE}")
 
 
 class YamlError(Exception):
@@ -38,6 +50,10 @@ class YamlError(Exception):
 
     def __init__(self, document: int, line: int, cause: str) -> None:
         super().__init__(f"document {document}, line {line}: {cause}")
+
+
+class _OddSpace(Exception):
+    """Valid YAML, but an odd space has become part of a key or has hidden its colon."""
 
 
 @dataclass(slots=True)
@@ -66,12 +82,27 @@ def yaml_documents(text: str) -> Iterator[tuple[Any, str]]:
                 builder.take(event, line)
     except yaml.MarkedYAMLError as error:
         marks = [mark.line for mark in (error.problem_mark, error.context_mark) if mark]
-        lines = text.split("\n")
-        templated = [at for at in marks if at < len(lines) and is_template(lines[at])]
-        cause = TEMPLATE_ADVICE if templated else f"not valid YAML: {error.problem}"
-        raise YamlError(number, [*templated, *marks, line - 1][0] + 1, cause) from error
+        cause = f"not valid YAML: {error.problem}"
+        raise YamlError(number, *_fault(text, marks or [line - 1], cause)) from error
+    except _OddSpace as error:
+        raise YamlError(number, *_fault(text, [line - 1], "a key has an odd space")) from error
     except (yaml.YAMLError, ValueError) as error:
         raise YamlError(number, line, " ".join(str(error).split("\n")[0].split())) from error
+
+
+def _fault(text: str, marks: list[int], cause: str) -> tuple[int, str]:
+    """Returns the line to blame, counted from 1, and the cause. `marks` count from 0."""
+    lines = dict(enumerate(text.split("\n")))
+    for at in marks:
+        if advice := template_advice(lines.get(at, "")):
+            return at + 1, advice
+    # The parser often stumbles only on the line after the mistake.
+    for at in (*marks, marks[0] - 1):
+        for pattern, pasted in _PASTED.items():
+            if re.search(pattern, lines.get(at, "")):
+                shown = abridged(lines[at].rstrip("\r"), _MAX_LINE_CHARACTERS)
+                return at + 1, f'not valid YAML: {pasted}: "{shown}"'
+    return marks[0] + 1, cause
 
 
 class _Builder:
@@ -92,6 +123,12 @@ class _Builder:
                 and self._open[-1].key is _NO_KEY
             )
             text = event.value
+            if (
+                is_plain
+                and not text.isascii()
+                and (_IN_A_KEY if is_key else _AFTER_A_KEY).match(text)
+            ):
+                raise _OddSpace
             may_be_typed = is_plain and not is_key and len(text) <= _MAX_NUMBER_CHARACTERS
             size = _BYTES_PER_VALUE + len(text if text.isascii() else text.encode())
             self._add(_plain(text) if may_be_typed else text, size, event.anchor)

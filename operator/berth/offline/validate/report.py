@@ -4,30 +4,50 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from itertools import chain
 
+from berth.errors import UserError
 from berth.extensions.plugins import find_plugin
 from berth.model.kinds import QUEUES
 from berth.model.policy import read_policy, with_plugins
 from berth.offline.input.document import Document, FieldError, Json
+from berth.offline.input.files import read_paths
 from berth.offline.input.limits import check_depth
 from berth.offline.input.normalize import Checks, normalize
+from berth.offline.input.other_kinds import misspelt_group
+from berth.offline.input.unread_keys import misspelt_keys
 from berth.offline.validate.policy_conflicts import Written, policy_conflicts, queue_conflicts
 from berth.offline.validate.pools import Templates
 from berth.offline.validate.schema import findings, is_ours
 from berth.text import abridged
 
 
-def validate(documents: Iterable[Document], scheduler_names: Collection[str]) -> Json:
+class _Remarks:
+    """Keeps the reader's warnings. Its notes are about other tools' files, which do not matter."""
+
+    def __init__(self) -> None:
+        self.warnings: list[str] = []
+
+    def note(self, text: str) -> None:
+        pass
+
+    def warn(self, text: str) -> None:
+        self.warnings.append(abridged(text))
+
+
+def validate(paths: Iterable[str], scheduler_names: Collection[str]) -> Json:
+    remarks = _Remarks()
     errors: list[Json] = []
     warnings: list[Json] = []
     checked, passed_over = 0, Counter[str]()
     policies: dict[str, tuple[Document, Written]] = {}
     queues: dict[str, Document] = {}
     templates = Templates(scheduler_names)
-    for document in documents:
+    for document in read_paths(paths, remarks):
         try:
             check_depth(document.body)
         except FieldError as error:
             raise document.error(error) from error
+        doubts = filter(None, [misspelt_group(document), *misspelt_keys(document)])
+        warnings += (_entry(document, problem) for problem in doubts)
         if not is_ours(document):
             passed_over[document.kind] += 1
             templates.take(document)
@@ -38,14 +58,10 @@ def validate(documents: Iterable[Document], scheduler_names: Collection[str]) ->
         if document.kind == "Queue" and not found:
             queues[document.body["metadata"].get("name", "")] = document
         if document.kind == "SchedulingPolicy" and not found:
-            name = document.body["metadata"].get("name", "")
-            spec = normalize(document.body.get("spec") or {}, Checks(templates=False))
-            policy = with_plugins(read_policy(name, spec), find_plugin)
-            if policy.problem:
-                warnings.append(_entry(document, f"{policy.problem}; the operator must have it"))
-            if name in policies:
-                warnings.append(_entry(document, f"takes the place of {policies[name][0].place}"))
-            policies[name] = document, Written(policy, "scoring" in spec)
+            warnings += (_entry(document, each) for each in _add_policy(document, policies))
+    if not checked and not passed_over and remarks.warnings:
+        raise UserError(remarks.warnings[0])
+    warnings += ({"document": "the input", "message": each} for each in remarks.warnings)
     warnings += _queue_overlaps(queues)
     written = [each for _, each in policies.values()]
     uncarried = templates.pools_not_carried(each.policy for each in written)
@@ -57,6 +73,18 @@ def validate(documents: Iterable[Document], scheduler_names: Collection[str]) ->
         "warnings": warnings,
         "passedOver": dict(passed_over),
     }
+
+
+def _add_policy(document: Document, policies: dict[str, tuple[Document, Written]]) -> list[str]:
+    """Returns the warnings on it."""
+    name = document.body["metadata"].get("name", "")
+    spec = normalize(document.body.get("spec") or {}, Checks(templates=False))
+    policy = with_plugins(read_policy(name, spec), find_plugin)
+    problems = [f"{policy.problem}; the operator must have it"] if policy.problem else []
+    if name in policies:
+        problems.append(f"takes the place of {policies[name][0].place}")
+    policies[name] = document, Written(policy, "scoring" in spec)
+    return problems
 
 
 def _queue_overlaps(documents: dict[str, Document]) -> list[Json]:
