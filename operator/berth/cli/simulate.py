@@ -40,9 +40,15 @@ def _gates(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> li
     "--drain", metavar="NODE", multiple=True, help="Cordon this node and place its pods anew."
 )
 @click.option(
-    "--add-nodes", metavar="N", type=click.IntRange(1, _MAX_ADDED_NODES), help="Add N nodes."
+    "--add-nodes",
+    metavar="N",
+    multiple=True,
+    type=click.IntRange(1, _MAX_ADDED_NODES),
+    help="Add N nodes. Repeat it with --like for several kinds.",
 )
-@click.option("--like", metavar="NODE", help="The node that the added ones are copies of.")
+@click.option(
+    "--like", metavar="NODE", multiple=True, help="The node that the added ones are copies of."
+)
 @click.option(
     "--pool-label", metavar="KEY", help="Group the nodes by this label, not by the usual ones."
 )
@@ -74,8 +80,8 @@ def simulate(
     context: str | None,
     namespace: str | None,
     drain: tuple[str, ...],
-    add_nodes: int | None,
-    like: str | None,
+    add_nodes: tuple[int, ...],
+    like: tuple[str, ...],
     pool_label: str | None,
     scheduler_names: tuple[str, ...],
     seed: int,
@@ -90,8 +96,10 @@ def simulate(
     """
     if not (paths or more_paths or kustomizations or live):
         raise click.UsageError("give manifests with -f or -k, or --live, or both")
-    if bool(add_nodes) != bool(like):
-        raise click.UsageError("--add-nodes and --like go together")
+    if len(add_nodes) != len(like):
+        raise click.UsageError("--add-nodes and --like go together, in pairs")
+    if sum(add_nodes) > _MAX_ADDED_NODES:
+        raise click.UsageError(f"--add-nodes: at most {_MAX_ADDED_NODES:,} in all")
     if (kubeconfig or context) and not live:
         raise click.UsageError("--kubeconfig and --context need --live")
     from berth.cli.answers.simulation import as_markdown, as_text
@@ -104,9 +112,8 @@ def simulate(
         inventory = options.read_input(
             paths + more_paths, namespace, cluster, progress, kustomizations, ignored_kinds
         )
-        asked = Options(
-            scheduler_names, seed, time.time() if live else None, add_nodes or 0, like or ""
-        )
+        copies = list(zip(add_nodes, like, strict=True))
+        asked = Options(scheduler_names, seed, time.time() if live else None, copies)
         progress.begin("Pods loaded")
         simulation = Simulation(LoadedCluster(inventory, asked, progress.tick), progress.tick)
         progress.begin("Decisions made")

@@ -8,11 +8,14 @@ from msgspec import Struct
 from berth.model import features, wire
 from berth.model.interning import shared_name
 from berth.model.quantity import in_units, thousandths
+from berth.model.schemas.base import GROUP
 from berth.model.selectors import Labels
 
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 REGION = "topology.kubernetes.io/region"
+MAX_NODES = f"{GROUP}/max-nodes"
+"""Offline, this annotation makes a Node the template of a pool that can add so many."""
 CORDON = wire.Taint(key="node.kubernetes.io/unschedulable", effect="NoSchedule")
 _UNREACHABLE = "node.kubernetes.io/unreachable"
 # The node controllers set these for a node's conditions, and lift them again.

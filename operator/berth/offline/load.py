@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import chain
 from random import Random
 from typing import Any, NamedTuple
 
@@ -56,6 +57,9 @@ _LOADED_APART = {
     *kinds.WORKLOADS,
 }
 
+_Copies = dict[str, list[Node]]
+"""The nodes that are added, by the name of their model."""
+
 
 class Options(NamedTuple):
     """What the command line can change about how an inventory is loaded."""
@@ -64,8 +68,8 @@ class Options(NamedTuple):
     seed: int = 0
     now: float | None = None
     """If None, just after the latest time in the input, so that the result does not age."""
-    add_nodes: int = 0
-    like: str = ""
+    add_nodes: Sequence[tuple[int, str]] = ()
+    """How many copies to add of each node."""
     makes_missing_pods: bool = True
     """If False, a stored workload that is no change keeps just the pods that it has."""
     needs_nodes: bool = True
@@ -86,8 +90,8 @@ class LoadedCluster:
         """All that the planner has observed, apart from pods."""
         self.faults: dict[str, tuple[Pod, Diagnosis]] = {}
         """By UID, each pod that the planner raised an error for."""
-        self.nodes_before = nodes.read_nodes(inventory)
-        if options.needs_nodes and not self.nodes_before:
+        self.nodes_before, self.node_templates = nodes.read_nodes(inventory)
+        if options.needs_nodes and not (self.nodes_before or self.node_templates):
             raise UserError(
                 "the input has no Nodes; add them, as `berth snapshot` does, or use --live"
             )
@@ -111,7 +115,7 @@ class LoadedCluster:
             self._each(kind, partial(self._loader_of(kind), kind))
         for name, entry in controllers.pod_groups.items():
             self._group(kinds.VOLCANO_GROUPS, name, entry)
-        self._copy_attach_limits(options.like, added)
+        self._copy_attach_limits(added)
         for pod in self.pods:
             self.submit(pod)
             tick()
@@ -193,34 +197,39 @@ class LoadedCluster:
             name = "/".join(filter(None, [key.namespace, key.name]))
             self.inventory.note(f"{kind.name} {name} is left out: {cause_of(error)}")
 
-    def _load_nodes(self, options: Options) -> list[Node]:
-        added = []
-        if options.add_nodes:
-            model = nodes.named(self.nodes_before, options.like, "--like")
-            added = list(nodes.copies(model, options.add_nodes, self.nodes_before))
+    def _load_nodes(self, options: Options) -> _Copies:
+        added: _Copies = {}
+        models = self.nodes_before | {k: each.node for k, each in self.node_templates.items()}
+        counts: Counter[str] = Counter()
+        for count, like in options.add_nodes:
+            counts[nodes.named(models, like, "--like").name] += count
+        for like, count in counts.items():
+            model = models[like]
+            copies = added[like] = list(nodes.copies(model, count, models))
             there = [pod for pod in self.pods if pod.node_name == model.name and not pod.finished]
             copied = [each for each in there if each.lifetime >= Lifetime.DAEMON]
-            if len(copied) * len(added) > MAX_PODS:
+            if len(copied) * count > MAX_PODS:
                 raise UserError(f"--add-nodes: their daemons would be more than {MAX_PODS:,} pods")
             for pod in copied:
-                for node in added:
+                for node in copies:
                     self.pods.add(
                         daemons.for_node(pod, f"{pod.name}-{node.name}", node.name, self.pods.now)
                     )
-        for node in [*self.nodes_before.values(), *added]:
+        for node in chain(self.nodes_before.values(), *added.values()):
             self._observe_made(kinds.NODES, Key("", node.name), node)
         return added
 
-    def _load_devices(self, added: list[Node]) -> None:
+    def _load_devices(self, added: _Copies) -> None:
         """Leaves each node with its devices among its allocatable resources."""
 
         def take(name: Name, entry: Entry) -> None:
-            bodies = {name[1]: entry.body} | dict(nodes.slices_for(added, like, entry.body))
+            bodies = {name[1]: entry.body}
+            for like, copies in added.items():
+                bodies.update(nodes.slices_for(copies, like, entry.body))
             for own_name, body in bodies.items():
                 self.slices[own_name] = found = read_as(kinds.RESOURCE_SLICES, body)
                 self.observe(kinds.RESOURCE_SLICES, Key("", own_name), found)
 
-        like = self.options.like.removeprefix("node/")
         self._each(kinds.RESOURCE_SLICES, take)
         self._each(kinds.DEVICE_CLASSES, partial(self._as_it_is, kinds.DEVICE_CLASSES))
         if self.slices:
@@ -243,16 +252,17 @@ class LoadedCluster:
                         " cannot be allocated"
                     )
 
-    def _new_nodes(self, added: list[Node]) -> list[str]:
+    def _new_nodes(self, added: _Copies) -> list[str]:
         read = self.inventory.of(kinds.NODES)
         names = [name for (_, name), entry in read if not entry.is_stored and not entry.below]
-        return names + [node.name for node in added]
+        names = [name for name in names if name in self.nodes_before]
+        return names + [node.name for node in chain(*added.values())]
 
-    def _copy_attach_limits(self, like: str, added: list[Node]) -> None:
-        limits = self.inventory.entries[kinds.CSI_NODES].get(("", like.removeprefix("node/")))
-        for node in added:
-            if limits:
-                self._as_it_is(kinds.CSI_NODES, ("", node.name), limits)
+    def _copy_attach_limits(self, added: _Copies) -> None:
+        for like, copies in added.items():
+            if limits := self.inventory.entries[kinds.CSI_NODES].get(("", like)):
+                for node in copies:
+                    self._as_it_is(kinds.CSI_NODES, ("", node.name), limits)
 
     def _load_namespaces(self) -> None:
         """Loads the namespaces that were read, and those that are only named by a pod."""

@@ -33,6 +33,8 @@ def outcome(simulation: Simulation, pool_label: str | None, tick: Callable[[], N
     check_pools(loaded)
     check_queues(loaded)
     note_effects(loaded, reports)
+    pending = sorted(simulation.pending(), key=lambda each: str(each[0]))
+    on_pools = simulation.why_no_pool_helps()
     return {
         "warnings": loaded.inventory.all_warnings(),
         "bindings": [
@@ -41,10 +43,12 @@ def outcome(simulation: Simulation, pool_label: str | None, tick: Callable[[], N
         "pending": [
             {
                 "pod": str(pod),
-                "message": printable(diagnosis.full_message),
+                "message": printable(
+                    f"{diagnosis.full_message} {on_pools.get(pod.uid, '')}".strip()
+                ),
                 "reason": diagnosis.reason,
             }
-            for pod, diagnosis in sorted(simulation.pending(), key=lambda each: str(each[0]))
+            for pod, diagnosis in pending
         ],
         "newPending": sorted(newly_pending(simulation, tick)),
         "evictions": [
@@ -55,7 +59,14 @@ def outcome(simulation: Simulation, pool_label: str | None, tick: Callable[[], N
                 "reason": each.reason,
                 "detail": each.detail,
             }
+            | ({"suspendedJob": each.suspended_job} if each.suspended_job else {})
             for name, each in sorted(departures.items())
+        ],
+        "suspensions": _suspensions(simulation),
+        "addedNodes": [
+            {"like": like, "count": count}
+            for like, count in sorted(simulation.autoscaler.sizes.items())
+            if count
         ],
         "dryRunMoves": [
             move.model_dump(by_alias=True, exclude_none=True)
@@ -70,6 +81,15 @@ def outcome(simulation: Simulation, pool_label: str | None, tick: Callable[[], N
         "passedOver": dict(sorted(loaded.inventory.passed_over.items())),
         "notes": [*_scheduler_names(simulation), *loaded.inventory.notes],
     }
+
+
+def _suspensions(simulation: Simulation) -> list[Json]:
+    by_job: dict[str, Json] = {}
+    for name, each in sorted(simulation.departures.items()):
+        if job := each.suspended_job:
+            first = {"job": job, "pods": [], "reason": each.reason, "detail": each.detail}
+            by_job.setdefault(job, first)["pods"].append(name)
+    return [by_job[job] for job in sorted(by_job)]
 
 
 def _scheduler_names(simulation: Simulation) -> list[str]:

@@ -1,15 +1,17 @@
 """Carries the planner's decisions out in memory."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from msgspec import structs
 
 from berth.model import kinds
-from berth.model.kinds import Key
+from berth.model.kinds import Key, Kind
 from berth.model.pod import Lifetime, Pod
 from berth.offline.controllers import nodes
 from berth.offline.controllers.pods import successor
+from berth.offline.growth.autoscaler import Autoscaler, lacks_nodes
+from berth.offline.growth.pools import read_pools
 from berth.offline.load import LoadedCluster
 from berth.offline.outcomes import Outcomes
 from berth.planner.decisions import (
@@ -34,6 +36,22 @@ class Departure(NamedTuple):
     reason: str
     detail: str
     is_move: bool = False
+    suspended_job: str = ""
+    """The job that is suspended to remove it, and is then resumed."""
+
+
+class _Provider(NamedTuple):
+    loaded: LoadedCluster
+
+    def put(self, kind: Kind, name: tuple[str, str], value: Any) -> None:
+        self.loaded.observe(kind, Key(*name), value)
+
+    def put_pod(self, pod: Pod) -> None:
+        self.loaded.submit(structs.replace(pod, phase="Running", ready=True))
+
+    def remove_pod(self, uid: str) -> None:
+        if pod := self.loaded.cluster.pods.get(uid):
+            self.loaded.remove(pod)
 
 
 class Simulation:
@@ -51,6 +69,8 @@ class Simulation:
         self._charged: dict[str, list[tuple[str, str]]] = {}
         """For each victim, the budgets that get a disruption back once its replacement starts."""
         self._outcomes = Outcomes(loaded)
+        pools = read_pools(loaded.inventory) if loaded.node_templates else []
+        self.autoscaler = Autoscaler(pools, loaded.scheduler, _Provider(loaded))
 
     def drain(self, names: Sequence[str]) -> None:
         for name in dict.fromkeys(names):
@@ -75,11 +95,17 @@ class Simulation:
                 self._take(decision)
                 self._tick()
             self._scheduler.stop_rebalancing()
-            if not self._let_things_happen():
+            if not self._let_things_happen() and not self.autoscaler.grow(self._now):
                 if self._now < self.loaded.now + _MAX_SECONDS and self._cluster.gangs.by_ref:
                     self._now += _SECONDS_PER_ROUND
                 elif not self._scheduler.rebalance_again():
+                    self.bound |= {str(pod): pod for pod in self.autoscaler.daemons}
                     return
+
+    def why_no_pool_helps(self) -> dict[str, str]:
+        """Returns a sentence on each pool for each pod that lacks a node, by its UID."""
+        pods = [pod for pod, why in self.pending() if lacks_nodes(why.reason)]
+        return self.autoscaler.why_no_pool_helps(pods, self._now) if self.autoscaler.pools else {}
 
     def pending(self) -> list[tuple[Pod, Diagnosis]]:
         pods = self._scheduler.view.pending.values()
@@ -106,11 +132,13 @@ class Simulation:
                     self.departures.setdefault(str(move.pod), departure)
 
     def _depart(self, plan: Evict, reason: str) -> None:
+        job_of = {pod.uid: str(each.job) for each in plan.suspensions for pod in each.pods}
         for pod, _, queue, _ in plan.evictions:
             self.bound.pop(str(pod), None)
             departure = Departure(pod, reason, plan.purpose)
             if queue:
                 departure = Departure(pod, "Reclaimed", f"by Queue {queue}, {plan.purpose}")
+            departure = departure._replace(suspended_job=job_of.get(pod.uid, ""))
             self.departures.setdefault(str(pod), departure)
 
     def _let_things_happen(self) -> bool:

@@ -50,7 +50,13 @@ def _new_and_old(result: Json) -> tuple[list[Json], list[Json]]:
 
 def _headline(result: Json, newly: str = "") -> str:
     bound, pending, evicted = (len(result[key]) for key in ("bindings", "pending", "evictions"))
-    return f"{bound:,} bound, {pending:,} {newly}pending, {evicted:,} evicted"
+    jobs, added = result["suspensions"], sum(each["count"] for each in result["addedNodes"])
+    evicted -= sum(len(each["pods"]) for each in jobs)
+    return (
+        f"{bound:,} bound, {pending:,} {newly}pending, {evicted:,} evicted"
+        + f", {len(jobs):,} job(s) suspended" * bool(jobs)
+        + f", {added:,} node(s) added" * bool(added)
+    )
 
 
 def _sections(result: Json, pending: dict[str, list[Json]]) -> list[_Section]:
@@ -63,13 +69,21 @@ def _sections(result: Json, pending: dict[str, list[Json]]) -> list[_Section]:
                 ": ".join(filter(None, [e["reason"], e.get("detail")])),
             ]
             for e in result[key]
+            if "suspendedJob" not in e
         ]
 
     of_moves = ["POD", "FROM", "TO", "WHY"]
     blocked = [[each["subject"], each["reason"], each["message"]] for each in result["blocked"]]
+    suspended = [
+        [each["job"], f"{len(each['pods']):,}", f"{each['reason']}: {each['detail']}"]
+        for each in result["suspensions"]
+    ]
+    added = [[each["like"], f"{each['count']:,}"] for each in result["addedNodes"]]
     sections = [
         *(_Section(k, "red", ["POD", "WHY"], list(_pending(v))) for k, v in pending.items()),
         _Section("Evicted", "yellow", of_moves, moves("evictions")),
+        _Section("Suspended, and then resumed", "yellow", ["JOB", "PODS", "WHY"], suspended),
+        _Section("Nodes added", "green", ["LIKE", "COUNT"], added),
         _Section("Moves that a DryRun policy would list", None, of_moves, moves("dryRunMoves")),
         _Section("What rebalancing cannot mend", None, ["SUBJECT", "PROBLEM", "WHY"], blocked),
         _Section(

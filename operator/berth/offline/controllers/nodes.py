@@ -1,28 +1,42 @@
-"""The nodes of a simulation: those that were read, and copies."""
+"""The nodes of a simulation: those that were read, the templates of pools, and copies."""
 
+import re
 from collections.abc import Collection, Iterable, Iterator
 from itertools import count, islice
+from typing import NamedTuple
 
 from msgspec import structs
 
 from berth.errors import UserError, did_you_mean
 from berth.model import kinds, wire
-from berth.model.node import CORDON, HOSTNAME, Node, read_node
-from berth.offline.input.document import Json
+from berth.model.node import CONDITION_TAINTS, CORDON, HOSTNAME, MAX_NODES, Node, read_node
+from berth.offline.input.document import FieldError, Json
 from berth.offline.input.inventory import Entry, Inventory
 from berth.offline.input.normalize import converted
 
 # What a kubelet reports unless it is told otherwise.
 _USUAL_POD_SLOTS = "110"
+_MAX_POOL_SIZE = 100_000
 
 
-def read_nodes(inventory: Inventory) -> dict[str, Node]:
-    nodes = {}
+class Template(NamedTuple):
+    """A Node that only stands for those that its pool can add."""
+
+    node: Node
+    most: int
+
+
+def read_nodes(inventory: Inventory) -> tuple[dict[str, Node], dict[str, Template]]:
+    nodes, templates = {}, {}
     for (_, name), entry in inventory.of(kinds.NODES):
         with inventory.reading(entry):
-            converted(entry.body, wire.Node)
-            nodes[name] = read_node(converted(_completed(name, entry), wire.Node))
-    return nodes
+            most = converted(entry.body, wire.Node).metadata.annotations.get(MAX_NODES)
+            node = read_node(converted(completed(name, entry), wire.Node))
+            if most is None:
+                nodes[name] = node
+            else:
+                templates[name] = Template(_healthy(node), _most(most))
+    return nodes, templates
 
 
 def named(nodes: dict[str, Node], name: str, option: str) -> Node:
@@ -52,7 +66,23 @@ def slices_for(added: Iterable[Node], like: str, model: Json) -> Iterator[tuple[
         yield f"{node.name}/{model['metadata']['name']}", model | {"spec": spec | own}
 
 
-def _completed(name: str, entry: Entry) -> Json:
+def _healthy(node: Node) -> Node:
+    """A template may have been copied from a node that was not ready."""
+    taints = tuple(each for each in node.taints if each.key not in CONDITION_TAINTS)
+    return structs.replace(node, taints=taints, ready=True)
+
+
+def _most(text: str) -> int:
+    if re.fullmatch(r"\s*[0-9]{1,6}\s*", text) and int(text) <= _MAX_POOL_SIZE:
+        return int(text)
+    raise FieldError(
+        f"metadata.annotations.{MAX_NODES}",
+        f"{text!r} must be a number of nodes from 0 to {_MAX_POOL_SIZE}",
+    )
+
+
+def completed(name: str, entry: Entry) -> Json:
+    """Returns a Node with what its kubelet, or the stored one below it, would add."""
     if entry.is_stored:
         return entry.body
     body, below = entry.body, entry.below or {"metadata": {}}

@@ -1,0 +1,1 @@
+"""Pools that grow from a template Node. `autoscaler.py` is the entrance."""
