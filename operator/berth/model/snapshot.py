@@ -5,6 +5,7 @@ from typing import Any
 
 from berth.model.devices.claims import EXTENDED_ANNOTATION
 from berth.model.gangs.membership import GANG, PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY, TASK_KEY
+from berth.model.node import MAX_NODES
 from berth.model.storage.objects import SELECTED_NODE
 
 Keep = Mapping[str, Any]
@@ -23,7 +24,7 @@ _ANNOTATIONS = keep(
     " cluster-autoscaler.kubernetes.io/safe-to-evict volume.beta.kubernetes.io/storage-class"
     f" storageclass.kubernetes.io/is-default-class {GANG} {REQUIRED_TOPOLOGY} {PREFERRED_TOPOLOGY}"
     " cluster-autoscaler.kubernetes.io/scale-down-disabled karpenter.sh/do-not-consolidate"
-    f" karpenter.sh/do-not-evict {EXTENDED_ANNOTATION}"
+    f" karpenter.sh/do-not-evict {EXTENDED_ANNOTATION} {MAX_NODES}"
 )
 _METADATA = keep(
     "name namespace uid generation creationTimestamp deletionTimestamp labels ownerReferences"
@@ -82,7 +83,7 @@ POD = keep(
         " extendedResourceClaimStatus resources allocatedResources"
         " nodeAllocatableResourceClaimStatuses",
         conditions=_CONDITIONS,
-        containerStatuses=_RESIZED,
+        containerStatuses={**_RESIZED, "state": keep("", terminated=keep("finishedAt"))},
         initContainerStatuses=_RESIZED,
     ),
 )
@@ -101,7 +102,7 @@ PERSISTENT_VOLUME = keep(
     ),
     status=keep("phase"),
 )
-_DROPPED_IF_EMPTY = ("annotations", "volumes", "volumeMounts")
+_DROPPED_IF_EMPTY = ("annotations", "volumes", "volumeMounts", "state")
 
 
 def reduced(body: Mapping[str, Any], fields: Keep) -> dict[str, Any]:

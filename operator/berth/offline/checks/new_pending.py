@@ -19,7 +19,7 @@ def newly_pending(simulation: Simulation, tick: Callable[[], None]) -> set[str]:
     unsure = {str(p) for p in pending if not _has_waited(p, loaded)} - new
     if not unsure:
         return new
-    options = loaded.options._replace(add_nodes=0, needs_nodes=False)
+    options = loaded.options._replace(add_nodes=(), needs_nodes=False)
     before = Simulation(LoadedCluster(loaded.inventory.without_changes(), options, tick), tick)
     before.run()
     return new | (unsure - {str(pod) for pod, _ in before.pending()})

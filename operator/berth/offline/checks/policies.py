@@ -28,13 +28,14 @@ def check_pools(loaded: LoadedCluster) -> None:
             continue
         is_change = inventory.entries[kinds.POLICIES]["", name].is_change
         inside = selected(cluster.nodes, policy.pool) & cluster.nodes.present
-        if not inside.any():
+        can_grow = any(policy.pool.matches(t.node.labels) for t in loaded.node_templates.values())
+        if not inside.any() and not can_grow:
             say = inventory.warn if is_change else inventory.note
             say(
                 f"SchedulingPolicy {name}: its nodeLabelSelector matches no node, so no pod"
                 " that it selects can be placed"
             )
-        if not is_change:
+        if not is_change or can_grow:
             continue
         is_inside = {node: bool(inside[row]) for node, row in cluster.rows.by_name.items()}
         outside = list(_running_outside(loaded, policy, is_inside))
