@@ -75,7 +75,7 @@ def test_an_unreadable_stored_object_is_a_note(serve, odd):
         assert bindings(result) == {"mine": "n"}
         assert ["odd" in note for note in result["notes"]] == [False, True]
     told = answer("explain", "pod/mine")
-    assert (told["state"], len(told["notes"])) == ("WouldBePlaced", 1)
+    assert (told["wouldBe"], len(told["notes"])) == ("WouldBePlaced", 1)
 
 
 @pytest.mark.parametrize("output", ["json", "yaml"])
@@ -93,7 +93,7 @@ def test_a_snapshot_with_such_objects_is_saved_and_opens(serve, output):
 def test_a_quantity_of_5000_digits_in_another_namespace_stops_nobody(serve, where):
     serve(*CLUSTER, theirs(pod("x", cpu="9" * 5000, **where)))
     assert bindings(answer("simulate", "--live")) == {"mine": "n"}
-    assert answer("explain", "pod/mine")["node"] == "n"
+    assert answer("explain", "pod/mine")["summary"].endswith("It would be placed on n.")
 
 
 def test_the_deepest_object_that_a_server_stores_stops_nobody(serve):

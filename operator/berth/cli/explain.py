@@ -63,7 +63,7 @@ def explain(
     has_files = bool(paths or more_paths or kustomizations)
     if (kubeconfig or context) and has_files and not live:
         raise click.UsageError("with -f, --kubeconfig and --context need --live")
-    from berth.offline.explain import queue, report
+    from berth.offline.explain import report
     from berth.offline.input.cluster import NotAllowed
     from berth.offline.load import LoadedCluster, Options
 
@@ -86,10 +86,7 @@ def explain(
             now = time.time() if cluster else None
             asked = Options(seed=seed, now=now, makes_missing_pods=kind != "Queue")
             loaded = LoadedCluster(inventory, asked, progress.tick)
-            if kind == "Queue":
-                answer = queue.explain_queue(loaded, name)
-            else:
-                answer = report.explain(loaded, kind, inventory.namespace, name)
+            answer = report.explain(loaded, kind, inventory.namespace, name)
             answer = {"warnings": inventory.all_warnings()} | answer | {"notes": inventory.notes}
     if output == "text":
         options.print_text(as_text(answer))

@@ -120,7 +120,7 @@ def read_input(
     if cluster:
         from berth.offline.input.cluster import read_cluster
 
-        usual = read_cluster(*cluster, take, inventory.note, inventory.warn)
+        usual = read_cluster(*cluster, take, inventory.note)
         inventory.namespace = namespace or usual
     for document in chain(
         read_paths(paths, inventory), read_kustomizations(kustomizations, inventory)

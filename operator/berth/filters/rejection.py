@@ -32,6 +32,8 @@ class RequeueOn(Flag):
     """Another Queue must borrow more. No filter returns this."""
     PROTECTION = auto()
     """A pod that this pod could displace must lose its protection. No filter returns this."""
+    HOLDS = auto()
+    """A hold must end, which outdates a message that names its holder. No filter returns this."""
 
 
 class Shortfall(NamedTuple):

@@ -17,6 +17,7 @@ from berth.model.schemas.base import GROUP
 DURATION_SECONDS = 15
 # Every cluster has this namespace, and no tenant can write to it.
 NAMES_NAMESPACE, NAMES_LEASE = "kube-system", GROUP
+_TERM_PREFIX = f"leader.{GROUP}/"
 # Unlike the monotonic clock, Linux's boot time goes on while the machine is suspended.
 _CLOCK: int = getattr(time, "CLOCK_BOOTTIME", time.CLOCK_MONOTONIC)
 
@@ -25,6 +26,16 @@ class Term(NamedTuple):
     holder: str
     """Empty once it has been released."""
     renewed: str
+
+
+def terms_in(names_lease: Json) -> dict[str, Term]:
+    """Returns the term of each scheduler name in the Lease of the names."""
+    written = names_lease.get("metadata", {}).get("annotations", {})
+    return {
+        key.removeprefix(_TERM_PREFIX): Term(*value.partition(" ")[::2])
+        for key, value in written.items()
+        if key.startswith(_TERM_PREFIX)
+    }
 
 
 class LeaseLock(ABC):
@@ -109,19 +120,18 @@ class NamesLock(LeaseLock):
 
     def __init__(self, api: Api, scheduler_names: Sequence[str]) -> None:
         super().__init__(api, NAMES_NAMESPACE, NAMES_LEASE)
-        self._keys = [f"leader.{GROUP}/{name}" for name in scheduler_names]
+        self._names = scheduler_names
 
     def terms(self) -> Mapping[str, Term | None]:
-        written = self._seen.get("metadata", {}).get("annotations", {})
-        return {
-            key: Term(*written[key].partition(" ")[::2]) if key in written else None
-            for key in self._keys
-        }
+        written = terms_in(self._seen)
+        return {name: written.get(name) for name in self._names}
 
     async def write(self, holder: str) -> None:
         term = holder and f"{holder} {timestamps.in_microseconds(time.time())}"
         metadata = self._seen.get("metadata", {"name": self.name})
-        annotations = metadata.get("annotations", {}) | dict.fromkeys(self._keys, term)
+        annotations = metadata.get("annotations", {}) | {
+            _TERM_PREFIX + n: term for n in self._names
+        }
         # A PUT creates it too. RBAC cannot hold a POST to one name.
         await self._send("PUT", self.name, {"metadata": metadata | {"annotations": annotations}})
 

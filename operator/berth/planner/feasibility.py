@@ -7,11 +7,11 @@ from itertools import chain
 import numpy as np
 
 from berth.allocators.protocol import allocators_of
-from berth.cluster.indexes.rows import Indices, Mask
+from berth.cluster.indexes.rows import Indices, Mask, Vector
 from berth.cluster.scarcity import scarce_resources
 from berth.cluster.state import Cluster
 from berth.filters import CROWDING_FILTERS, NODE_FILTERS, Filter, eligible, in_order
-from berth.filters.rejection import Rejection, RequeueOn
+from berth.filters.rejection import Rejection, RequeueOn, Shortfall
 from berth.filters.resources import insufficient_resources, with_free_resources
 from berth.model.limits import MAX_DEVICES
 from berth.model.pod import Pod
@@ -185,11 +185,17 @@ class Misses:
         for nodes, *_ in own:
             self.eligible &= ~nodes
             distance += _INELIGIBLE * nodes
+        is_held, is_ruled_out = np.zeros(len(distance), np.bool_), ~self.eligible
         for nodes, _, lifted_by, shortfall, *_ in others:
             if shortfall and shortfall.resource:
-                share = shortfall.excess / float(pod.demand.of(shortfall.resource))
+                lacking = self._lacking(shortfall)
+                share = lacking / float(pod.demand.of(shortfall.resource))
                 distance += nodes * (_RESOURCE + share.clip(0, _INELIGIBLE / 10))
-            elif RequeueOn.DEVICES in lifted_by:
+                is_held |= nodes
+                is_ruled_out |= lacking > 0
+                continue
+            is_ruled_out |= nodes
+            if RequeueOn.DEVICES in lifted_by:
                 # Without a shortfall, the node would lack devices even if all were free.
                 missing = shortfall.excess if shortfall else MAX_DEVICES + 1
                 distance += nodes * (_OTHER_RULE + _RESOURCE * missing)
@@ -201,6 +207,8 @@ class Misses:
         requested = dict(pod.demand.requests)
         self._with_devices = {words: has for words, has in scarce.items() if words not in requested}
         self._distance = distance
+        self.only_held: Mask = is_held & ~is_ruled_out
+        """The nodes that would do, if the resources that are free on them were not held."""
 
     def nearest(self, count: int) -> list[Miss]:
         rows: Indices = self._cluster.nodes.in_name_order
@@ -214,14 +222,20 @@ class Misses:
         return self._miss(self._cluster.rows.by_name[node_name])
 
     def _miss(self, row: int) -> Miss:
-        short, said, has_detail = [], dict[str, str](), False
+        short, said, has_detail, is_held = [], dict[str, str](), False, False
         absent = [f"has no {words}" for words, has in self._with_devices.items() if not has[row]]
         for each in (each for each in self._rejections if each.nodes[row]):
             if each.shortfall and each.shortfall.resource:
-                short.append((each.shortfall.resource, int(each.shortfall.excess[row])))
+                lacking, is_held = int(self._lacking(each.shortfall)[row]), True
+                short += [(each.shortfall.resource, lacking)] if lacking > 0 else []
             elif absent and RequeueOn.DEVICES in each.requeue_on:
                 said |= dict(zip(absent, absent, strict=True))
             else:
                 said[each.reason], has_detail = each.of_one_node, each.detail is not None
         name = self._cluster.rows.names[row]
-        return Miss(name, tuple(short), tuple(said), tuple(said.values()), has_detail)
+        is_held &= not short
+        return Miss(name, tuple(short), tuple(said), tuple(said.values()), has_detail, is_held)
+
+    def _lacking(self, shortfall: Shortfall) -> Vector:
+        """Room that is held is still free, so a node is not short of it."""
+        return shortfall.excess - self._cluster.held[shortfall.resource]

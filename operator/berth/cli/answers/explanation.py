@@ -16,6 +16,10 @@ _STATES = {
     "Refused": ("would not be created", "red"),
     "Unknown": ("cannot be explained", "yellow"),
 }
+_AMONG = {
+    "held": "only because room is held",
+    "takenByMembers": "only with its other members there",
+}
 
 
 def as_text(answer: dict[str, Any]) -> str:
@@ -29,6 +33,7 @@ def _lines(answer: dict[str, Any]) -> Iterator[str]:
     subject, where = (printable(each, MAX_NAME_CHARACTERS) for each in (answer["subject"], where))
     lead = click.style(f"{subject} {words}{where}.", fg=colour, bold=True)
     yield f"{lead} {printable(answer['summary'])}"
+    yield from _leader(answer)
     for title, body in _sections(answer):
         yield from ["", click.style(printable(title), bold=True), *map(printable, body)]
     yield ""
@@ -41,9 +46,16 @@ def _lines(answer: dict[str, Any]) -> Iterator[str]:
     yield from tables.listed(answer["notes"])
 
 
+def _leader(answer: dict[str, Any]) -> Iterator[str]:
+    leader = answer.get("leader")
+    if leader and leader["message"] not in answer["summary"]:
+        yield click.style(printable(leader["message"]), fg=None if leader["exists"] else "yellow")
+
+
 def _queue_lines(answer: dict[str, Any]) -> Iterator[str]:
     subject = click.style(printable(answer["subject"]) + ".", bold=True)
     yield f"{subject} {printable(answer['summary'])}"
+    yield from _leader(answer)
     borrowers = [
         [b["queue"], b["borrowed"], f"share {b['share']:.3g}"] for b in answer["borrowers"]
     ]
@@ -67,13 +79,15 @@ def _sections(answer: dict[str, Any]) -> Iterator[tuple[str, list[str]]]:
         yield "Nearest misses", tables.aligned([[each["node"], each["words"]] for each in misses])
     if suggestion := answer.get("suggestion"):
         where = f" on {suggestion['node']}" if "node" in suggestion else ""
+        where += ", once a scheduler tries it" * ("wouldBe" in answer)
         changes = [f"  - {each['words']}" for each in suggestion["changes"]]
         yield f"The smallest change found that would let it run{where}", changes
     if stages := answer.get("funnel"):
         rows = [[str(answer["nodes"]), "in all"]]
         for stage in stages:
             reasons = ", ".join(f"{count} {reason}" for reason, count in stage["reasons"].items())
-            rows.append([str(stage["remaining"]), f"after {reasons}"])
+            among = ", ".join(f"{stage[k]} {words}" for k, words in _AMONG.items() if k in stage)
+            rows.append([str(stage["remaining"]), f"after {reasons}{among and f' ({among})'}"])
         yield "Nodes left", tables.aligned(rows)
     if "preemption" in answer:
         yield "Preemption", [f"  {answer['preemption']}"]

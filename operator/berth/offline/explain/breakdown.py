@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from berth.cluster.indexes.rows import Mask
 from berth.cluster.state import Cluster
 from berth.filters.rejection import Rejection
 from berth.model.pod import Pod
@@ -22,6 +23,7 @@ class Stage(NamedTuple):
     reasons: dict[str, int]
     """How many nodes each reason turns away. A node can have several."""
     remaining: int
+    turned_away: Mask
     details: list[str]
     """What the filter has to add, such as the claim that falls short."""
 
@@ -42,8 +44,9 @@ def funnel(pod: Pod, cluster: Cluster, outside: Rejection | None = None) -> list
                 if detail := next((each.detail for each in hits if each.detail), None):
                     details += filter(None, [detail(nodes & remaining)])
         if reasons:
-            remaining = remaining & ~np.any([each.nodes for each in rejections], axis=0)
-            stages.append(Stage(reasons, int(np.count_nonzero(remaining)), details))
+            lost = remaining & np.any([each.nodes for each in rejections], axis=0)
+            remaining = remaining & ~lost
+            stages.append(Stage(reasons, int(np.count_nonzero(remaining)), lost, details))
     return stages
 
 

@@ -9,8 +9,10 @@ import msgspec
 from berth.errors import UserError
 from berth.kube import nesting
 from berth.kube.client import Api, ApiError, open_api
+from berth.kube.leaders import read_leaders
 from berth.model import kinds
 from berth.model.kinds import Kind
+from berth.offline.input.cluster_read import ClusterRead
 from berth.offline.input.document import Document, Json, cause_of
 
 _PAGE_SIZE = "1000"
@@ -34,23 +36,16 @@ _decode_page = msgspec.json.Decoder(_Page).decode
 _decode_object = msgspec.json.Decoder(dict).decode
 
 
-def read_cluster(
-    kubeconfig: str | None, context: str | None, take: Take, note: Note, warn: Note | None = None
-) -> str:
-    """Returns the context's namespace. Each kind or object that cannot be read gets a note.
+def read_cluster(kubeconfig: str | None, context: str | None, take: Take, note: Note) -> str:
+    """Returns the context's namespace. Each object that cannot be read gets a note.
 
-    `warn` is told of the kinds that every cluster has, and the user may not list.
+    The last document is a `ClusterRead`.
     """
-    denied: list[Kind] = []
-    namespace = asyncio.run(_read(kubeconfig, context, take, note, denied))
-    if warn and (names := ", ".join(str(each) for each in denied if not each.optional)):
-        warn(f"The answer does not count {names}: it takes the right to list them")
-    return namespace
+    return asyncio.run(_read(kubeconfig, context, take, note))
 
 
-async def _read(
-    kubeconfig: str | None, context: str | None, take: Take, note: Note, denied: list[Kind]
-) -> str:
+async def _read(kubeconfig: str | None, context: str | None, take: Take, note: Note) -> str:
+    unread = {}
     async with open_api(kubeconfig, context) as api:
         for kind in kinds.READ:
             try:
@@ -68,9 +63,24 @@ async def _read(
                     )
                     failure = NotAllowed if is_denied else UserError
                     raise failure(f"cannot list {where} ({error}); {advice}") from error
-                denied += [kind] * is_denied
-                note(f"The result leaves out {kind}, which could not be listed: {error}")
+                if await is_served(api, kind):
+                    unread[str(kind)] = str(error)
+        take(ClusterRead(await read_leaders(api), unread).document())
         return api.connection.namespace
+
+
+async def is_served(api: Api, kind: Kind) -> bool:
+    """Whether the cluster may have the kind. RBAC also refuses to list one that it has not."""
+    for each in kind.in_each_version if kind.optional else ():
+        try:
+            resources = (await api.get(each.group_path)).get("resources") or ()
+        except ApiError as error:
+            if error.status != HTTPStatus.NOT_FOUND:
+                return True
+        else:
+            if any(resource.get("name") == kind.plural for resource in resources):
+                return True
+    return not kind.optional
 
 
 async def _list_any_version(api: Api, kind: Kind, take: Take, note: Note) -> None:

@@ -9,25 +9,27 @@ from berth.model.queue import describe
 from berth.model.reasons import Reason
 from berth.model.requests import Amounts
 from berth.planner.diagnosis.names import Name
-from berth.planner.diagnosis.shortages import HeldFor
 
 
 class Miss(NamedTuple):
     """What keeps a pod off one node."""
 
     node: str
-    short: Amounts
-    causes: tuple[str, ...]
+    short: Amounts = ()
+    """What it would lack even if no room were held."""
+    causes: tuple[str, ...] = ()
     """The other rules that it fails, as each is counted in a message."""
-    said: tuple[str, ...]
+    said: tuple[str, ...] = ()
     """The same, worded to follow the node's name."""
-    has_detail: bool
+    has_detail: bool = False
     """Whether the last of them has a sentence of its own, which says more."""
+    is_held: bool = False
+    """Whether it has enough free, which is held for other pods."""
 
     @property
     def lack(self) -> str:
         parts = [f"is short of {format_quantities(self.short)}"] if self.short else []
-        return " and ".join([*parts, *self.said])
+        return " and ".join([*parts, *["has its free room held"] * self.is_held, *self.said])
 
 
 @dataclass(frozen=True)
@@ -51,23 +53,24 @@ class NoNodeFits:
     scarcest: tuple[str, ...] = ()
     """The resources that the most nodes lack."""
     nearest: Miss | None = None
-    reservation: HeldFor | None = None
 
     def words(self, reveals: bool) -> str:
-        return f"0/{self.nodes} nodes are available: {' '.join(self._sentences(reveals))}"
+        return " ".join([self._counted, *self.details, *self._nearest])
 
-    def headline(self, reveals: bool) -> str:
-        sentences = self._sentences(reveals)
-        if self.nearest:
-            lead = 1 if self.nearest.has_detail and self.details else 1 + len(self.details)
-            sentences.insert(0, sentences.pop(lead))
-        return " ".join(sentences)
+    @property
+    def headline(self) -> str:
+        """The same with the counts of nodes last."""
+        if self.nearest and self.nearest.has_detail:
+            return " ".join([*self.details, *self._nearest, self._counted])
+        return " ".join([*self._nearest, *self.details, self._counted])
 
-    def _sentences(self, reveals: bool) -> list[str]:
-        sentences = [f"{', '.join(self.counts)}.", *self.details]
-        if self.nearest:
-            sentences.append(f"The nearest, {self.nearest.node}, {self.nearest.lack}.")
-        return sentences + ([self.reservation.words(reveals)] if self.reservation else [])
+    @property
+    def _counted(self) -> str:
+        return f"0/{self.nodes} nodes are available: {', '.join(self.counts)}."
+
+    @property
+    def _nearest(self) -> list[str]:
+        return [f"The nearest, {self.nearest.node}, {self.nearest.lack}."] if self.nearest else []
 
 
 @dataclass(frozen=True)

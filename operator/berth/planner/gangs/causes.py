@@ -6,14 +6,13 @@ from itertools import islice
 import numpy as np
 
 from berth.cluster.indexes.rows import Mask
-from berth.model.gangs.membership import GroupRef
-from berth.model.pod import Pod
-from berth.planner.diagnosis.names import Name
+from berth.planner.diagnosis.names import name_of_gang
 from berth.planner.diagnosis.shortages import Behind, HeldFor, NoSuchLabel, Scattered, TooFewNodes
 from berth.planner.feasibility import eligible_nodes, prefilter
 from berth.planner.gangs.placement import GangPlacer, Layout
 from berth.planner.gangs.promises import binding_promises, usable_nodes
 from berth.planner.holds import Holds
+from berth.planner.in_the_way import held_nodes, holders_on
 
 # A tenant may have thousands of promises, and a message names only a few.
 _PROMISES_NAMED = 3
@@ -33,17 +32,16 @@ def cause_of_shortage(placer: GangPlacer, layout: Layout, holds: Holds) -> Behin
     if unit.is_minimum and eligible.any() and can_never_fit(placer):
         return TooFewNodes()
     if layout.room_short:
-        return _promised_to(placer) or _held_for(holds, None, placer)
-    if not unit.is_minimum or not layout.lacks_room:
+        return _promised_to(placer) or holders_on(None, unit.members[0], holds)
+    if not unit.is_minimum:
+        nodes = held_nodes(unit.members[0], holds, placer.outside(layout.node_set))
+        return holders_on(nodes, unit.members[0], holds)
+    if not layout.lacks_room:
         return None
-    held = _held_for(holds, eligible, placer)
+    held = holders_on(eligible, unit.members[0], holds)
     if held and placer.could_fit(lambda resource: cluster.held[resource]):
         return held
     return _scattered(placer, layout, eligible)
-
-
-def name_of_gang(gang: GroupRef, reader: Pod) -> Name:
-    return Name(str(gang), "a gang", gang.namespace != reader.namespace)
 
 
 def can_never_fit(placer: GangPlacer) -> bool:
@@ -61,19 +59,6 @@ def _promised_to(placer: GangPlacer) -> HeldFor | None:
     first = list(islice((gang for each in alike for gang in each.gangs), _PROMISES_NAMED))
     names = frozenset(name_of_gang(gang, placer.unit.members[0]) for gang in first)
     return HeldFor(names, sum(len(each.gangs) for each in alike) - len(first)) if first else None
-
-
-def _held_for(holds: Holds, nodes: Mask | None, placer: GangPlacer) -> HeldFor | None:
-    rows, reader = placer.cluster.rows.by_name, placer.unit.members[0]
-
-    def name(pod: Pod) -> Name:
-        if pod.group:
-            return name_of_gang(pod.group, reader)
-        return Name(f"pod {pod}", "a pod", pod.namespace != reader.namespace)
-
-    held = placer.cluster.pacer.paced(holds.counted())
-    names = frozenset(name(pod) for pod in held if nodes is None or nodes[rows[pod.node_name]])
-    return HeldFor(names) if names else None
 
 
 def _scattered(placer: GangPlacer, layout: Layout, eligible: Mask) -> Scattered | None:

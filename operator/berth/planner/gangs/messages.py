@@ -10,9 +10,8 @@ from berth.model.gangs.workload import Workload
 from berth.model.pod import Pod
 from berth.model.reasons import Reason
 from berth.planner.diagnosis.causes import PromisesShort
-from berth.planner.diagnosis.diagnosis import Diagnosis, GangFit, stated
+from berth.planner.diagnosis.diagnosis import Diagnosis, GangFit, NextMember, stated
 from berth.planner.gangs.placement import GangPlacer, Layout
-from berth.planner.unit import SchedulingUnit
 
 # The search keeps an array over all nodes for each shape.
 MAX_SHAPES = 4096
@@ -36,6 +35,8 @@ def not_ready(gang: Gang, available: Sequence[Pod], gangs: Gangs) -> Diagnosis |
     if gang.group.problem:
         return stated(Reason.INVALID_SPEC, f"{gang.ref} is unusable: {gang.group.problem}")
     need = gang.need(*STAYING)
+    if not need.given(available).is_met and (ended := stopped(gangs.makers_of(gang.ref))):
+        return ended
     in_order, later = _started_in_order(available, gangs)
     if in_order and not need.given(pod for pod in available if pod.uid not in later).is_met:
         message = (
@@ -45,11 +46,14 @@ def not_ready(gang: Gang, available: Sequence[Pod], gangs: Gangs) -> Diagnosis |
         return stated(Reason.NOT_ENOUGH_MEMBERS, message)
     if need.given(available).is_met:
         return None
+    return _too_few_members(gang, gang.group.min_member)
+
+
+def _too_few_members(gang: Gang, wanted: int) -> Diagnosis:
     pending = gang.at(Stage.PENDING)
-    missing = need.given(pod for pod in pending if not pod.gated)
+    missing = gang.need(*STAYING).given(pod for pod in pending if not pod.gated)
     if missing.is_met:
         return stated(Reason.SCHEDULER_ERROR, "waiting to try members again after an error")
-    wanted = gang.group.min_member
     causes = _roles_short(missing)
     if missing.members > 0:
         causes.insert(0, f"{wanted - missing.members} of {wanted} members exist")
@@ -59,6 +63,18 @@ def not_ready(gang: Gang, available: Sequence[Pod], gangs: Gangs) -> Diagnosis |
         causes.append(other_schedulers(gang.pending_for_other_schedulers))
     message = f"waiting for {missing.size} more pod(s) of {gang.ref}: {'; '.join(causes)}"
     return stated(Reason.NOT_ENOUGH_MEMBERS, message)
+
+
+def stopped(workloads: Sequence[Workload]) -> Diagnosis | None:
+    """Says so if none of a gang's workloads makes pods, since they are suspended or have failed."""
+    if any(each.makes_pods for each in workloads):
+        return None
+    for each in workloads:
+        if each.suspended and not each.has_failed:
+            by = " by Berth, until its pods have left" * each.suspended.by_berth
+            return stated(Reason.SUSPENDED, f"{each} is suspended{by}")
+    failed = next((each for each in workloads if each.has_failed), None)
+    return stated(Reason.JOB_FAILED, f"{failed} has failed") if failed else None
 
 
 def other_schedulers(names: Counter[str]) -> str:
@@ -80,8 +96,9 @@ def _started_in_order(pods: Sequence[Pod], gangs: Gangs) -> tuple[Workload | Non
     return found, later
 
 
-def why_it_does_not_fit(unit: SchedulingUnit, layout: Layout) -> Diagnosis:
+def why_it_does_not_fit(placer: GangPlacer, layout: Layout) -> Diagnosis:
     """Says how many members fit, what is short, and why the next one has no node."""
+    unit = placer.unit
     group = unit.gang.group if unit.gang and unit.is_minimum else None
     total = group.min_member - unit.need.members + unit.need.size if group else 0
     if layout.room_short:
@@ -97,7 +114,9 @@ def why_it_does_not_fit(unit: SchedulingUnit, layout: Layout) -> Diagnosis:
             need = need.given([pod])
             short.update({resource: pod.demand.of(resource) for resource in diagnosis.scarcest})
     roles = tuple(_roles_short(layout.need))
-    fit = GangFit(total - layout.need.size, total, tuple(sorted(short.items())), roles)
+    outside = placer.outside(layout.node_set) if placer.topology.required else None
+    next_member = NextMember(layout.left_out[0][0], layout.placed, outside)
+    fit = GangFit(total - layout.need.size, total, tuple(sorted(short.items())), roles, next_member)
     return Diagnosis(layout.left_out[0][1].cause, requeue_on, layout.lacks_room, fit)
 
 

@@ -13,7 +13,7 @@ from berth.planner.arbiter.entitlement import Entitlement
 from berth.planner.arbiter.order import Age, Rank, Urgency
 from berth.planner.diagnosis.diagnosis import UNTRIED, Diagnosis, stated
 from berth.planner.gangs.fresh_start import FreshStart
-from berth.planner.gangs.messages import not_ready, other_schedulers
+from berth.planner.gangs.messages import not_ready, other_schedulers, stopped
 from berth.planner.gangs.vacancies import Vacancies
 
 
@@ -133,9 +133,13 @@ def report(
     gang: Gang, group: Group, progress: Progress, name: str | None, gangs: Gangs
 ) -> GangReport:
     news, progress.news = progress.news, []
+    history, is_ours = progress.history, name or not gang.scheduler_names
+    waits = why_it_waits(gang, progress, gangs) if is_ours else _not_ours(gang)
+    if waits and waits.reason is Reason.JOB_FAILED:
+        history = history._replace(phase="Failed")
     return GangReport(
         group=group,
-        history=progress.history,
+        history=history,
         run=gang.run,
         news=news,
         members=gang.size - gang.count(Stage.LEAVING, Stage.EARLIER),
@@ -144,9 +148,7 @@ def report(
         succeeded=gang.succeeded,
         scheduler_name=name,
         reservation=progress.reservation,
-        waits=why_it_waits(gang, progress, gangs)
-        if name or not gang.scheduler_names
-        else _not_ours(gang),
+        waits=waits,
         displacement=gang.displacement,
     )
 
@@ -160,7 +162,9 @@ def _not_ours(gang: Gang) -> Diagnosis:
 
 def why_it_waits(gang: Gang, progress: Progress, gangs: Gangs) -> Diagnosis | None:
     if progress.history.phase == "Failed":
-        return stated(Reason.MEMBERS_FAILED, f"{gang.count(Stage.FAILED)} member(s) failed")
+        if failed := gang.count(Stage.FAILED):
+            return stated(Reason.MEMBERS_FAILED, f"{failed} member(s) failed")
+        return stopped(gangs.makers_of(gang.ref)) or stated(Reason.MEMBERS_FAILED, "it has failed")
     if progress.history.phase != "Pending":
         return None
     if missing := not_ready(gang, [pod for pod in gang.at(Stage.PENDING) if not pod.gated], gangs):

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from berth.model.pod import Pod
-from berth.planner.diagnosis.names import Name
+from berth.planner.diagnosis.names import name_of_budget, name_of_pod
 from berth.planner.diagnosis.no_victims import BlockedBy, NoRoomGained, Refused
 from berth.planner.feasibility import eligible_nodes
 from berth.planner.preemption.victim_policy import LowerPriority
@@ -18,7 +18,7 @@ def budgets_in_the_way(
     """Returns the budgets that keep victims, and the victims that stay only for the patience."""
     allowed = policy.disruptions_allowed
     broken = [
-        (pod, Name(str(each), "a PodDisruptionBudget", each.namespace != namespace))
+        (pod, name_of_budget(each, namespace))
         for pod, each in policy.broken_budgets(victims)
         if allowed.is_strict(pod)
     ]
@@ -37,7 +37,7 @@ def refusal_in_the_way(
 ) -> Refused | None:
     for pod in victims:
         if pod.uid in refusals:
-            return Refused(Name(str(pod), "a pod", pod.namespace != namespace), refusals[pod.uid])
+            return Refused(name_of_pod(pod, namespace), refusals[pod.uid])
     return None
 
 

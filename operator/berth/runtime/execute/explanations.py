@@ -33,8 +33,8 @@ def explainer(decision: Evict | Rebalance) -> Explain:
     if isinstance(decision, Rebalance):
         moves = {move.pod.uid: _moved(decision, move) for move in decision.moves}
         return lambda eviction: moves[eviction.pod.uid]
-    if decision.nominees:
-        return lambda eviction: _made_room(decision, eviction)
+    if nodes := {pod.node_name for pod in decision.nominees}:
+        return lambda eviction: _made_room(decision, eviction, nodes)
     note = f"Deleted {decision.purpose}: it {_BELOW_MINIMUM}"
     return lambda eviction: Explanation(RELEASED, note, eviction.pod.scheduler_name)
 
@@ -48,9 +48,10 @@ def _moved(decision: Rebalance, move: Move) -> Explanation:
     return Explanation(MOVED, f"Moving {way}, {by}", pod.scheduler_name, for_owners)
 
 
-def _made_room(plan: Evict, eviction: Eviction) -> Explanation:
+def _made_room(plan: Evict, eviction: Eviction, nodes: set[str]) -> Explanation:
     victim, by = eviction.pod, plan.nominees[0].scheduler_name
-    who = f"{_waiter(plan, victim)} on node {victim.node_name}"
+    # A victim may also go for a limit, or with its gang, from a node that the waiter will not use.
+    who = _waiter(plan, victim) + f" on node {victim.node_name}" * (victim.node_name in nodes)
     if eviction.reclaimed_by:
         return Explanation(PREEMPTED, f"Reclaimed for {who}", by)
     if victim.group in plan.stranded:
