@@ -28,6 +28,7 @@ def snapshot(
     from berth.model import kinds
     from berth.model.snapshot import reduced
     from berth.offline.input.cluster import read_cluster
+    from berth.offline.input.cluster_read import ClusterRead
     from berth.offline.input.document import Document, cause_of
     from berth.offline.input.limits import check_depth
 
@@ -45,6 +46,10 @@ def snapshot(
             printed.append(_as_json(kept) if output == "json" else options.as_yaml(kept))
 
     def take(document: Document) -> None:
+        if read := ClusterRead.of(document):
+            notes.extend(read.notes)
+            printed.append((_as_json if output == "json" else options.as_yaml)(document.body))
+            return
         try:
             keep(document.body)
         except Exception as error:

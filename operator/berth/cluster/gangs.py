@@ -244,6 +244,7 @@ class Gangs:
         self.workloads: dict[GroupRef, Workload] = {}
         """Every Job and StatefulSet, by the PodGroup that it would get."""
         self.workloads_by_uid: dict[str, Workload] = {}
+        self._naming: dict[GroupRef, dict[GroupRef, Workload]] = {}
         self.pods_by_source: dict[GroupRef, dict[str, Pod]] = {}
         """Pods as observed, by the foreign PodGroup that they name and by their workload's."""
         self.priority_classes: dict[str, tuple[int, bool]] = {}
@@ -252,10 +253,21 @@ class Gangs:
     def set_workload(self, ref: GroupRef, workload: Workload | None) -> None:
         if old := self.workloads.pop(ref, None):
             self.workloads_by_uid.pop(old.uid, None)
+        if old and old.names_group:
+            del self._naming[old.names_group][ref]
+            if not self._naming[old.names_group]:
+                del self._naming[old.names_group]
+        if workload and workload.names_group:
+            self._naming.setdefault(workload.names_group, {})[ref] = workload
         if workload:
             self.workloads[ref] = workload
         if workload and workload.uid:
             self.workloads_by_uid[workload.uid] = workload
+
+    def makers_of(self, ref: GroupRef) -> list[Workload]:
+        """Returns the workloads whose templates name this PodGroup, or the one that it is for."""
+        own = self.workloads.get(ref)
+        return [*self._naming.get(ref, {}).values()] or ([own] if own else [])
 
     def workload_of(self, pod: Pod) -> Workload | None:
         """Returns the pod's Job or StatefulSet, but not a later one of the same name."""

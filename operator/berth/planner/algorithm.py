@@ -1,7 +1,6 @@
 """One attempt to place a unit. `SchedulingAlgorithm.try_place` shows the order of all it tries."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
@@ -12,14 +11,15 @@ from berth.model.pod import Pod
 from berth.model.reasons import Reason
 from berth.planner.arbiter.entitlement import Purpose
 from berth.planner.decisions import ReclaimNotice
-from berth.planner.diagnosis.causes import NoNodeFits, PastLimit
+from berth.planner.diagnosis.causes import PastLimit
 from berth.planner.diagnosis.diagnosis import Diagnosis, stated
-from berth.planner.feasibility import Misses, feasible_nodes, fits_on, passing_nodes, prefilter
+from berth.planner.feasibility import feasible_nodes, fits_on, passing_nodes
 from berth.planner.gangs.causes import cause_of_shortage
 from berth.planner.gangs.messages import too_varied, why_it_does_not_fit
 from berth.planner.gangs.placement import GangPlacer, find_layout, needs_gang_placer
 from berth.planner.gangs.promises import binding_promises
 from berth.planner.holds import Holds
+from berth.planner.in_the_way import queue_standing, with_nearest_miss
 from berth.planner.plan import Plan
 from berth.planner.preemption.preemptor import Preempting, Preemption
 from berth.planner.queue.entry import QueueingHint
@@ -84,8 +84,6 @@ class SchedulingAlgorithm:
                 return found
         assert isinstance(found, Diagnosis)
         with holds.seen_by(way.requester(may_backfill=may_backfill)):
-            if not unit.is_minimum and not may_backfill:
-                found = self._noting_reservation(found, way)
             found = may_not_borrow(unit, self._cluster) or found
             found = with_limit(found, limits := limits_on(unit, self._cluster))
             failure = FailedAttempt(found, self._hint(way, placer), limits=limits)
@@ -198,30 +196,18 @@ class SchedulingAlgorithm:
             if layout.is_complete:
                 return layout.placed
             behind = cause_of_shortage(placer, layout, self._holds)
-            return why_it_does_not_fit(unit, layout)._replace(behind=behind)
+            return why_it_does_not_fit(placer, layout).with_behind(behind)
         (pod,) = unit.members
         feasible = feasible_nodes(pod, cluster)
         if not isinstance(feasible, Diagnosis):
             return [cluster.reserve(pod.on(self._scorer.best(pod, feasible, scoring)))]
-        if isinstance(feasible.cause, NoNodeFits) and not prefilter(pod, cluster):
-            (nearest,) = Misses(pod, cluster).nearest(1)
-            return feasible._replace(cause=replace(feasible.cause, nearest=nearest))
-        return feasible
+        return with_nearest_miss(feasible, pod, self._holds)
 
     def _is_as_entitled(self, unit: SchedulingUnit, placed: list[Pod]) -> bool:
         """A gang's members together may use up what was idle for each of them."""
         if unit.ceiling is None or not unit.is_minimum:
             return True
         return as_placed(unit, placed, (), self._holds).entitlement.is_guaranteed
-
-    def _noting_reservation(self, diagnosis: Diagnosis, unit: SchedulingUnit) -> Diagnosis:
-        cause, requeue_on = diagnosis.cause, diagnosis.requeue_on
-        if not isinstance(cause, NoNodeFits) or RequeueOn.ROOM not in requeue_on:
-            return diagnosis
-        if (held := self._reserver.keeps_out(unit)) is None:
-            return diagnosis
-        cause = replace(cause, reservation=held)
-        return diagnosis._replace(cause=cause, requeue_on=requeue_on | RequeueOn.PROTECTION)
 
     def _hint(self, unit: SchedulingUnit, placer: GangPlacer | None) -> QueueingHint:
         examples = [shape[0] for shape in placer.shapes] if placer else unit.members
@@ -242,6 +228,8 @@ class SchedulingAlgorithm:
             else:
                 requeue_on = diagnosis.requeue_on | outcome.requeue_on
                 diagnosis = diagnosis._replace(preemption=outcome.cause, requeue_on=requeue_on)
+                standing = queue_standing(diagnosis, unit, self._cluster)
+                diagnosis = diagnosis._replace(standing=standing)
                 hint = hint._replace(displaces=outcome.may_displace)
                 failure = failure._replace(notices=outcome.notices)
         diagnosis = diagnosis._replace(nominated=tuple(sorted({p.node_name for p in nominees})))

@@ -21,10 +21,10 @@ from berth.planner.arbiter.shortage import likely_shortage
 from berth.planner.arbiter.victim_rules import Ground, Reclaiming, VictimRules
 from berth.planner.diagnosis.causes import GuaranteeHeld
 from berth.planner.diagnosis.diagnosis import Diagnosis
-from berth.planner.diagnosis.names import Name
-from berth.planner.diagnosis.shortages import HeldFor, KeptForEver
+from berth.planner.diagnosis.names import Name, name_of_gang, name_of_pod
+from berth.planner.diagnosis.shortages import KeptForEver
 from berth.planner.feasibility import eligible_nodes
-from berth.planner.gangs.causes import can_never_fit, name_of_gang
+from berth.planner.gangs.causes import can_never_fit
 from berth.planner.gangs.placement import GangPlacer
 from berth.planner.gangs.promises import usable_nodes
 from berth.planner.gangs.status import Reservation
@@ -112,17 +112,6 @@ class Reserver:
         # A partly bound gang is wasting room of its own until it is whole.
         urgency = Urgency.PARTLY_BOUND if unit.gang.count(*STAYING) else Urgency.USUAL
         return self._goes_before(unit, rank(unit.members[0], unit.priority, urgency))
-
-    def keeps_out(self, unit: SchedulingUnit) -> HeldFor | None:
-        """Says so if the reservation binds a pod, and one of its nodes has the resources for it."""
-        cluster, current, (pod,) = self._cluster, self.current, unit.members
-        if current is None or not self._binds(unit):
-            return None
-        rows = cluster.nodes.rows_of([n for n in current.nodes if n in cluster.nodes.by_name])
-        for resource, amount in pod.demand.requests:
-            unused = cluster.nodes.allocatable[resource] - cluster.requested[resource]
-            rows = rows[unused[rows] >= float(amount)]
-        return HeldFor(frozenset([name_of_gang(current.gang, pod)])) if len(rows) else None
 
     def holds_guarantee_from(self, unit: SchedulingUnit) -> Diagnosis | None:
         """Says so if the unit would keep its Queue's gang from coming within the guarantee."""
@@ -290,7 +279,7 @@ class Reserver:
         keeper = Name("a static pod", "a static pod", is_foreign=False)
         if owner and pod.lifetime is not Lifetime.STATIC:
             text = f"a pod of {owner.kind} {pod.namespace}/{owner.name}"
-            keeper = Name(text, "a pod", pod.namespace != gang.ref.namespace)
+            keeper = name_of_pod(pod, gang.ref.namespace, text)
         return KeptForEver(keeper, pod.node_name)
 
     def _with_stand_ins(self, gang: Gang, unit: SchedulingUnit) -> SchedulingUnit:

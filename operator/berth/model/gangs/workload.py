@@ -31,7 +31,8 @@ _ANNOTATION_OF = {"required": REQUIRED_TOPOLOGY, "preferred": PREFERRED_TOPOLOGY
 # More than the most label keys that a PodGroup takes can fill.
 _MAX_ANNOTATION = 4096
 # A Job with one of these makes no more pods.
-_ENDING = ("Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")
+_FAILING = ("Failed", "FailureTarget")
+_ENDING = ("Complete", "SuccessCriteriaMet", *_FAILING)
 
 
 class Workload(Value, frozen=True):
@@ -65,6 +66,7 @@ class Workload(Value, frozen=True):
     can_be_suspended: bool = False
     """Whether its controller deletes its pods while spec.suspend is true."""
     suspended: Suspended | None = None
+    has_failed: bool = False
     generation: int = 0
     retries_left: float = math.inf
     """It fails for good if more of its pods than this are evicted."""
@@ -132,6 +134,7 @@ def read_job(job: wire.Job) -> Workload:
         later_completions=completions - at_once,
         can_be_suspended=is_live and spec.managed_by == wire.JobSpec().managed_by,
         suspended=read_suspended(job) if spec.suspend else None,
+        has_failed=any(c.type in _FAILING and c.status == "True" for c in status.conditions),
         generation=job.metadata.generation,
         retries_left=retries_left(job),
     )

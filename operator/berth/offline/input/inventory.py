@@ -14,6 +14,7 @@ from berth.model.quantity import seconds_of, timestamp_of
 from berth.offline.admission.resources import PodResources, resources_key
 from berth.offline.controllers.table import CUSTOM_KINDS
 from berth.offline.input import api_schema, device_versions, kustomize, other_kinds
+from berth.offline.input.cluster_read import ClusterRead
 from berth.offline.input.document import Document, FieldError, Json, cause_of
 from berth.offline.input.harmless_kinds import is_ignored
 from berth.offline.input.limits import check_depth
@@ -91,10 +92,16 @@ class Inventory:
         """The warnings on stored objects that make pods, for an input that has no stored pods."""
         self.left_out: set[tuple[str, str, str]] = set()
         """The kind, namespace and name of each stored object that could not be read."""
+        self.cluster_read: ClusterRead | None = None
+        """Set if the input has a cluster or a snapshot."""
 
     def take(self, document: Document) -> None:
         kind = _kind_of(document)
         if kind is kinds.PODS and self._take_stored_pod(document.body):
+            return
+        if read := ClusterRead.of(document):
+            self.cluster_read = self.cluster_read or read
+            read.tell(self)
             return
         name = document.meta("namespace"), document.meta("name")
         below = self.entries[kind].get(name) if kind else None
@@ -143,7 +150,7 @@ class Inventory:
         """Returns an inventory of just what is stored."""
         before = Inventory(self.namespace)
         before.stored_pods, before.pod_resources = self.stored_pods, self.pod_resources
-        before.latest = self.latest
+        before.latest, before.cluster_read = self.latest, self.cluster_read
         for kind, entries in self.entries.items():
             before.entries[kind] = {
                 name: Entry(entry.document._replace(body=entry.below or entry.body), True)

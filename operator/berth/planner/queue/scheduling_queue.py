@@ -79,7 +79,8 @@ class SchedulingQueue:
         # A nominee's attempt says nothing about its replicas, nor does an extender's answer.
         is_apart = self.holds.nominated_node(pod.uid) or self._extender_results.are_needed_for(pod)
         as_seen, ignored = self._without_unread_labels(pod)
-        key = (signature(as_seen), pod.uid if is_apart else "")
+        # The message of a pod that awaits its workload names that workload.
+        key = (signature(as_seen), pod.uid if is_apart else pod.awaits_workload and pod.owner_uid)
         entry = self.add(pod, key, rank(pod, pod.priority, Urgency.USUAL))
         entry.ignored_labels.update(ignored)
         return entry
@@ -287,6 +288,7 @@ class SchedulingQueue:
             self.recheck_nominations(pod.node_name)
         else:
             self._noted.left.append(pod)
+            self._noted.events |= RequeueOn.HOLDS
 
     def activate_for_changes(self) -> None:
         """Activates the entries that the noted changes could help."""
