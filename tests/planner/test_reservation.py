@@ -83,10 +83,10 @@ def test_a_gang_that_could_never_fit_holds_nothing_and_blocks_nobody(obstacle):
     assert world.reports["next"].reservation
 
 
-def test_only_the_first_gang_reserves_and_then_the_next():
+def test_the_first_gang_reserves_the_best_node_and_the_next_another():
     world = busy_cluster(*gang("a", 1, gpu=8), *gang("b", 1, gpu=8)).after(300)
     world.finish("old-2").run()
-    assert (world.reports["a"].reservation.nodes, world.reports["b"].reservation) == (["n2"], None)
+    assert world.reports["a"].reservation.nodes == ["n2"] != world.reports["b"].reservation.nodes
     assert world.finish(*(f"old-{index}" for index in range(6, 32, 4))).run() == {"a-0": "n2"}
     assert world.reports["b"].reservation
 

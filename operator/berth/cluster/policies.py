@@ -7,7 +7,14 @@ from weakref import WeakKeyDictionary
 from berth.cluster.counts.selected_keys import keys_of
 from berth.cluster.indexes.caches import Lru
 from berth.model.interning import Value
-from berth.model.policy import DEFAULT_SCORING, Plugin, Policy, Rebalancing, Scoring
+from berth.model.policy import (
+    DEFAULT_SCORING,
+    Plugin,
+    Policy,
+    ProvisioningClass,
+    Rebalancing,
+    Scoring,
+)
 from berth.model.schemas.rebalance import Improvement
 from berth.model.selectors import Identity, Labels, Selector
 
@@ -39,6 +46,7 @@ class EffectivePolicy(Value, frozen=True):
     automatic_gangs: bool = False
     min_reserve_after: int = 0
     reservation_timeout: int = _RESERVATION_TIMEOUT_SECONDS
+    provisioning: ProvisioningClass | None = None
     selected_by: tuple[str, ...] = ()
     """The names of all the policies, in order of precedence."""
     pinned_by: str = ""
@@ -114,6 +122,7 @@ class Policies:
                 (each.reservation_timeout for each in selecting),
                 default=_RESERVATION_TIMEOUT_SECONDS,
             ),
+            provisioning=_first_set((each.provisioning for each in selecting), default=None),
             strict_budgets=any(each.strict_budgets for each in selecting),
             rebalanced_by=tuple(each.name for each in selecting if each.rebalancing),
             selected_by=tuple(each.name for each in selecting),

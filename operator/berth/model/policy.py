@@ -13,7 +13,7 @@ from berth.model.interning import Value
 from berth.model.quantity import DIRECTIONS
 from berth.model.requests import Amounts
 from berth.model.schemas.base import problems_in
-from berth.model.schemas.policy import PolicySpec, ScoringSpec
+from berth.model.schemas.policy import PolicySpec, ProvisioningSpec, ScoringSpec
 from berth.model.schemas.rebalance import (
     NETWORK,
     Day,
@@ -174,6 +174,13 @@ class Scoring(Value, frozen=True):
     plugins: tuple[Plugin, ...] = ()
 
 
+class ProvisioningClass(Value, frozen=True):
+    """How the autoscaler is asked for a gang's nodes."""
+
+    name: str
+    parameters: tuple[tuple[str, str], ...]
+
+
 class Policy(Value, frozen=True):
     """A SchedulingPolicy, reduced to the fields that are in effect."""
 
@@ -192,6 +199,7 @@ class Policy(Value, frozen=True):
     automatic_gangs: bool | None
     min_reserve_after: int
     reservation_timeout: int | None
+    provisioning: ProvisioningClass | None
     rebalancing: Rebalancing | None
     forbids_moves: bool
     """Whether its mode is Never, which holds even if the rest of that section is broken."""
@@ -237,6 +245,7 @@ def read_policy(name: str, spec: Mapping[str, Any]) -> Policy:
         automatic_gangs=parsed.gangs.automatic,
         min_reserve_after=parsed.gangs.min_reserve_after_seconds,
         reservation_timeout=parsed.gangs.reservation_timeout_seconds,
+        provisioning=_provisioning(parsed.gangs.provisioning),
         rebalancing=read_rebalancing(parsed.rebalance),
         forbids_moves=mode == "Never",
         says_disabled=mode == "Disabled",
@@ -266,6 +275,12 @@ def with_plugins(policy: Policy, find_plugin: Callable[[str], Rules | str]) -> P
         scoring=policy.scoring and structs.replace(policy.scoring, plugins=scores),
         problem="; ".join(filter(None, problems)),
     )
+
+
+def _provisioning(spec: ProvisioningSpec | None) -> ProvisioningClass | None:
+    if spec is None:
+        return None
+    return ProvisioningClass(spec.class_name, tuple(sorted(spec.parameters.items())))
 
 
 def _scoring(spec: ScoringSpec) -> Scoring:

@@ -13,6 +13,8 @@ class Reason(StrEnum):
     WAITING_FOR_NAMESPACE = "WaitingForNamespace"
     WAITING_FOR_WORKLOAD = "WaitingForWorkload"
     WAITING_FOR_CLAIM = "WaitingForClaim"
+    WAITING_FOR_NODES = "WaitingForNodes"
+    """Berth asks for the gang's nodes itself, by a ProvisioningRequest."""
     POD_GROUP_NOT_FOUND = "PodGroupNotFound"
     NOT_ENOUGH_MEMBERS = "NotEnoughMembers"
     OTHER_SCHEDULER = "OtherScheduler"

@@ -1,319 +1,224 @@
-"""Holds freed room for the first gang that has waited too long, so that it cannot starve."""
+"""Holds room for gangs that have waited too long or whose pool grows, so that none starves.
+
+Each reservation has nodes of its own. A gang may take those of the gangs that it goes before, and
+inherits their age. Every such change improves the sorted list of all reservations' tier,
+provisioning, age and rank, so nodes cannot change hands for ever.
+"""
 
 import math
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable
 
 import numpy as np
-from msgspec import structs
 
-from berth.cluster.gangs import STAYING, Gang, Stage
-from berth.cluster.indexes.rows import Indices, Mask, Vector
-from berth.cluster.quota.ledger import Gone
-from berth.cluster.state import Cluster
+from berth.cluster.gangs import STAYING, Gang
 from berth.filters.rejection import RequeueOn
 from berth.model.gangs.membership import GroupRef
-from berth.model.pod import Lifetime, Pod
-from berth.model.quantity import PODS, seconds_of
-from berth.model.selectors import EVERYTHING
-from berth.planner.arbiter.entitlement import Purpose, must_respect
+from berth.model.reasons import Reason
+from berth.planner.arbiter.entitlement import Entitlement, Purpose, must_respect
 from berth.planner.arbiter.order import Rank, Urgency, rank, takes_reservation
-from berth.planner.arbiter.shortage import likely_shortage
-from berth.planner.arbiter.victim_rules import Ground, Reclaiming, VictimRules
 from berth.planner.diagnosis.causes import GuaranteeHeld
 from berth.planner.diagnosis.diagnosis import Diagnosis
-from berth.planner.diagnosis.names import Name, name_of_gang, name_of_pod
+from berth.planner.diagnosis.names import name_of_gang
 from berth.planner.diagnosis.shortages import KeptForEver
 from berth.planner.feasibility import eligible_nodes
-from berth.planner.gangs.causes import can_never_fit
-from berth.planner.gangs.placement import GangPlacer
-from berth.planner.gangs.promises import usable_nodes
 from berth.planner.gangs.status import Reservation
-from berth.planner.holds import Holds
-from berth.planner.pod_set import bulk
-from berth.planner.preemption.for_gang import clear_for_gang
-from berth.planner.preemption.victim_policy import FREE, UNTOUCHABLE, VictimPolicy
-from berth.planner.unit import SchedulingUnit, each_way, queue_use, within_guarantee
+from berth.planner.gangs.tracker import GangTracker
+from berth.planner.gangs.waiting import overdue_at
+from berth.planner.holds import Backfill
+from berth.planner.provisioning.provisioner import Provisioner
+from berth.planner.queue.entry import QueueEntry
+from berth.planner.queue.scheduling_queue import SchedulingQueue
+from berth.planner.reserving.busy_nodes import BusyNodes
+from berth.planner.reserving.new_nodes import NewNodes
+from berth.planner.reserving.room import Room
+from berth.planner.unit import SchedulingUnit
 
-_MAX_STAND_INS = 256
-
-
-def latest_end(pod: Pod) -> float:
-    """Returns when its own or its Job's deadline ends the pod, or 0 if it has neither."""
-    own = seconds_of(pod.started or pod.created) + pod.deadline if pod.deadline else 0.0
-    return min(filter(None, (own, pod.ends_by)), default=0.0)
-
-
-class EndsSoonest(VictimPolicy):
-    """Prefers the pods that will end soonest by themselves. They are awaited, never evicted."""
-
-    def __init__(
-        self,
-        cluster: Cluster,
-        unit: SchedulingUnit,
-        gone_in_time: Collection[str],
-        rules: VictimRules | None,
-    ) -> None:
-        super().__init__(cluster, free={*cluster.evicting, *gone_in_time}, kept=())
-        self._unit, self._own, self._rules = unit, unit.lead.group, rules
-        lead = unit.lead
-        self._preempts = lead.may_preempt and cluster.policies.effective(lead.identity).preempts
-
-    def stays_for_ever(self, pod: Pod) -> bool:
-        """A replica that the gang can displace, once the others have ended, does not."""
-        if pod.lifetime < Lifetime.REPLICA or pod.deletion_due or pod.group == self._own:
-            return False
-        if pod.lifetime is not Lifetime.REPLICA or not self._preempts:
-            return True
-        if self._rules:
-            return self._rules.ground(pod) is None
-        return pod.priority >= self._unit.priority
-
-    def for_each(self, measure: Callable[[Pod], float], slots: Indices) -> Vector:
-        if self._rules:
-            return self._rules.map(measure, slots)
-        return super().for_each(measure, slots)
-
-    def _usual_level(self, pod: Pod) -> float:
-        if pod.deletion_due:
-            return FREE
-        return UNTOUCHABLE if self.stays_for_ever(pod) or pod.group == self._own else pod.lifetime
-
-    def orders(self, pods: list[Pod], size: Callable[[Pod], float]) -> Iterator[list[Pod]]:
-        yield sorted(pods, key=lambda pod: (-self.level(pod), -latest_end(pod), size(pod)))
-
-    def _tie(self, victims: Sequence[Pod]) -> float:
-        return max(map(latest_end, victims))
+# Each is planned anew whenever room comes free.
+MAX_RESERVATIONS_OF_A_TEAM = 8
 
 
 class Reserver:
-    """Keeps the one reservation, and decides which pods may backfill its room."""
+    """Keeps the reservations, and decides which pods may backfill their room."""
 
     def __init__(
-        self,
-        holds: Holds,
-        on_change: Callable[[Reservation | None, Reservation | None], None],
+        self, queue: SchedulingQueue, gangs: GangTracker, provisioner: Provisioner
     ) -> None:
-        self._cluster = holds.cluster
-        self._holds = holds
-        self._on_change = on_change
-        self.current: Reservation | None = None
+        self._queue = queue
+        self._holds = queue.holds
+        self._cluster = queue.holds.cluster
+        self._gangs = gangs
+        self._provisioner = provisioner
+        self._busy_nodes = BusyNodes(queue.holds)
+        self._new_nodes = NewNodes(queue.holds, lambda ref: self._wake([ref]))
+        self.by_gang: dict[GroupRef, Reservation] = {}
 
-    def may_backfill(self, unit: SchedulingUnit, now: float) -> bool:
-        """Whether the unit may use reserved room, as pods that are sure to end in time may."""
-        if self.current is None:
+    def may_backfill(self, unit: SchedulingUnit, now: float) -> Backfill:
+        """Returns the reservations that the unit goes before, or in which it would end in time."""
+        if not self.by_gang:
             return False
-        until = self.current.lent_until
-        ends_in_time = all(
-            (pod.deadline and now + pod.deadline < until) or 0 < pod.ends_by < until
-            for pod in unit.members
+        end = max(
+            min(now + (pod.deadline or math.inf), pod.ends_by or math.inf) for pod in unit.members
         )
-        if ends_in_time or not unit.is_minimum or unit.gang is None:
-            return ends_in_time
-        # A partly bound gang is wasting room of its own until it is whole.
-        urgency = Urgency.PARTLY_BOUND if unit.gang.count(*STAYING) else Urgency.USUAL
-        return self._goes_before(unit, rank(unit.members[0], unit.priority, urgency))
+        lenders = {each.gang for each in self.by_gang.values() if end < each.lent_until}
+        if unit.is_minimum and unit.gang:
+            # A partly bound gang is wasting room of its own until it is whole.
+            urgency = Urgency.PARTLY_BOUND if unit.gang.count(*STAYING) else Urgency.USUAL
+            place = rank(unit.members[0], unit.priority, urgency)
+            lenders |= self._behind(unit.gang, unit.entitlement, place)
+        return frozenset(lenders) or False
 
-    def holds_guarantee_from(self, unit: SchedulingUnit) -> Diagnosis | None:
+    def holds_guarantee_from(
+        self, unit: SchedulingUnit, may_backfill: Backfill
+    ) -> Diagnosis | None:
         """Says so if the unit would keep its Queue's gang from coming within the guarantee."""
-        current, work = self.current, unit.entitlement
-        if current is None or not current.holds_guarantee or unit.owner == current.gang:
+        work = unit.entitlement
+        if not self.by_gang or not work.queue or work.is_guaranteed:
             return None
-        held = current.entitlement
-        if work.is_guaranteed or work.queue != held.queue or not self._binds(unit):
-            return None
-        guaranteed = {
-            resource for _, resource in self._cluster.quotas.guarantees.of.get(work.queue, ())
-        }
-        if guaranteed.isdisjoint(work.named & held.named):
-            return None
-        cause = GuaranteeHeld(work.queue, name_of_gang(current.gang, unit.members[0]))
-        return Diagnosis(cause, RequeueOn.QUOTA)
+        guaranteed = {k for _, k in self._cluster.quotas.guarantees.of.get(work.queue, ())}
+        for each in self._binding(unit, may_backfill):
+            held = each.entitlement
+            if (
+                each.holds_guarantee
+                and held.queue == work.queue
+                and guaranteed & work.named & held.named
+            ):
+                cause = GuaranteeHeld(work.queue, name_of_gang(each.gang, unit.members[0]))
+                return Diagnosis(cause, RequeueOn.QUOTA)
+        return None
+
+    def closed_to(self, unit: SchedulingUnit) -> list[str]:
+        """Returns the nodes that other gangs have reserved against the unit."""
+        binding = self._binding(unit, self.may_backfill(unit, self._cluster.timers.now))
+        return sorted(node for each in binding for node in each.nodes)
 
     def consider(
-        self, gang: Gang, unit: SchedulingUnit, place: Rank, now: float
+        self, gang: Gang, unit: SchedulingUnit, entry: QueueEntry, why: Diagnosis, now: float
     ) -> KeptForEver | None:
-        """Reserves room for the gang unless one ahead of it has, or says why waiting is no use.
+        """Reserves what the gang may of the nodes that no gang ahead has, or says why it cannot.
 
         It plans anew each time, so that the reservation follows the free room.
         """
-        current, cluster, holds = self.current, self._cluster, self._holds
-        if current and current.gang != gang.ref and not self._goes_before(unit, place):
-            return None
-        later = self._once_its_tasks_have_ended(unit)
-        for way in each_way(later or unit):
-            # The hold is the gang's as it is entitled now, and so are the holds that it may pass.
-            seen = way._replace(entitlement=unit.entitlement) if later else way
-            with holds.seen_by(seen.requester(may_backfill=True)), cluster.trial(anticipates=True):
-                policy = EndsSoonest(cluster, way, self._backfilled(), self._rules(way))
-                placer = GangPlacer(cluster, self._with_stand_ins(gang, seen))
-                found = (
-                    clear_for_gang(placer, policy) if self._has_in_all(gang, way, policy) else None
-                )
-                cause = None if found else self._why_not(gang, way, policy)
-            if found:
+        progress, cause = self._gangs.progress_of(gang), None
+        arrived = self._new_nodes.arrived_for(gang, progress, now)
+        growing = self._provisioner.nodes_to_hold(gang, arrived)
+        lacks_nodes = why.reason is Reason.UNSCHEDULABLE and not entry.past_headroom[1]
+        grows = lacks_nodes and growing.any() and (progress.history.rests_until or now) <= now
+        is_overdue = overdue_at(gang, progress, self._cluster.policies) <= now
+        # It may find room only as a borrower, which goes before fewer gangs.
+        for work in dict.fromkeys([unit.entitlement, unit.entitlement.as_borrower()]):
+            if not (grows or is_overdue):
                 break
-        else:
-            self.drop(gang.ref)
-            return cause
-        held = seen if way.entitlement.is_guaranteed else seen.as_borrower()
-        # It may have found room only as a borrower, which goes before fewer gangs.
-        if current and current.gang != gang.ref and not self._goes_before(held, place):
-            return None
-        in_the_way = found.victims.pods + found.awaited
-        reclaims = any(
-            holds.arbiter.is_foreign(unit.entitlement, pod) for pod in found.victims.pods
-        )
-        self._replace(
-            Reservation(
-                gang.ref,
-                place,
-                entitlement=held.entitlement,
-                since=min(place.age, self.current.since) if self.current else place.age,
-                members=found.placed,
-                lent_until=max(map(latest_end, in_the_way), default=0.0),
-                in_the_way=round(sum(bulk(p, cluster) for p in cluster.pacer.paced(in_the_way)), 6),
-                made_at=now,
-                holds_guarantee=way is later and reclaims,
+            passed = self._behind(gang, work, entry.rank)
+            ahead = [e for ref, e in self.by_gang.items() if ref != gang.ref and ref not in passed]
+            own = [each for each in ahead if self._are_of_one_team(each.gang, gang.ref)]
+            if self._provisioner.is_provisioned(gang):
+                own = []  # its nodes were bought for it, and are nobody's loss
+            if len(own) >= MAX_RESERVATIONS_OF_A_TEAM:
+                break
+            closed, current = [n for each in ahead for n in each.nodes], self.by_gang.get(gang.ref)
+            room = (
+                self._busy_nodes.room_for(gang, unit, current, passed, closed)
+                if is_overdue
+                else None
             )
-        )
-        return None
+            if not isinstance(room, Room):
+                cause = room
+                room = (
+                    self._new_nodes.room_for(gang, unit, growing, passed, closed) if grows else None
+                )
+            if room is None or self._is_too_much(room, own):
+                break
+            if self._take(gang, room, entry.rank, now):
+                return None
+        self._replace(gang.ref, None)
+        return cause
 
     def drop(self, gang: GroupRef) -> None:
-        if self.current and self.current.gang == gang:
-            self._replace(None)
+        self._new_nodes.forget(gang)
+        self._replace(gang, None)
 
-    def _replace(self, new: Reservation | None) -> None:
-        old, self.current = self.current, new
+    def _take(self, gang: Gang, room: Room, place: Rank, now: float) -> bool:
+        """Reserves the room, unless it is another's that the gang does not go before."""
+        nodes, old = {pod.node_name for pod in room.members}, self.by_gang.get(gang.ref)
+        taken = [e for e in self.by_gang.values() if e is not old and not nodes.isdisjoint(e.nodes)]
+        passed = self._behind(gang, room.entitlement, place)
+        if not passed.issuperset(each.gang for each in taken):
+            return False
+        for each in taken:
+            self._replace(each.gang, None)
+        new = Reservation(
+            gang.ref,
+            place,
+            entitlement=room.entitlement,
+            since=min([place.age, *(each.since for each in (old, *taken) if each)]),
+            members=room.members,
+            lent_until=room.lent_until,
+            in_the_way=round(room.in_the_way, 6),
+            made_at=now,
+            holds_guarantee=room.holds_guarantee,
+            is_partial=room.is_partial,
+            is_provisioned=self._provisioner.is_provisioned(gang),
+        )
+        self._replace(gang.ref, new)
+        if old is None:  # Its team may now have more than it may.
+            self._wake(ref for ref in passed if self._are_of_one_team(ref, gang.ref))
+        return True
+
+    def _replace(self, gang: GroupRef, new: Reservation | None) -> None:
+        old = self.by_gang.pop(gang, None)
         kept = {pod.uid for pod in new.members} if new else set()
         for pod in self._cluster.pacer.paced(old.members if old else ()):
             if pod.uid not in kept:
                 self._holds.drop(Purpose.RESERVATION, pod.uid)
         if new:
+            self.by_gang[gang] = new
             for pod in self._cluster.pacer.paced(new.members):
                 self._holds.add(Purpose.RESERVATION, pod, new.entitlement)
-        self._on_change(old, new)
+        self._gangs.reservation_changed(old, new)
 
-    def _goes_before(self, unit: SchedulingUnit, place: Rank) -> bool:
-        held = self.current
-        assert held is not None
-        return takes_reservation(unit.entitlement, place, held.entitlement, held.rank, held.since)
+    def _behind(self, gang: Gang, work: Entitlement, place: Rank) -> frozenset[GroupRef]:
+        """Returns the other gangs that have a reservation, and that this one goes before."""
+        is_provisioned = self._provisioner.is_provisioned(gang)
 
-    def _binds(self, unit: SchedulingUnit) -> bool:
-        assert self.current is not None
-        return must_respect(unit.entitlement, self.current.entitlement, Purpose.RESERVATION)
+        def goes_before(held: Reservation) -> bool:
+            # Nodes that were bought for one gang do not go to another that only hopes for some.
+            differ = work.tier == held.entitlement.tier and is_provisioned != held.is_provisioned
+            if differ and (held.is_provisioned or held.is_partial):
+                return is_provisioned
+            return takes_reservation(work, place, held.entitlement, held.rank, held.since)
 
-    def _once_its_tasks_have_ended(self, unit: SchedulingUnit) -> SchedulingUnit | None:
-        """Returns the unit as guaranteed work, if only its Queue's passing pods make it borrow."""
-        cluster, quotas, work = self._cluster, self._cluster.quotas, unit.entitlement
-        queue = quotas.by_name.get(work.queue)
-        if queue is None or queue.reclaim == "Never" or work.is_guaranteed:
-            return None
-
-        def is_passing(pod: Pod) -> bool:
-            is_own = quotas.name_of(pod.namespace) == queue.name and pod.group != unit.owner
-            return is_own and pod.lifetime is Lifetime.TASK
-
-        table, use, gone = cluster.table, dict(queue_use(unit, self._holds)), Gone()
-        slots = np.flatnonzero(table.occupied)
-        for pod in cluster.pacer.paced(
-            table.pods_in(slots[table.by_eviction_class.map(is_passing, slots) > 0])
-        ):
-            quotas.charge(use, pod.node_name, quotas.freed_by(pod, gone), -1)
-        later = within_guarantee(unit, self._holds, quotas.guarantees, use)
-        # Its Queue's present use would stop the search, which takes only the pods in the way.
-        return later and later._replace(
-            ceiling=later.ceiling and later.ceiling._replace(amounts=())
+        return frozenset(
+            k for k, held in self.by_gang.items() if k != gang.ref and goes_before(held)
         )
 
-    def _rules(self, unit: SchedulingUnit) -> VictimRules | None:
-        quotas, work = self._cluster.quotas, unit.entitlement
-        if not quotas.by_name:
-            return None
-        reclaims = work.is_guaranteed and quotas.by_name[work.queue].reclaim != "Never"
-        reclaiming = Reclaiming(Ground.GUARANTEE, quotas.guarantees) if reclaims else None
-        shortage = likely_shortage(unit.pods, work.named, self._cluster)
-        return VictimRules(self._cluster, work, shortage, reclaiming)
-
-    def _backfilled(self) -> list[str]:
-        """Returns the pods that end in time anyway, which must not drive the reservation away."""
-        if self.current is None:
-            return []
-        pods = (pod for node in self.current.nodes for pod in self._cluster.pods_on(node))
-        return [pod.uid for pod in pods if 0 < latest_end(pod) <= self.current.lent_until]
-
-    def _has_in_all(self, gang: Gang, unit: SchedulingUnit, policy: EndsSoonest) -> bool:
-        """Whether minResources fits beside the pods that stay for ever."""
-        if not unit.pods.min_resources:
-            return True
-        cluster, usable = self._cluster, usable_nodes(gang, self._cluster)
-        slots = self._staying(policy, usable)
-        return all(
-            cluster.nodes.allocatable[k].sum(where=usable) - cluster.table.requests(k)[slots].sum()
-            >= float(amount)
-            for k, amount in unit.pods.min_resources
-        )
-
-    def _staying(self, policy: EndsSoonest, nodes: Mask) -> Indices:
-        """Returns the slots in the pod table of the pods that stay on these nodes for ever."""
-        table = self._cluster.table
-        slots = np.flatnonzero(table.occupied)
-        slots = slots[nodes[table.rows[slots]]]
-        return slots[policy.for_each(policy.stays_for_ever, slots) > 0]
-
-    def _why_not(self, gang: Gang, unit: SchedulingUnit, policy: EndsSoonest) -> KeptForEver | None:
-        cluster, table = self._cluster, self._cluster.table
-        nodes = (
-            usable_nodes(gang, cluster)
-            if unit.pods.min_resources
-            else eligible_nodes(unit.members[0], cluster)
-        )
-        slots = self._staying(policy, nodes)
-        if not len(slots) or can_never_fit(GangPlacer(cluster, unit)):
-            return None
-        # The likeliest to be in the way asks for the most of what the gang does.
-        sizes = cluster.nodes.allocatable
-        wanted = {k for k, _ in (*unit.members[0].demand.requests, *unit.pods.min_resources)}
-        shares = sum(table.requests(k)[slots] / sizes[k].max(initial=1) for k in wanted)
-        (pod,) = table.pods_in(slots[[np.argmax(shares)]])
-        owner = pod.controller
-        keeper = Name("a static pod", "a static pod", is_foreign=False)
-        if owner and pod.lifetime is not Lifetime.STATIC:
-            text = f"a pod of {owner.kind} {pod.namespace}/{owner.name}"
-            keeper = name_of_pod(pod, gang.ref.namespace, text)
-        return KeptForEver(keeper, pod.node_name)
-
-    def _with_stand_ins(self, gang: Gang, unit: SchedulingUnit) -> SchedulingUnit:
-        """Adds pods like the last member, to hold what minResources asks beyond the members."""
-        model = unit.members[-1]
-        counted = [*gang.at(*STAYING, Stage.SUCCEEDED), *unit.members[: unit.need.size]]
-        beyond = {
-            resource: extra
-            for resource, amount in unit.pods.min_resources
-            if resource != PODS and model.demand.of(resource)
-            if (extra := amount - sum(pod.demand.of(resource) for pod in counted)) > 0
-        }
-        copies = (
-            math.ceil(extra / model.demand.of(resource)) for resource, extra in beyond.items()
-        )
-        count = min(max(copies, default=0), _MAX_STAND_INS)
-        if not count:
-            return unit._replace(pods=unit.pods._replace(min_resources=()))
-        requests = (
-            *((resource, extra // count or 1) for resource, extra in beyond.items()),
-            (PODS, 1),
-        )
-        demand = structs.replace(model.demand, requests=requests, ports=(), devices=(), shared=())
-        # The pods that are to come need not select the nodes that their driver does.
-        rules = structs.replace(
-            model.node_rules, selector=EVERYTHING, required=None, named_nodes=None
-        )
-        stand_ins = [
-            structs.replace(
-                model, uid=f"{model.uid}/{i}", demand=demand, node_rules=rules, claims=()
-            )
-            for i in range(count)
+    def _binding(self, unit: SchedulingUnit, may_backfill: Backfill) -> list[Reservation]:
+        return [
+            each
+            for ref, each in self.by_gang.items()
+            if ref != unit.owner
+            and not (may_backfill is True or ref in (may_backfill or ()))
+            and must_respect(unit.entitlement, each.entitlement, Purpose.RESERVATION)
         ]
-        members = unit.members[: unit.need.size] if not unit.need.roles else unit.members
-        need = unit.need._replace(members=unit.need.size + count)
-        pods = unit.pods._replace(members=[*members, *stand_ins], need=need, min_resources=())
-        return unit._replace(pods=pods)
+
+    def _are_of_one_team(self, one: GroupRef, other: GroupRef) -> bool:
+        name_of = self._cluster.quotas.name_of
+        queue = name_of(one.namespace)
+        return one.namespace == other.namespace or (
+            bool(queue) and queue == name_of(other.namespace)
+        )
+
+    def _is_too_much(self, room: Room, ahead: Collection[Reservation]) -> bool:
+        """A team's later gangs together reserve at most half of the nodes that they compete for."""
+        if not ahead:
+            return False
+        cluster = self._cluster
+        usable = np.zeros(len(cluster.rows), np.bool_)
+        for pod in cluster.pacer.paced({pod.node_rules: pod for pod in room.members}.values()):
+            usable = usable | eligible_nodes(pod, cluster)
+        in_order = sorted(ahead, key=lambda each: each.rank)
+        counts = [n for e in in_order if (n := usable[cluster.nodes.rows_of(e.nodes)].sum())]
+        later = sum(counts[1:]) + len({pod.node_name for pod in room.members})
+        return bool(counts) and bool(2 * later > usable.sum())
+
+    def _wake(self, gangs: Iterable[GroupRef]) -> None:
+        self._queue.activate(filter(None, map(self._queue.entries.get, gangs)))

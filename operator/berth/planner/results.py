@@ -7,6 +7,7 @@ from berth.cluster.extender_results import ExtenderResult
 from berth.model.gangs.membership import GroupRef
 from berth.model.gangs.pod_group import Group
 from berth.model.pod import Pod
+from berth.model.provisioning import Request
 from berth.model.usage import UsageSample
 from berth.planner.decisions import Evict, Rebalance
 
@@ -50,6 +51,13 @@ class GroupRefused(NamedTuple):
     """The API server has refused the PodGroup that Berth makes for a workload."""
 
     ref: GroupRef
+    cause: str
+
+
+class RequestRefused(NamedTuple):
+    """The API server has refused a ProvisioningRequest, or one of its PodTemplates."""
+
+    request: Request
     cause: str
 
 
@@ -101,6 +109,7 @@ Result = (
     | Writing
     | BindCancelled
     | GroupRefused
+    | RequestRefused
     | Evicted
     | EvictionRefused
     | PlanAbandoned

@@ -18,6 +18,7 @@ from berth.model.schemas.base import (
 from berth.model.schemas.rebalance import RebalanceSpec, RebalanceStatus
 
 _EMPTY_POOL = "must not be empty; leave it out to allow every node"
+_SUBDOMAIN = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$"
 _NO_DEVICE = "LeastFragmented needs an extended resource, such as nvidia.com/gpu, in resources"
 
 
@@ -135,6 +136,16 @@ class PreemptionSpec(Model):
     victim says so."""
 
 
+class ProvisioningSpec(Model):
+    class_name: Annotated[str, Field(max_length=253, pattern=_SUBDOMAIN)]
+    """The request's provisioningClassName, such as
+    best-effort-atomic-scale-up.autoscaling.x-k8s.io."""
+    parameters: Annotated[
+        dict[str, Annotated[str, Field(max_length=255)]], Field(max_length=100)
+    ] = {}
+    """The request's parameters, which its class defines."""
+
+
 class GangsSpec(Model):
     automatic: bool | None = None
     """Whether each selected Job that runs more than one pod at once is a gang. The first policy
@@ -145,6 +156,9 @@ class GangsSpec(Model):
     reservation_timeout_seconds: Seconds | None = None
     """A reservation that gains no room for this long lapses, and its gang rests for as long. 0
     means never. The first policy that sets this decides. 3600 if none does."""
+    provisioning: ProvisioningSpec | None = None
+    """Asks the autoscaler for all of a gang's nodes at once, by a ProvisioningRequest. The first
+    policy that sets this decides."""
 
 
 class PolicySpec(Model):
@@ -169,7 +183,7 @@ class PolicySpec(Model):
     preemption: PreemptionSpec = PreemptionSpec()
     """Whether the selected pods displace others, and how disruption budgets count."""
     gangs: GangsSpec = GangsSpec()
-    """Makes gangs of the selected Jobs, and limits the reservations of the selected gangs."""
+    """Makes gangs of the selected Jobs, limits their reservations, and asks for their nodes."""
     rebalance: RebalanceSpec = RebalanceSpec()
     """Moves the selected pods off the nodes that this policy covers. A node follows the first
     policy that covers it and whose mode is Active or DryRun."""

@@ -17,7 +17,7 @@ from berth.model.quantity import timestamp_of
 from berth.planner.decisions import Evict, ReclaimNotice
 from berth.planner.diagnosis.no_victims import Barred, NoRoomGained, NoVictims
 from berth.planner.gangs.placement import GangPlacer, needs_gang_placer
-from berth.planner.holds import STUCK_SECONDS
+from berth.planner.holds import STUCK_SECONDS, Backfill
 from berth.planner.plan import Plan
 from berth.planner.preemption import obstacles
 from berth.planner.preemption.breaker import Breaker
@@ -74,7 +74,9 @@ class Preemption:
         end = partial(self._end_refusal, victim.uid)
         self._cluster.timers.set(("refusal", victim.uid), now + _REFUSAL_SECONDS, end)
 
-    def plan(self, unit: SchedulingUnit, now: float, *, may_backfill: bool) -> Preempting | NoPlan:
+    def plan(
+        self, unit: SchedulingUnit, now: float, *, may_backfill: Backfill
+    ) -> Preempting | NoPlan:
         if not self._holds.arbiter.may_have_victims(unit.entitlement):
             return NoPlan()
         if cause := self._why_it_may_not(unit):
@@ -127,7 +129,7 @@ class Preemption:
         return True
 
     def trimmed(
-        self, unit: SchedulingUnit, plan: Plan, now: float, *, may_backfill: bool
+        self, unit: SchedulingUnit, plan: Plan, now: float, *, may_backfill: Backfill
     ) -> Preempting | None:
         """Returns a gang's plan with only the victims that it still needs, if it still works."""
         cluster = self._cluster
@@ -149,7 +151,7 @@ class Preemption:
         return None
 
     def _search(
-        self, way: Way, ways: list[Way], now: float, may_backfill: bool
+        self, way: Way, ways: list[Way], now: float, may_backfill: Backfill
     ) -> Preempting | NoPlan:
         unit, policy = way.unit, self.ways.policy(way, now)
         has_borrowers = isinstance(policy, Reclaim) and way.reclaiming and policy.rules.rivals
@@ -176,7 +178,7 @@ class Preemption:
         searched: LowerPriority,
         found: PreemptionPlan,
         now: float,
-        may_backfill: bool,
+        may_backfill: Backfill,
     ) -> Preempting | None:
         """The search only guesses what is short, and where a gang's members will be."""
         plan = found.plan

@@ -1,0 +1,1 @@
+"""The searches for the room that a waiting gang reserves."""
