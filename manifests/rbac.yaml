@@ -82,6 +82,13 @@ rules:
 - apiGroups: [scheduling.berth.dev]
   resources: [podgroups]
   verbs: [create, patch]
+# For gangs.provisioning. The server need not have ProvisioningRequests.
+- apiGroups: [autoscaling.x-k8s.io]
+  resources: [provisioningrequests]
+  verbs: [list, watch, create, delete]
+- apiGroups: [""]
+  resources: [podtemplates]
+  verbs: [list, create, delete]
 # Under the scheduler name volcano, it writes the phase that frameworks wait for.
 - apiGroups: [scheduling.volcano.sh]
   resources: [podgroups, podgroups/status]

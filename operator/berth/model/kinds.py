@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from berth.model import selectors, snapshot, wire
+from berth.model import provisioning, selectors, snapshot, wire
 from berth.model.devices import claims, slices
 from berth.model.devices import wire as device_wire
 from berth.model.gangs.foreign import read_foreign_group
@@ -275,6 +275,14 @@ KUBERNETES_GROUPS = _row(
     KUBERNETES, "v1beta1", "podgroups", "PodGroup", **_POD_GROUP,
     other_versions=("v1alpha3", "v1alpha2"),
     read=partial(read_foreign_group, KUBERNETES), act_verbs=("get",),
+)
+PROVISIONING_REQUESTS = _row(
+    "autoscaling.x-k8s.io", "v1", "provisioningrequests", "ProvisioningRequest", optional=True,
+    shape=provisioning.WireRequest, read=provisioning.read_request,
+    kept=keep("spec status"), act_verbs=("create", "delete"),
+)
+POD_TEMPLATES = _row(
+    "", "v1", "podtemplates", "PodTemplate", **_WRITTEN, act_verbs=("list", "create", "delete"),
 )
 NODE_METRICS = _row(
     *_METRICS, "nodes", "NodeMetrics", namespaced=False, **_USAGE, read_verbs=("list",),

@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from berth.model import features, wire
 from berth.model.interning import shared_name
-from berth.model.quantity import in_units, thousandths
+from berth.model.quantity import in_units, seconds_of, thousandths
 from berth.model.schemas.base import GROUP
 from berth.model.selectors import Labels
 
@@ -52,6 +52,7 @@ class Node(Struct, frozen=True, gc=False):
     """Whether an annotation forbids its autoscaler to remove it."""
     features: frozenset[str] = frozenset()
     """Those of its declared features that a pod can require."""
+    created: float = 0.0
 
     @property
     def is_reachable(self) -> bool:
@@ -83,4 +84,5 @@ def read_node(node: wire.Node) -> Node:
         },
         scale_down_disabled="true" in map(node.metadata.annotations.get, _AGAINST_SCALE_DOWN),
         features=features.KNOWN.intersection(status.declared_features),
+        created=seconds_of(node.metadata.creation_timestamp),
     )

@@ -16,7 +16,7 @@ from berth.offline.engine.engine import Engine
 from berth.offline.load import LoadedCluster
 from berth.overview.waiting import Waiter
 from berth.planner.decisions import wait_of
-from berth.planner.reservation import latest_end
+from berth.planner.reserving.busy_nodes import latest_end
 
 # Tenants choose the deadlines and the waiters, so the work is bounded. It is counted and not timed,
 # so that the same input gives the same answer. A step costs more the more nodes there are.

@@ -74,7 +74,7 @@ class SchedulingAlgorithm:
                 return placed
             nominees = holds.nominees(unit.members)
         may_backfill = self._reserver.may_backfill(unit, now)
-        if not (nominees or may_backfill) and (held := self._reserver.holds_guarantee_from(unit)):
+        if not nominees and (held := self._reserver.holds_guarantee_from(unit, may_backfill)):
             return FailedAttempt(held, QueueingHint(held.requeue_on, (), 0))
         for way in each_way(unit):
             placer = placer if way is unit else self._placer(way)

@@ -21,6 +21,8 @@ STUCK_SECONDS = 300
 
 
 Key = tuple[Purpose, str]
+Backfill = bool | frozenset[GroupRef]
+"""The gangs whose reserved room may be used. True stands for all, and False for none."""
 
 # These count as their Queue's use whoever asks. A tenant has no say in moves.
 _BOOKS = {
@@ -62,8 +64,7 @@ class Requester(NamedTuple):
     entitlement: Entitlement
     owner: GroupRef | str
     """A gang, or a pod's UID. Its own holds do not count against it."""
-    may_backfill: bool
-    """Whether it may use reserved room."""
+    may_backfill: Backfill
     ceiling: Ceiling | None = None
 
 
@@ -226,6 +227,10 @@ class Holds:
         keys = self._by_node.get(node_name, ())
         return [self._holds[key] for key in keys if key[0] is Purpose.NOMINATION]
 
+    def reserved_for(self, node_name: str) -> set[GroupRef | None]:
+        keys = self._by_node.get(node_name, ())
+        return {self._holds[key].pod.group for key in keys if key[0] is Purpose.RESERVATION}
+
     def counted(self) -> Iterator[Pod]:
         """Yields the pods whose holds bind the requester of the open block."""
         return (self._holds[key].pod for key in self._counted)
@@ -292,6 +297,8 @@ class Holds:
         for terms, keys in self._by_class.items():
             if _class_binds(terms, one) != _class_binds(terms, other):
                 yield from keys
+        for gang in _lenders(one) ^ _lenders(other):
+            yield from self._keys_of(gang)
         for owner in (one.owner, other.owner) if one.owner != other.owner else ():
             yield from self._keys_of(owner)
 
@@ -312,10 +319,15 @@ class Holds:
 
 def _binds(hold: Hold, requester: Requester) -> bool:
     is_its_own = requester.owner in (hold.pod.uid, hold.pod.group)
-    return not is_its_own and _class_binds(hold.terms, requester)
+    is_lent = hold.terms.purpose is Purpose.RESERVATION and hold.pod.group in _lenders(requester)
+    return not (is_its_own or is_lent) and _class_binds(hold.terms, requester)
+
+
+def _lenders(requester: Requester) -> frozenset[GroupRef]:
+    return frozenset() if isinstance(requester.may_backfill, bool) else requester.may_backfill
 
 
 def _class_binds(terms: HoldTerms, requester: Requester) -> bool:
-    if requester.may_backfill and terms.purpose is Purpose.RESERVATION:
+    if requester.may_backfill is True and terms.purpose is Purpose.RESERVATION:
         return False
     return must_respect(requester.entitlement, terms.entitlement, terms.purpose)

@@ -24,6 +24,7 @@ from berth.planner.gangs.messages import not_ready
 from berth.planner.gangs.tracker import GangTracker
 from berth.planner.long_plan import LongPlan, OutdatedPlan
 from berth.planner.pod_states import PodStates
+from berth.planner.provisioning.provisioner import Provisioner
 from berth.planner.queue.entry import PodState, QueueEntry, QueueingHint
 from berth.planner.queue.scheduling_queue import SchedulingQueue
 from berth.planner.quota.limits import split_by_headroom
@@ -44,6 +45,7 @@ class SchedulingCycle:
         pods: PodStates,
         gangs: GangTracker,
         reserver: Reserver,
+        provisioner: Provisioner,
         algorithm: SchedulingAlgorithm,
         extender_requests: ExtenderRequests,
     ) -> None:
@@ -54,6 +56,7 @@ class SchedulingCycle:
         self._pods = pods
         self._gangs = gangs
         self._reserver = reserver
+        self._provisioner = provisioner
         self._algorithm = algorithm
         self._extender_requests = extender_requests
         self._follow_up: Wait | None = None
@@ -149,7 +152,7 @@ class SchedulingCycle:
         outcome = self._with_reservation(gang, unit, entry, outcome, now)
         outcome = self._nominate(unit, outcome, now)
         decision, entry.outdated_plans = self._wait(entry, outcome, unit), 0
-        self._gangs.failed(gang, entry.past_headroom[1] or outcome.diagnosis)
+        self._gangs.failed(gang, entry.past_headroom[1] or entry.diagnosis or outcome.diagnosis)
         if entry.was_woken:
             self._queue.activate([entry])
         return decision
@@ -162,16 +165,15 @@ class SchedulingCycle:
         failure: FailedAttempt,
         now: float,
     ) -> FailedAttempt:
-        reserver = self._reserver
-        may_reserve = not failure.diagnosis.nominated and failure.hint.examples
-        if may_reserve and self._gangs.is_overdue(gang, now):
+        reserver, why = self._reserver, failure.diagnosis
+        if not why.nominated and failure.hint.examples:
             with self._giving_way(unit, entry):
-                cause = reserver.consider(gang, unit, entry.rank, now)
+                cause = reserver.consider(gang, unit, entry, why, now)
             if cause:
-                failure = failure._replace(diagnosis=failure.diagnosis._replace(behind=cause))
+                failure = failure._replace(diagnosis=why._replace(behind=cause))
         else:
             reserver.drop(gang.ref)
-        if reserver.current and reserver.current.gang == gang.ref:
+        if gang.ref in reserver.by_gang:
             return failure._replace(hint=failure.hint._replace(in_any_room=True))
         return failure
 
@@ -247,6 +249,8 @@ class SchedulingCycle:
             entry.past_headroom,
         )
         entry.past_headroom = past, refusal
+        if unit and unit.is_minimum and not refusal:
+            why = self._provisioner.ask(unit, why, failure.limits, self._reserver.closed_to(unit))
         outdated = self._queue.add_unschedulable(entry, why, failure.hint)
         first = pending[entry.uids.first()[0]]
         if past or before[0]:

@@ -37,6 +37,7 @@ from berth.planner.holds import Requester
 from berth.planner.pod_states import PodStates
 from berth.planner.preemption.preemptor import Preemption
 from berth.planner.preemption.release import Releases
+from berth.planner.provisioning.provisioner import Provisioner, RequestWrite
 from berth.planner.queue.entry import QueueEntry
 from berth.planner.queue.scheduling_queue import SchedulingQueue
 from berth.planner.quota.status import QueueReport, queue_reports
@@ -84,7 +85,8 @@ class Scheduler:
         self._gangs = gangs = GangTracker(
             cluster, queue, names, lambda ref: reserver.drop(ref), imagines_groups=imagines_groups
         )
-        reserver: Reserver = Reserver(queue.holds, gangs.reservation_changed)
+        self._provisioner = provisioner = Provisioner(queue, names)
+        reserver: Reserver = Reserver(queue, gangs, provisioner)
         in_flight, utilization = InFlightMoves(cluster, queue), Utilization(cluster)
         self._pods = pods = PodStates(
             cluster,
@@ -108,7 +110,9 @@ class Scheduler:
         algorithm = SchedulingAlgorithm(
             queue.holds, scorer, self._preemption, reserver, pods.pending
         )
-        self._cycle = SchedulingCycle(cluster, queue, pods, gangs, reserver, algorithm, requests)
+        self._cycle = SchedulingCycle(
+            cluster, queue, pods, gangs, reserver, provisioner, algorithm, requests
+        )
         self._events = EventHandlers(cluster, queue, pods, gangs, self._rebalancer, names)
         self._audit, self._audits = Audit(queue), audits
         self.view = View(context, pods, gangs, requests, algorithm, self._audit)
@@ -126,6 +130,9 @@ class Scheduler:
     def observe(self, kind: Kind, key: Key, value: Any, now: float) -> None:
         """Takes an object as its kind's reader returns it, or None once it is gone."""
         assert not self.is_mid_decision
+        if kind is kinds.PROVISIONING_REQUESTS:
+            self._provisioner.observe(key, value)
+            return
         job = self._events.adoption.owner_of(key.uid) if kind is kinds.PODS else key.uid
         if kind is kinds.POD_GROUPS and value and value.fresh_start:
             value = value._replace(fresh_start=tuple(map(with_devices_claimed, value.fresh_start)))
@@ -183,8 +190,8 @@ class Scheduler:
                 self._cancel_bindings(uids, group, now)
             case results.Evicted() | results.EvictionRefused() | results.PlanAbandoned():
                 self._end_evictions(result, now)
-            case results.GroupRefused(ref, cause):
-                self._gangs.write_refused(ref, cause)
+            case results.GroupRefused() | results.RequestRefused():
+                self._take_refusal(result, now)
             case results.ExtendersAnswered(uid, answer):
                 self._take_answer(uid, answer, now)
             case results.UsagePolled(of_pods, problem):
@@ -199,6 +206,10 @@ class Scheduler:
     def take_group_writes(self) -> list[GroupWrite]:
         """Returns the workloads whose PodGroups must be made or changed."""
         return self._gangs.take_writes()
+
+    def take_request_writes(self, now: float) -> list[RequestWrite]:
+        """Returns the gangs whose ProvisioningRequests must be made or deleted."""
+        return [] if self.is_mid_decision else self._provisioner.take_writes(now)
 
     def take_resumes(self, now: float) -> list[Resume]:
         """Returns the jobs that Berth has suspended, and whose pods have gone."""
@@ -309,6 +320,14 @@ class Scheduler:
         self._pods.mark_evicting(each.pod.uid for each in plan.evictions)
         self._gangs.planned(plan, now)
         return Release(plan)
+
+    def _take_refusal(
+        self, result: results.GroupRefused | results.RequestRefused, now: float
+    ) -> None:
+        if isinstance(result, results.GroupRefused):
+            self._gangs.write_refused(*result)
+        else:
+            self._provisioner.refused(*result, now)
 
     def _take_answer(self, uid: str, answer: ExtenderResult | None, now: float) -> None:
         if answer is None:

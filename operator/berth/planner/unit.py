@@ -13,7 +13,7 @@ from berth.model.requests import Amounts
 from berth.planner.arbiter.entitlement import Entitlement
 from berth.planner.arbiter.order import Turn
 from berth.planner.arbiter.shortage import Shortage, likely_shortage, shortage_for
-from berth.planner.holds import Holds, Requester
+from berth.planner.holds import Backfill, Holds, Requester
 from berth.planner.pod_set import PodSet
 
 
@@ -54,7 +54,7 @@ class SchedulingUnit(NamedTuple):
         """What its holds are kept under."""
         return self.gang.ref if self.gang and self.is_minimum else self.pods.members[0].uid
 
-    def requester(self, *, may_backfill: bool) -> Requester:
+    def requester(self, *, may_backfill: Backfill) -> Requester:
         return Requester(self.entitlement, self.owner, may_backfill, self.ceiling)
 
     def with_members(self, members: Sequence[Pod], need: Need) -> "SchedulingUnit":

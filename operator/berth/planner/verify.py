@@ -9,7 +9,7 @@ from enum import StrEnum
 
 from berth.cluster.quota.ledger import StaleBooksError
 from berth.planner.gangs.placement import GangPlacer
-from berth.planner.holds import Holds
+from berth.planner.holds import Backfill, Holds
 from berth.planner.plan import Plan
 from berth.planner.preemption.preemptor import Preemption
 from berth.planner.unit import SchedulingUnit, as_placed
@@ -32,7 +32,7 @@ class Verifier:
         """Those of plans that nothing had overtaken, each of which shows a fault in a search."""
 
     def verify(
-        self, plan: Plan, unit: SchedulingUnit, now: float, *, may_backfill: bool
+        self, plan: Plan, unit: SchedulingUnit, now: float, *, may_backfill: Backfill
     ) -> Plan | Flaw:
         """Returns the plan with its pods in an order in which each fits, or why it is refused."""
         holds, cluster = self._holds, self._holds.cluster

@@ -215,4 +215,4 @@ class Autoscaler:
 
 
 def lacks_nodes(reason: Reason) -> bool:
-    return reason is Reason.UNSCHEDULABLE
+    return reason in (Reason.UNSCHEDULABLE, Reason.WAITING_FOR_NODES)

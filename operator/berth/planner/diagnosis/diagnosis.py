@@ -12,7 +12,8 @@ from berth.model.requests import Amounts
 from berth.planner.diagnosis.causes import Cause, NoNodeFits, Stated
 from berth.planner.diagnosis.names import InTheWay, Name, Role
 from berth.planner.diagnosis.no_victims import NoRoomGained, NoVictims
-from berth.planner.diagnosis.shortages import Behind, HeldFor
+from berth.planner.diagnosis.provisioning import Provisioning
+from berth.planner.diagnosis.shortages import Behind, HeldFor, TooFewNodes
 from berth.planner.diagnosis.standing import QueueStanding
 
 
@@ -62,6 +63,8 @@ class Diagnosis(NamedTuple):
     """Set if other Queues use what it finds no room for."""
     unattended: Stated | None = None
     """Set by the offline commands if no scheduler is at work on it. The rest is what would be."""
+    provisioning: Provisioning | None = None
+    """Set if Berth itself asks for the nodes, so that no autoscaler may add them for the pods."""
 
     def with_behind(self, behind: Behind | None) -> "Diagnosis":
         if not isinstance(behind, HeldFor):
@@ -71,6 +74,8 @@ class Diagnosis(NamedTuple):
 
     @property
     def reason(self) -> Reason:
+        if self.provisioning and not self.unattended:
+            return Reason.WAITING_FOR_NODES
         return (self.unattended or self.cause).reason
 
     @property
@@ -140,7 +145,9 @@ class Diagnosis(NamedTuple):
         if nodes := self.nominated:
             where = nodes[0] if len(nodes) == 1 else f"{len(nodes)} nodes"
             return [f"Waiting for pods to leave {where}."]
-        return [self.behind.words(reveals)] if self.behind else []
+        is_moot = self.provisioning and isinstance(self.behind, TooFewNodes)
+        parts = self.provisioning, None if is_moot else self.behind
+        return [each.words(reveals) for each in parts if each]
 
     def _standing(self, *, reveals: bool) -> list[str]:
         return [self.standing.words(reveals)] if self.standing else []

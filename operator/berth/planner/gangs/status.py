@@ -18,7 +18,7 @@ from berth.planner.gangs.vacancies import Vacancies
 
 
 class Reservation(NamedTuple):
-    """Room that is held for a gang that has waited too long."""
+    """Room that is held for a gang that has waited too long, or whose pool grows."""
 
     gang: GroupRef
     rank: Rank
@@ -34,6 +34,10 @@ class Reservation(NamedTuple):
     made_at: float
     holds_guarantee: bool = False
     """Whether it counts on reclaiming, once its Queue's own pods have ended."""
+    is_partial: bool = False
+    """Whether it has only free room for some members, while nodes arrive for the others."""
+    is_provisioned: bool = False
+    """Whether the autoscaler has granted the gang's ProvisioningRequest."""
 
     @property
     def nodes(self) -> list[str]:

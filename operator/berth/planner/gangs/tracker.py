@@ -151,8 +151,8 @@ class GangTracker:
             self._queue.activate_all()
         return None
 
-    def is_overdue(self, gang: Gang, now: float) -> bool:
-        return waiting.overdue_at(gang, self._progress[gang.ref], self._policies) <= now
+    def progress_of(self, gang: Gang) -> Progress:
+        return self._progress[gang.ref]
 
     def failed(self, gang: Gang, diagnosis: Diagnosis) -> None:
         progress = self._progress[gang.ref]

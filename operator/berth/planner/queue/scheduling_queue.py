@@ -307,6 +307,9 @@ class SchedulingQueue:
         for name in paced(changes.taken_on | freed_on):
             nominees = (self.entry_of.get(each.pod.uid) for each in self.holds.nominations_on(name))
             self.activate(each for each in nominees if each and each in waiting.entries)
+        for name in paced({pod.node_name for pod in changes.arrived} if self.holds else ()):
+            reservers = map(self.entries.get, self.holds.reserved_for(name))
+            self.activate(each for each in reservers if each and each in waiting.entries)
         for claim in paced(changes.claims):
             self.activate(waiting.by_claim.get(claim, ()))
         if self._cluster.quotas.by_name and not self._cluster.quotas.is_stale:

@@ -18,13 +18,14 @@ from berth.planner.feasibility import eligible_nodes, prefilter
 from berth.planner.gangs.promises import usable_nodes
 from berth.planner.queue.entry import QueueEntry
 from berth.planner.queue.scheduling_queue import SchedulingQueue
+from berth.planner.quota.empty_pools import must_have
 from berth.planner.unit import SchedulingUnit
 
 
 def limits_on(unit: SchedulingUnit, cluster: Cluster) -> list[PastLimit]:
     """Returns the limits that bear on the unit, as the holds of the open block leave them."""
     queue = cluster.quotas.of(unit.members[0].namespace)
-    if queue is None or prefilter(unit.members[0], cluster):
+    if queue is None or (cluster.nodes and prefilter(unit.members[0], cluster)):
         return []
     return list(_limits(unit, queue, cluster))
 
@@ -65,7 +66,11 @@ def split_by_headroom(
     ahead = queue.claimed_headroom(name) - entry.headroom
 
     def fitting(limit: PastLimit) -> int:
-        return max(limit.most - limit.used - ahead[limit.key], 0) // limit.asked
+        # A gang that reserves is among the waiters ahead too.
+        return (
+            max(limit.most - limit.used - max(ahead[limit.key] - limit.reserved, 0), 0)
+            // limit.asked
+        )
 
     tightest = min(limits, key=fitting)
     admitted = min(count, fitting(tightest))
@@ -73,7 +78,7 @@ def split_by_headroom(
     if admitted == count:
         return set(), None
     first = heapq.nsmallest(admitted, entry.uids, key=entry.uids.rank_of)
-    awaited = ahead[tightest.key] + tightest.asked * admitted
+    awaited = max(ahead[tightest.key] - tightest.reserved, 0) + tightest.asked * admitted
     return set(entry.uids).difference(first), Diagnosis(
         replace(tightest, awaited=awaited), RequeueOn.QUOTA
     )
@@ -110,6 +115,4 @@ def _large_enough(pod: Pod, cluster: Cluster) -> Mask:
 def _is_confined(pod: Pod, labels: NodeLabels, cluster: Cluster) -> bool:
     if (usable := _large_enough(pod, cluster)).any():
         return not (usable & ~cluster.quotas.sets.layout.nodes_in(labels)).any()
-    # A pool that has been scaled to nothing is known by the pod's selector alone.
-    required = pod.node_rules.selector.requirements
-    return all(any(r.key == k and r.values == {v} for r in required) for k, v in labels)
+    return must_have(pod, labels, cluster)

@@ -8,9 +8,10 @@ from berth.cluster.quota.ledger import NO_QUEUE
 from berth.cluster.quota.node_sets import QuotaKey
 from berth.cluster.state import Cluster
 from berth.model.pod import Pod
-from berth.model.queue import Queue, Quota
+from berth.model.queue import NodeLabels, Queue, Quota
 from berth.planner.feasibility import eligible_nodes
 from berth.planner.queue.entry import QueueEntry
+from berth.planner.quota.empty_pools import may_have
 
 
 class QuotaReport(NamedTuple):
@@ -63,11 +64,14 @@ def _add_waiter(
     waiting: Counter[QuotaKey], pod: Pod, count: int, queue: Queue, cluster: Cluster
 ) -> None:
     for labels in {quota.nodes for quota in queue.quotas}:
-        if (
-            not labels
-            or (eligible_nodes(pod, cluster) & cluster.quotas.sets.layout.nodes_in(labels)).any()
-        ):
+        if not labels or _may_use(pod, labels, cluster):
             waiting.update({(labels, k): amount * count for k, amount in pod.demand.charged})
+
+
+def _may_use(pod: Pod, labels: NodeLabels, cluster: Cluster) -> bool:
+    if (nodes := cluster.quotas.sets.layout.nodes_in(labels)).any():
+        return bool((eligible_nodes(pod, cluster) & nodes).any())
+    return may_have(pod, labels, cluster)
 
 
 def _figures(

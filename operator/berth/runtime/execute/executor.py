@@ -25,6 +25,7 @@ from berth.runtime.execute.binder import Binder, GroupReads
 from berth.runtime.execute.eviction_gate import EvictionGate
 from berth.runtime.execute.evictor import Evictor
 from berth.runtime.execute.group_writer import GroupWriter
+from berth.runtime.execute.request_writer import RequestWriter
 from berth.runtime.execute.suspender import Suspender
 from berth.runtime.metrics import Metrics
 from berth.runtime.status.gangs import GangStatuses
@@ -92,6 +93,7 @@ class ApiExecutor:
         self._gangs = GangStatuses(api, statuses, self._events, metrics, view.names)
         self._queues = QueueStatuses(Statuses(api, statuses, QUEUES))
         self._made_groups = GroupWriter(api, report)
+        self._requests = RequestWriter(api, report, view.names)
         self._suspender = Suspender(api, view)
         gate = EvictionGate(api, view, self._binder, self._suspender, self._events, metrics)
         self._evictor = Evictor(
@@ -166,6 +168,7 @@ class ApiExecutor:
             self._binder.run(),
             self._evictor.run(),
             self._made_groups.run(),
+            self._requests.run(),
             self._suspender.run(),
             self._keep_reporting(),
             self._report_queues(),
@@ -207,5 +210,7 @@ class ApiExecutor:
             self._suspender.resume(resume)
         async for write in paced(self._scheduler.take_group_writes()):
             self._made_groups.submit(write)
+        async for asked in paced(self._scheduler.take_request_writes(clock.now())):
+            self._requests.submit(asked)
         async for report in paced(self._scheduler.take_gang_reports()):
             self._gangs.report(report)

@@ -217,7 +217,7 @@ def _lacks_room(entry: QueueEntry) -> bool:
     diagnosis = entry.diagnosis
     return bool(
         diagnosis
-        and diagnosis.reason == Reason.UNSCHEDULABLE
+        and diagnosis.cause.reason == Reason.UNSCHEDULABLE
         and RequeueOn.ROOM in diagnosis.requeue_on
     )
 
