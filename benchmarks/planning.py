@@ -19,6 +19,8 @@ from berth.sandbox.objects import pod, pod_group
 
 _PODS_PER_NODE = 20
 _MEMBERS = 1000
+_SUB_GROUPS, _SUB_GROUP_SIZE = 64, 16
+_INDEX = "batch.kubernetes.io/job-completion-index"
 
 
 def _cluster(node_count: int, pods_per_node: int) -> Scheduler:
@@ -42,6 +44,16 @@ def _gang(name: str, *, topology: Json | None = None, is_apart: bool = False) ->
         for index in range(_MEMBERS)
     ]
     return [pod_group(name, _MEMBERS, topology=topology or {}), *members]
+
+
+def _sharded(name: str, *, topology: Json | None = None) -> list[Json]:
+    """An indexed Job of 1,024 in 64 sub-groups, each of which needs one rack."""
+    shards = {"name": "shard", "groupBy": ["shard"], "topology": {"required": ["rack"]}}
+    members = []
+    for index in range(_SUB_GROUPS * _SUB_GROUP_SIZE):
+        labels = {GROUP_LABEL: name, "shard": str(index // _SUB_GROUP_SIZE), _INDEX: str(index)}
+        members.append(pod(f"{name}-{index}", {"cpu": "2"}, labels, priority=9))
+    return [pod_group(name, len(members), topology=topology or {}, subGroups=[shards]), *members]
 
 
 def _single(name: str, *, cpu: str, rules: Json | None = None) -> list[Json]:
@@ -78,9 +90,12 @@ def main(node_count: int, rounds: int) -> None:
         ("gang", roomy, _gang, BindMembers),
         ("gang, one member a node", roomy, partial(_gang, is_apart=True), BindMembers),
         ("gang, fewest racks", roomy, partial(_gang, topology=in_racks), BindMembers),
+        ("64 sub-groups", roomy, _sharded, BindMembers),
+        ("64 sub-groups, fewest racks", roomy, partial(_sharded, topology=in_racks), BindMembers),
         ("preemption", full, partial(_single, cpu="2"), Preempt),
         ("preemption, anti-affinity", full, partial(_single, cpu="0", rules=shuns), Preempt),
         ("preemption by the gang", full, _gang, Preempt),
+        ("preemption by 64 sub-groups", full, _sharded, Preempt),
     ]
     one_pod = 0.0
     for name, scheduler, make, expected in cases:

@@ -41,6 +41,7 @@ class LongPlan:
         self._rank = entry.rank
         self._epoch = cluster.epoch
         self._group = unit.gang.group if unit.gang else None
+        self._need = unit.gang.need(*STAYING) if unit.gang else None
         self.has_given_way = False
 
     @contextmanager
@@ -71,7 +72,10 @@ class LongPlan:
             capacity = Capacity(cluster, shapes_of(unit, cluster))
             if not capacity.suffices(unit.need, cluster.nodes.present):
                 return None
-        is_confined = self._group is not None and self._group.required
+        sub_groups = (
+            each for p in unit.members if unit.gang for each in unit.gang.sub_groups.of(p)
+        )
+        is_confined = unit.pods.required or any(each.rule.required for each in sub_groups)
         return capacity.usable if is_confined or not capacity.is_ample(_AMPLE) else None
 
     def _is_current(self) -> bool:
@@ -80,7 +84,7 @@ class LongPlan:
             self._cluster.epoch == self._epoch
             and gang is not None
             and gang.group is self._group
-            and gang.need(*STAYING) == self._unit.need
+            and gang.need(*STAYING) == self._need
             and all(
                 pod.uid in self._entry.uids and signature(pod) == signature(pending[pod.uid])
                 for pod in self._cluster.pacer.paced(self._unit.members)

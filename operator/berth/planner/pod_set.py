@@ -21,6 +21,10 @@ class PodSet(NamedTuple):
     """Room that must exist in all, even if no pod asks for it yet."""
     required: tuple[str, ...] = ()
     preferred: tuple[str, ...] = ()
+    nominated: Sequence[Pod] = ()
+    """Other members of the gang that have room held, whose sub-groups' domains are thus decided."""
+    in_no_sub_group: frozenset[str] = frozenset()
+    """The UIDs of stand-ins whose labels are not those of the pods to come."""
 
     @property
     def has_choice(self) -> bool:

@@ -76,9 +76,16 @@ def unit_of_pod(pod: Pod, gang: Gang | None) -> SchedulingUnit:
 
 
 def unit_of_gang(gang: Gang, members: Sequence[Pod]) -> SchedulingUnit:
-    pods = PodSet(members, need := gang.need(*STAYING))
+    """Returns the gang's minimum or, if it has that, one more sub-group that starts whole."""
+    need, is_growing = gang.need(*STAYING), False
+    if quorum := need.quorum:
+        members, is_growing = quorum.startable(members) or members, need.is_met
+        if is_growing:
+            short = (quorum.short(each) for pod in members for each in quorum.lineage(pod)[:1])
+            need = Need(max(min(short, default=1), 1), quorum=quorum)
+    pods = PodSet(members, need)
     if group := gang.group:
-        resources = () if gang.run.min_resources_taken else group.min_resources
+        resources = () if gang.run.min_resources_taken or is_growing else group.min_resources
         pods = PodSet(members, need, resources, group.required, group.preferred)
     return SchedulingUnit(pods, Entitlement(priority_of(members, need)), gang, is_minimum=True)
 
@@ -93,6 +100,8 @@ def priority_of(members: Sequence[Pod], need: Need) -> int:
 
 def entitled(unit: SchedulingUnit, holds: Holds) -> SchedulingUnit:
     """Returns the unit with all that it may be entitled to, before any member is placed."""
+    if (gang := unit.gang) and not unit.is_minimum:
+        unit = _beside_nominees(unit, gang, holds)
     if not holds.quotas.by_name:
         return unit
     arbiter, requests = holds.arbiter, holds.arbiter.requests(unit.pods)
@@ -108,6 +117,15 @@ def entitled(unit: SchedulingUnit, holds: Holds) -> SchedulingUnit:
         if within_guarantee(unit, holds, guarantees, use):
             return unit._replace(entitlement=work._replace(is_next_for_guarantee=True))
     return unit
+
+
+def _beside_nominees(unit: SchedulingUnit, gang: Gang, holds: Holds) -> SchedulingUnit:
+    """Else two members of a new sub-group could each have pods evicted, in different domains."""
+    (pod,), index = unit.members, gang.sub_groups
+    if all(each in index.nodes or not each.rule.required for each in index.of(pod)):
+        return unit
+    others = holds.nominees(each for each in gang.pending if each.uid != pod.uid)
+    return unit._replace(pods=unit.pods._replace(nominated=others))
 
 
 def within_guarantee(

@@ -6,16 +6,27 @@ A hard rule that Berth cannot obey becomes the group's problem, which keeps its 
 from collections.abc import Mapping
 from typing import Any
 
+from pydantic import ValidationError
+
 from berth.model import wire
-from berth.model.gangs.membership import KUBERNETES, GroupRef
-from berth.model.gangs.pod_group import Disruption, Group, Role, StoredGroup, amounts_of
+from berth.model.gangs.membership import KUBERNETES, REQUIRED_TOPOLOGY, GroupRef
+from berth.model.gangs.pod_group import (
+    Disruption,
+    Group,
+    Role,
+    StoredGroup,
+    SubGroupRule,
+    amounts_of,
+)
 from berth.model.interning import bounded
 from berth.model.limits import MAX_RESOURCE_NAMES, MAX_TASKS, past_limit
 from berth.model.quantity import seconds_of
-from berth.model.schemas.base import MAX_INT32, is_resource_name
+from berth.model.schemas.base import MAX_INT32, LabelSelector, is_resource_name, problems_in
+from berth.model.selectors import Requirement, Selector
 from berth.text import printable
 
-_MAX_TOPOLOGY_KEYS = 8
+_MAX_KEYS = 8
+_MAX_SUB_GROUP_POLICIES = 64
 
 
 def read_foreign_group(api_group: str, found: wire.CustomResource) -> StoredGroup:
@@ -25,6 +36,9 @@ def read_foreign_group(api_group: str, found: wire.CustomResource) -> StoredGrou
     read = _kubernetes_fields if api_group == KUBERNETES else _framework_fields
     try:
         return StoredGroup(Group(*origin, **read(found.spec or {})))
+    except ValidationError as invalid:
+        problem = problems_in(invalid, "spec.subGroupPolicy.labelSelector")
+        return StoredGroup(Group(*origin, problem=problem))
     except (ValueError, TypeError, AttributeError, OverflowError, KeyError) as error:
         # A foreign schema may allow anything.
         return StoredGroup(Group(*origin, problem=printable(f"spec: {error}")))
@@ -32,9 +46,11 @@ def read_foreign_group(api_group: str, found: wire.CustomResource) -> StoredGrou
 
 def _framework_fields(spec: Mapping[str, Any]) -> dict[str, Any]:
     asked, tasks = spec.get("minResources") or {}, spec.get("minTaskMember") or {}
+    policies = spec.get("subGroupPolicy") or ()
     if problem := (
         past_limit("spec.minResources", len(asked), "entries", MAX_RESOURCE_NAMES)
         or past_limit("spec.minTaskMember", len(tasks), "entries", MAX_TASKS)
+        or past_limit("spec.subGroupPolicy", len(policies), "entries", _MAX_SUB_GROUP_POLICIES)
         or _unsupported_by_volcano_field(spec)
     ):
         return {"problem": problem}
@@ -47,8 +63,11 @@ def _framework_fields(spec: Mapping[str, Any]) -> dict[str, Any]:
     min_member = max(_count(spec.get("minMember") or 1), 1)
     roles = [Role(bounded(name), _count(each), None) for name, each in sorted(tasks.items())]
     roles = [role for role in roles if role.minimum > 0]
+    rules = tuple(map(_sub_group_rule, policies))
+    in_sub_groups = sum(rule.minimum * rule.parent.minimum for rule in rules if rule.parent)
     return {
-        "min_member": min_member,
+        "min_member": max(min_member, _count(in_sub_groups)),
+        "sub_groups": rules,
         "min_resources": amounts_of({k: v for k, v in resources.items() if is_resource_name(k)}),
         # In Volcano, a smaller minMember overrules the tasks' minimums.
         "roles": tuple(roles) if min_member >= sum(role.minimum for role in roles) else (),
@@ -56,12 +75,41 @@ def _framework_fields(spec: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
+def _sub_group_rule(policy: Mapping[str, Any]) -> SubGroupRule:
+    """As in Volcano, a pod that lacks one of the matchLabelKeys is in none of the sub-groups."""
+    name = printable(str(policy.get("name") or "unnamed"), 253)
+    keys = tuple(bounded(str(key)) for key in policy.get("matchLabelKeys") or ())
+    selector = LabelSelector.model_validate(policy.get("labelSelector") or {}).parsed()
+    selector &= Selector(tuple(Requirement(key, "Exists") for key in keys))
+    least = max(_count(policy.get("minSubGroups") or 0), 0)
+    return SubGroupRule(
+        name,
+        selector,
+        keys,
+        parent=SubGroupRule(name, selector, keys, minimum=least),
+        minimum=max(_count(policy.get("subGroupSize") or 1), 1),
+    )
+
+
 def _unsupported_by_volcano_field(spec: Mapping[str, Any]) -> str:
-    if spec.get("subGroupPolicy"):
-        return "Berth does not support spec.subGroupPolicy"
-    network = spec.get("networkTopology")
-    if network is not None and network.get("mode") != "soft":
-        return "Berth does not support spec.networkTopology with mode hard"
+    policies = enumerate(spec.get("subGroupPolicy") or ())
+    for path, part in {
+        "spec": spec,
+        **{f"spec.subGroupPolicy[{i}]": p for i, p in policies},
+    }.items():
+        network, keys = part.get("networkTopology"), part.get("matchLabelKeys") or ()
+        if network is not None and network.get("mode") != "soft":
+            return (
+                f"Berth does not support {path}.networkTopology with mode hard, since it reads no"
+                f" HyperNodes; name node labels in the pods' annotation {REQUIRED_TOPOLOGY}"
+            )
+        for name, terms in (part.get("topologyAffinity") or {}).items():
+            if terms and terms.get("required"):
+                return (
+                    f"Berth does not support {path}.topologyAffinity.{printable(name, 64)}.required"
+                )
+        if problem := past_limit(f"{path}.matchLabelKeys", len(keys), "entries", _MAX_KEYS):
+            return problem
     return ""
 
 
@@ -79,7 +127,7 @@ def _kubernetes_fields(spec: Mapping[str, Any]) -> dict[str, Any]:
         }
     keys = [bounded(str(each["key"])) for each in constraints.get("topology") or ()]
     if problem := past_limit(
-        "spec.schedulingConstraints.topology", len(keys), "entries", _MAX_TOPOLOGY_KEYS
+        "spec.schedulingConstraints.topology", len(keys), "entries", _MAX_KEYS
     ):
         return {"problem": problem}
     # The mode is a word in v1alpha2, and an object with one key later.

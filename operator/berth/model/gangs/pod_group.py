@@ -55,6 +55,17 @@ class SubGroupRule(Value, frozen=True):
     group_by: tuple[str, ...] = ()
     required: tuple[str, ...] = ()
     preferred: tuple[str, ...] = ()
+    task: str = ""
+    """If it is set, the rule is about the members that have this `Pod.task`."""
+    parent: "SubGroupRule | None" = None
+    """The rule of the one sub-group that these are the parts of. The gang needs the outermost."""
+    minimum: int = 0
+    """A sub-group starts with this many members, or whole parts, or not at all."""
+
+    @property
+    def confines(self) -> bool:
+        """Whether the search must place each of its sub-groups as one."""
+        return bool(self.required or self.preferred or (self.parent and self.minimum > 1))
 
     def values_of(self, pod: Pod) -> tuple[str | None, ...] | None:
         """Returns what tells the pod's sub-group from the others, or None if it is in none."""

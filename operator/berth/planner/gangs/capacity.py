@@ -66,7 +66,7 @@ class Capacity:
         self._shapes = shapes
         self._removable = removable
         self._free_by_resource: dict[str, Vector] = {}
-        self._copies: list[Vector] = []
+        self.copies: list[Vector] = []
         self._limits: list[float] = []
         self.usable: Mask = np.zeros(len(cluster.rows), np.bool_)
         # Members that differ only in their claims mostly fit alike, and then share one array.
@@ -75,11 +75,11 @@ class Capacity:
         for shape in cluster.pacer.paced(shapes):
             content = self._copies_of(shape[0]).tobytes()
             copies = distinct.setdefault(content, np.frombuffer(content))
-            self._copies.append(copies)
+            self.copies.append(copies)
             self._limits.append(self._limit_by_domains(shape[0], copies))
             self.usable |= copies > 0
             loads.append(len(shape) * bulk(shape[0], cluster))
-        self.room = self._copies[loads.index(max(loads))]
+        self.room = self.copies[loads.index(max(loads))]
         """Each node's room, counted in members of the shape that makes up most of the gang."""
 
     def suffices(self, need: Need, node_set: Mask) -> bool:
@@ -88,7 +88,7 @@ class Capacity:
     def is_ample(self, factor: int) -> bool:
         """Whether each shape has room for this many times all the members."""
         wanted = factor * sum(map(len, self._shapes))
-        pairs = self._cluster.pacer.paced(zip(self._copies, self._limits, strict=True))
+        pairs = self._cluster.pacer.paced(zip(self.copies, self._limits, strict=True))
         return all(min(copies.sum(), limit) >= wanted for copies, limit in pairs)
 
     def completing(
@@ -104,7 +104,7 @@ class Capacity:
         in_all = 0.0 * total(self.room)
         in_roles = [in_all] * len(need.roles)
         for at, shape in self._cluster.pacer.paced(enumerate(shapes)):
-            fitting = np.minimum(total(self._copies[at]), min(len(shape), self._limits[at]))
+            fitting = np.minimum(total(self.copies[at]), min(len(shape), self._limits[at]))
             in_all = in_all + fitting
             for index, (role, _) in enumerate(need.roles):
                 if role.includes(shape[0]):
@@ -117,7 +117,7 @@ class Capacity:
             for shape in shapes:
                 asked.update({k: amount * len(shape) for k, amount in shape[0].demand.requests})
             for resource, amount in asked.items():
-                meets &= total(self._free(resource) * self.usable) >= float(amount)
+                meets &= total(self.free(resource) * self.usable) >= float(amount)
         return meets
 
     def _limit_by_domains(self, pod: Pod, copies: Vector) -> float:
@@ -130,7 +130,7 @@ class Capacity:
                 limit = min(limit, np.count_nonzero(domains.totals(copies)) + without_key)
         return limit
 
-    def _free(self, resource: str) -> Vector:
+    def free(self, resource: str) -> Vector:
         # functools.cache of a method would be a cycle, and keep the arrays until a collection.
         if (free := self._free_by_resource.get(resource)) is None:
             gained = self._removable(resource) if self._removable else 0.0
@@ -141,7 +141,7 @@ class Capacity:
     def _copies_of(self, pod: Pod) -> Vector:
         cluster = self._cluster
         allowed = eligible_nodes(pod, cluster) if self._removable else nodes_with_room(pod, cluster)
-        ratios = [self._free(k) / float(amount) for k, amount in pod.demand.requests]
+        ratios = [self.free(k) / float(amount) for k, amount in pod.demand.requests]
         copies = np.floor(np.min(ratios, 0))  # numpy's // is many times slower
         if pod.has_device_claims:
             are_free = self._removable is not None

@@ -5,19 +5,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from berth.cluster.indexes.rows import Mask, Vector
+from berth.cluster.indexes.rows import Indices, Mask
+from berth.cluster.state import Trial
+from berth.filters.rejection import Rejection
 from berth.model.pod import Pod
+from berth.planner.gangs.layout import Gained
 from berth.planner.gangs.placement import GangPlacer, layout_in, work_limit
 from berth.planner.plan import Plan
 from berth.planner.preemption.candidates import VictimSearch
 from berth.planner.preemption.for_limit import ways_under_limits
+from berth.planner.preemption.on_node import Candidate
 from berth.planner.preemption.reprieve import spare
-from berth.planner.preemption.victim_policy import FREE, UNTOUCHABLE, VictimPolicy, Victims
+from berth.planner.preemption.victim_policy import FREE, UNTOUCHABLE, Cost, VictimPolicy, Victims
 
 _MAX_PLANS_COMPARED = 16
 _MAX_PODS_TO_LIFT = 500
 # One pass over this many placed pods takes about as long as one run of the filters.
 _PODS_PER_UNIT_OF_WORK = 1000
+_VICTIMS_PER_UNIT_OF_WORK = 50
+# A sub-group's domain is sought among the least important victims first, in this many steps.
+_LEVELS = 4
 
 
 class PreemptionPlan(NamedTuple):
@@ -58,15 +65,80 @@ def clear_for_gang(placer: GangPlacer, policy: VictimPolicy) -> PreemptionPlan |
 
 def _promising_domains(placer: GangPlacer, policy: VictimPolicy) -> list[Mask]:
     """Returns the domains that could be cleared, those with the most free room first."""
+    placer.work += len(placer.cluster.pods) // _PODS_PER_UNIT_OF_WORK // 10
+    return placer.domains(_requests_of(placer, policy.touchable()[0]))
+
+
+def _requests_of(placer: GangPlacer, slots: Indices) -> Gained:
+    """Adds up at once, since the slots of the pod table change."""
     cluster, table = placer.cluster, placer.cluster.table
-    slots, _ = policy.touchable()
-    placer.work += len(cluster.pods) // _PODS_PER_UNIT_OF_WORK // 10
+    resources = {name for shape in placer.shapes for name, _ in shape[0].demand.requests}
+    rows, size = table.rows[slots], len(cluster.rows)
+    totals = {
+        name: np.bincount(rows, table.requests(name)[slots], size).astype(np.float64, copy=False)
+        for name in cluster.pacer.paced(resources)
+    }
+    return totals.__getitem__
 
-    def removable(resource: str) -> Vector:
-        totals = np.bincount(table.rows[slots], table.requests(resource)[slots], len(cluster.rows))
-        return totals.astype(np.float64, copy=False)
 
-    return placer.domains(removable)
+class _Evictor:
+    """Makes room for members by taking the cheapest victims out of a trial."""
+
+    def __init__(self, placer: GangPlacer, policy: VictimPolicy, trial: Trial, first: Plan) -> None:
+        self._placer, self._policy, self._trial, self._first = placer, policy, trial, first
+        self._cleared: list[Candidate] = []
+        self._outside: Rejection | None = None
+        self._searches: dict[int, VictimSearch] = {}
+        trial.remove(first.gone)
+        policy.take(first.victims)
+        self._removable = self._by_level() if placer.partition else []
+
+    @property
+    def steps(self) -> int:
+        return len(self._cleared)
+
+    def plan(self, placed: list[Pod]) -> Plan:
+        victims = [pod for each in self._cleared for pod in each.victims.pods]
+        awaited = [pod for each in self._cleared for pod in each.awaited]
+        return Plan(placed, [*self._first.victims, *victims], [*self._first.awaited, *awaited])
+
+    def removable(self) -> list[Gained]:
+        return self._removable
+
+    def make_room(self, pod: Pod, outside: Rejection) -> str | None:
+        placer, shape = self._placer, self._placer.shape_of[pod.uid]
+        if outside is not self._outside:
+            self._outside, self._searches = outside, {}
+        if shape not in self._searches:
+            placer.work += len(placer.cluster.pods) // _PODS_PER_UNIT_OF_WORK
+            self._searches[shape] = VictimSearch(self._policy, outside, pods=placer.unit.need.size)
+        placer.work += 2
+        if (candidate := self._searches[shape].choose(pod)) is None:
+            return None
+        self._trial.remove(candidate.gone)
+        self._policy.take(candidate.victims.pods)
+        self._cleared.append(candidate)
+        return candidate.node
+
+    def cost(self, since: int) -> tuple[float, ...]:
+        costs = [each.victims.cost for each in self._cleared[since:]] or [Cost()]
+        total = Cost(*map(sum, zip(*costs, strict=True)))
+        is_slow, highest = max(c.is_slow for c in costs), max(c.highest for c in costs)
+        return total._replace(is_slow=is_slow, highest=highest, tie=max(c.tie for c in costs))
+
+    def undo(self, since: int) -> None:
+        self._trial.restore(pod for each in self._cleared[since:] for pod in each.gone)
+        del self._cleared[since:]
+        victims = self.plan([]).victims
+        self._placer.work += len(victims) // _VICTIMS_PER_UNIT_OF_WORK
+        self._policy.take_back()
+        self._policy.take(victims)
+
+    def _by_level(self) -> list[Gained]:
+        slots, levels = self._policy.touchable()
+        found = np.unique(levels)
+        ends = np.unique(found[np.linspace(0, len(found) - 1, min(len(found), _LEVELS), dtype=int)])
+        return [_requests_of(self._placer, slots[levels <= end]) for end in ends]
 
 
 def _plans(
@@ -96,31 +168,11 @@ def _one_by_one(
     if (weighed := policy.weigh(first)) is None:
         return None
     awaited = [pod for pod in first if policy.level(pod) == FREE]
-    cluster, victims = placer.cluster, weighed.pods
-    searches: dict[int, VictimSearch] = {}
-
-    def make_room(pod: Pod) -> str | None:
-        shape = placer.shape_of[pod.uid]
-        if shape not in searches:
-            placer.work += len(cluster.pods) // _PODS_PER_UNIT_OF_WORK
-            pods = placer.unit.need.size
-            searches[shape] = VictimSearch(policy, placer.outside(node_set), pods=pods)
-        placer.work += 2
-        candidate = searches[shape].choose(pod)
-        if candidate is None:
-            return None
-        trial.remove(candidate.gone)
-        policy.take(candidate.victims.pods)
-        victims.extend(candidate.victims.pods)
-        awaited.extend(candidate.awaited)
-        return candidate.node
-
-    with cluster.trial() as trial:
-        trial.remove([*victims, *awaited])
-        policy.take(victims)
-        layout = placer.fill(trial, order, node_set, placer.tightest, make_room)
+    with placer.cluster.trial() as trial:
+        evictor = _Evictor(placer, policy, trial, Plan([], weighed.pods, awaited))
+        layout = placer.fill(trial, order, node_set, placer.tightest, evictor)
     policy.take_back()
-    return Plan(layout.placed, victims, awaited) if layout.is_complete else None
+    return evictor.plan(layout.placed) if layout.is_complete else None
 
 
 def _all_at_once(placer: GangPlacer, policy: VictimPolicy, node_set: Mask) -> Plan | None:
@@ -150,5 +202,5 @@ def finish(
         return None
     with placer.cluster.trial() as trial:
         trial.remove([*weighed.pods, *awaited])
-        confirmed = placer.confirmed(placed)
+        confirmed = placer.confirmed(placer.in_rank_order(placed))
     return PreemptionPlan(confirmed, weighed, list(awaited)) if confirmed else None

@@ -1,0 +1,84 @@
+"""Why a gang's sub-groups or topology keep it waiting, where no new node would help."""
+
+from collections.abc import Sequence
+
+from berth.cluster.gangs import STAYING, Gang
+from berth.model.node import HOSTNAME
+from berth.model.pod import Pod
+from berth.model.reasons import Reason
+from berth.planner.diagnosis.diagnosis import Diagnosis, stated
+from berth.planner.feasibility import eligible_nodes
+from berth.planner.gangs.placement import GangPlacer
+
+# The search works out the room for each kind of member in each sub-group.
+MAX_SUB_GROUP_SHAPES = 4096
+# It keeps a column over all nodes for each of these.
+MAX_TOPOLOGIES = 64
+
+
+def lacking_sub_groups(gang: Gang, available: Sequence[Pod]) -> Diagnosis | None:
+    """Says so if there are enough members, but too few of them make up whole sub-groups."""
+    need = gang.need(*STAYING)
+    if need.quorum is None:
+        return None
+    startable, full = need.quorum.startable(available), need.quorum.given(available)
+    if (startable or not available) and need.given(startable).is_met:
+        return None
+    begun = (each for pod in available for each in full.lineage(pod)[:-1])
+    roots = sorted(gang.sub_groups.roots, key=str)
+    short = next(each for each in (*begun, *roots) if full.short(each) > 0)
+    minimum, is_of_pods = short.rule.minimum, gang.sub_groups.is_of_pods(short)
+    has = f"{minimum - full.short(short)} of {minimum}"
+    cause = f"{short} has {has} " + ("members" if is_of_pods else "whole sub-groups")
+    subject = "sub-group " if is_of_pods else ""
+    message = f"waiting for more pods of {gang.ref}: {subject}{cause}"
+    return stated(Reason.NOT_ENOUGH_MEMBERS, message)
+
+
+def unusable_topology(placer: GangPlacer) -> Diagnosis | None:
+    return _past_a_limit(placer) or _contradiction(placer)
+
+
+def _past_a_limit(placer: GangPlacer) -> Diagnosis | None:
+    sub_groups = placer.partition.members
+    shapes = sum(
+        len({placer.shape_of[pod.uid] for pod in members})
+        for members in placer.cluster.pacer.paced(sub_groups.values())
+    )
+    if shapes > MAX_SUB_GROUP_SHAPES:
+        message = (
+            f"the gang has {shapes} sub-groups, counting each once for each kind of member in it;"
+            f" the limit is {MAX_SUB_GROUP_SHAPES}"
+        )
+        return stated(Reason.LIMIT_EXCEEDED, message)
+    if (count := len({(s.rule.required, s.rule.preferred) for s in sub_groups})) > MAX_TOPOLOGIES:
+        message = f"the sub-groups have {count} different topologies; the limit is {MAX_TOPOLOGIES}"
+        return stated(Reason.LIMIT_EXCEEDED, message)
+    return None
+
+
+def _contradiction(placer: GangPlacer) -> Diagnosis | None:
+    """Says so if members that must share a domain are each pinned to a node, in different ones."""
+    unit, cluster = placer.unit, placer.cluster
+    if len(unit.members) > unit.need.size:
+        return None  # the pinned ones may not be needed
+    sub_groups = [(s.rule.required, pods) for s, pods in placer.partition.members.items()]
+    for keys, members in [(unit.pods.required, unit.members), *sub_groups]:
+        domains: dict[int, Pod] = {}
+        for pod in cluster.pacer.paced(filter(_is_pinned, members if keys else ())):
+            if len(ids := cluster.nodes.domains(keys).ids[eligible_nodes(pod, cluster)]) == 1:
+                domains.setdefault(int(ids[0]), pod)
+        if len(domains) > 1:
+            first, second, *_ = domains.values()
+            message = (
+                f"the required topology asks for one {', '.join(keys)}, but the nodeSelector"
+                f" {HOSTNAME} pins {first.name} and {second.name} to nodes that share none."
+                " Kueue's topology-aware scheduling sets such selectors: under it, use"
+                " kueue.x-k8s.io/podset-required-topology instead of Berth's required-topology"
+            )
+            return stated(Reason.INVALID_SPEC, message)
+    return None
+
+
+def _is_pinned(pod: Pod) -> bool:
+    return any(each.key == HOSTNAME for each in pod.node_rules.selector.requirements)
