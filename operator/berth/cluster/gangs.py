@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple
 
+from berth.cluster.sub_groups import Quorum, SubGroups
 from berth.model.gangs.membership import GroupRef
 from berth.model.gangs.pod_group import Disruption, Group, Role, Run
 from berth.model.gangs.suspension import JobRef
@@ -58,17 +59,28 @@ class Need(NamedTuple):
 
     members: int
     roles: tuple[tuple[Role, int], ...] = ()
+    quorum: Quorum | None = None
+    """Set if it has sub-groups that start whole or not at all."""
 
     @property
     def is_met(self) -> bool:
+        if self.quorum and not self.quorum.is_met:
+            return False
         return self.members <= 0 and all(short <= 0 for _, short in self.roles)
 
     @property
     def size(self) -> int:
         """The number of pods that would meet the need, if none has two roles."""
-        return max(self.members, sum(max(short, 0) for _, short in self.roles))
+        size = max(self.members, sum(max(short, 0) for _, short in self.roles))
+        return size if size or self.is_met else 1
+
+    def admits(self, pods: Iterable[Pod]) -> bool:
+        """Whether none of these pods, which it has been given, is in a sub-group that is short."""
+        return self.quorum is None or all(map(self.quorum.admits, pods))
 
     def lacks_role_of(self, pod: Pod) -> bool:
+        if self.quorum and self.quorum.wants(pod):
+            return True
         return any(short > 0 and role.includes(pod) for role, short in self.roles)
 
     def wants(self, pod: Pod) -> bool:
@@ -78,7 +90,8 @@ class Need(NamedTuple):
         """Returns the need that is left once these pods have joined."""
         pods = list(pods)
         roles = ((role, short - sign * sum(map(role.includes, pods))) for role, short in self.roles)
-        return Need(self.members - sign * len(pods), tuple(roles))
+        quorum = self.quorum and self.quorum.given(pods, sign)
+        return Need(self.members - sign * len(pods), tuple(roles), quorum)
 
     def without(self, pods: Iterable[Pod]) -> "Need":
         return self.given(pods, -1)
@@ -111,6 +124,7 @@ class Gang:
         """The pending pods that name it and another scheduler, by that one's name."""
         self.adopted = 0
         """The live members that are in it through their workload."""
+        self.sub_groups = SubGroups()
         self._stage_of: dict[str, Stage] = {}
         self._by_role: Counter[tuple[Stage, Role]] = Counter()
         self._eldest: Pod | None = None
@@ -139,6 +153,7 @@ class Gang:
     def set_group(self, group: Group | None) -> None:
         self.group = group
         self._by_role.clear()
+        self.sub_groups = SubGroups(group.sub_groups if group else ())
         for stage, pods in self.members.items():
             for pod in pods.values():
                 self._count_roles(pod, stage, +1)
@@ -190,7 +205,10 @@ class Gang:
             for r in self.group.roles
         )
         successes = max(self.succeeded - self.later_completions, 0)
-        return Need(self.group.min_member - self.count(*counted) - successes, tuple(roles))
+        # Which sub-groups the successes were in is known only while their pods exist.
+        is_known = self.succeeded == self.count(Stage.SUCCEEDED)
+        quorum = self.sub_groups.quorum(*stages) if is_known else None
+        return Need(self.group.min_member - self.count(*counted) - successes, tuple(roles), quorum)
 
     def can_spare(self, lost: Collection[Pod], *counted: Stage) -> bool:
         """Whether these members can go, and no others are lost with them."""
@@ -219,6 +237,7 @@ class Gang:
             _add(self.placed_owners, pod.owner_uid, sign)
 
     def _count_roles(self, pod: Pod, stage: Stage, sign: int) -> None:
+        self.sub_groups.count(pod, stage, sign, is_staying=stage in STAYING)
         for role in self.group.roles if self.group else ():
             self._by_role[stage, role] += sign * role.includes(pod)
 

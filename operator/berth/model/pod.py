@@ -24,6 +24,7 @@ from berth.model.gangs.membership import (
     named_group,
     why_it_cannot_join,
 )
+from berth.model.gangs.topology import Topology, read_topology, why_it_has_no_gang
 from berth.model.interning import Value, bounded, interned, shared_name, shared_text
 from berth.model.limits import MAX_CLAIMS, MAX_LABELS, past_limit
 from berth.model.requests import Amounts, Requests, read_bandwidth, read_requests
@@ -171,6 +172,8 @@ class Pod(Struct, frozen=True, gc=False):
     """Whether it may be in a gang of a workload that has not been seen."""
     ends_by: float = 0.0
     """When its Job's activeDeadlineSeconds ends it, or 0."""
+    topology: Topology | None = None
+    """What its annotations ask for, if it names its PodGroup. Else that is in its workload's."""
     allocations: tuple[Allocation, ...] = ()
     """Set only from the decision until the watch shows the pod on its node."""
 
@@ -245,7 +248,9 @@ _FILTERED = (
     "lifetime",
 )
 
-signature = attrgetter(*_FILTERED, "identity", "may_preempt", "deadline", "ends_by", "group")
+signature = attrgetter(
+    *_FILTERED, "identity", "may_preempt", "deadline", "ends_by", "group", "topology"
+)
 """Pending pods that can share the result of one scheduling attempt."""
 member_signature = attrgetter(*_FILTERED)
 """Interchangeable members of a gang, provided that the same selectors match them."""
@@ -266,7 +271,9 @@ eviction_class = attrgetter(
     "leaves_for",
 )
 """Placed pods that rank the same as victims of preemption."""
-template_signature = attrgetter(*_FILTERED, "identity", "group", "wants_gang", "node_name")
+template_signature = attrgetter(
+    *_FILTERED, "identity", "group", "wants_gang", "topology", "node_name"
+)
 """Pods made from templates that differ in nothing that scheduling reads."""
 
 
@@ -290,6 +297,13 @@ def read_pod(pod: wire.Pod) -> Pod:
     if resource_claims:
         claims += tuple(ClaimRef(RESOURCE_CLAIM, c.name, c.is_generated) for c in resource_claims)
     group, annotations = named_group(pod), meta.annotations
+    topology = read_topology(annotations) if group else None
+    gang_problem = topology.problem if topology else ""
+    wants_gang = asks_for_gang(annotations) if annotations and not group else None
+    if not group and not spec.node_name:
+        gang_problem = why_it_cannot_join(pod, owner)
+        if wants_gang is False:
+            gang_problem = gang_problem or why_it_has_no_gang(annotations)
     return Pod(
         uid=meta.uid,
         name=meta.name,
@@ -304,8 +318,9 @@ def read_pod(pod: wire.Pod) -> Pod:
         controller=_controller(owner) if owner else None,
         owner_uid=shared_text(owner.uid) if owner else "",
         group=group,
-        wants_gang=asks_for_gang(annotations) if annotations and not group else None,
-        gang_problem="" if group or spec.node_name else why_it_cannot_join(pod, owner),
+        wants_gang=wants_gang,
+        gang_problem=gang_problem,
+        topology=topology,
         task=shared_text(annotations.get(TASK_KEY) or meta.labels.get(TASK_KEY, "")),
         gated=bool(spec.scheduling_gates),
         phase=shared_name(status.phase),

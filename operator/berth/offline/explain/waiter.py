@@ -116,11 +116,10 @@ def _preemption(why: Diagnosis, decided: Decided) -> str:
 
 def _single_pod(outcomes: Outcomes, pod: Pod, *, suggests: bool) -> Json:
     scheduler, cluster = outcomes.loaded.scheduler, outcomes.loaded.cluster
-    gang, outside = cluster.gangs.by_member.get(pod.uid), None
+    gang = cluster.gangs.by_member.get(pod.uid)
     unit = scheduler.entitled(unit_of_pod(pod, gang))
-    if gang and gang.group and gang.group.required and gang.count(*STAYING):
-        placer = GangPlacer(cluster, unit)
-        outside = placer.outside(placer.topology.domain_of(gang.at(*STAYING)[0].node_name))
+    is_settled = gang and gang.count(*STAYING)
+    outside = GangPlacer(cluster, unit).outside_for(pod) if is_settled else None
     account = NodeAccount(scheduler, _requester(unit), pod, outside)
     answer = {"summary": account.summary} | account.as_json()
     if suggests and outside is None:

@@ -9,7 +9,8 @@ from berth.cluster.indexes.rows import Mask
 from berth.planner.diagnosis.names import name_of_gang
 from berth.planner.diagnosis.shortages import Behind, HeldFor, NoSuchLabel, Scattered, TooFewNodes
 from berth.planner.feasibility import eligible_nodes, prefilter
-from berth.planner.gangs.placement import GangPlacer, Layout
+from berth.planner.gangs.layout import Layout
+from berth.planner.gangs.placement import GangPlacer
 from berth.planner.gangs.promises import binding_promises, usable_nodes
 from berth.planner.holds import Holds
 from berth.planner.in_the_way import held_nodes, holders_on
@@ -21,7 +22,12 @@ _PROMISES_NAMED = 3
 def cause_of_shortage(placer: GangPlacer, layout: Layout, holds: Holds) -> Behind | None:
     """Returns why the layout is incomplete, or None if the nodes are simply busy."""
     cluster, unit = placer.cluster, placer.unit
-    if absent := [key for key in placer.topology.required if key not in cluster.rows.label_keys]:
+    of_sub_groups = (key for each in placer.partition.members for key in each.rule.required)
+    if absent := [
+        key
+        for key in (*placer.topology.required, *of_sub_groups)
+        if key not in cluster.rows.label_keys
+    ]:
         return NoSuchLabel(absent[0])
     examples = [shape[0] for shape in placer.shapes]
     if any(prefilter(pod, cluster) for pod in cluster.pacer.paced(examples)):
@@ -34,7 +40,7 @@ def cause_of_shortage(placer: GangPlacer, layout: Layout, holds: Holds) -> Behin
     if layout.room_short:
         return _promised_to(placer) or holders_on(None, unit.members[0], holds)
     if not unit.is_minimum:
-        nodes = held_nodes(unit.members[0], holds, placer.outside(layout.node_set))
+        nodes = held_nodes(unit.members[0], holds, layout.outside)
         return holders_on(nodes, unit.members[0], holds)
     if not layout.lacks_room:
         return None

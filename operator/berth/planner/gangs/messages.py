@@ -11,17 +11,19 @@ from berth.model.pod import Pod
 from berth.model.reasons import Reason
 from berth.planner.diagnosis.causes import PromisesShort
 from berth.planner.diagnosis.diagnosis import Diagnosis, GangFit, NextMember, stated
-from berth.planner.gangs.placement import GangPlacer, Layout
+from berth.planner.gangs.layout import Layout
+from berth.planner.gangs.placement import GangPlacer
+from berth.planner.gangs.topology.refusals import lacking_sub_groups, unusable_topology
 
 # The search keeps an array over all nodes for each shape.
 MAX_SHAPES = 4096
 
 
 def too_varied(placer: GangPlacer) -> Diagnosis | None:
-    """Returns why the gang is not tried, if it has more kinds of member than can be searched."""
+    """Returns why the gang is not tried, if it is too varied or its rules conflict."""
     if (count := len(placer.shapes)) <= MAX_SHAPES:
         problem = devices_of(placer.cluster).too_varied(shape[0] for shape in placer.shapes)
-        return stated(Reason.LIMIT_EXCEEDED, problem) if problem else None
+        return stated(Reason.LIMIT_EXCEEDED, problem) if problem else unusable_topology(placer)
     message = f"the members differ in {count} ways of requests, rules or claims; the limit is"
     return stated(Reason.LIMIT_EXCEEDED, f"{message} {MAX_SHAPES}")
 
@@ -44,8 +46,8 @@ def not_ready(gang: Gang, available: Sequence[Pod], gangs: Gangs) -> Diagnosis |
             " ready; set its podManagementPolicy: Parallel"
         )
         return stated(Reason.NOT_ENOUGH_MEMBERS, message)
-    if need.given(available).is_met:
-        return None
+    if need._replace(quorum=None).given(available).is_met:
+        return lacking_sub_groups(gang, available)
     return _too_few_members(gang, gang.group.min_member)
 
 
@@ -101,6 +103,8 @@ def why_it_does_not_fit(placer: GangPlacer, layout: Layout) -> Diagnosis:
     unit = placer.unit
     group = unit.gang.group if unit.gang and unit.is_minimum else None
     total = group.min_member - unit.need.members + unit.need.size if group else 0
+    if group and unit.gang and unit.need.quorum and unit.gang.need(*STAYING).is_met:
+        total = unit.need.size  # of one more sub-group
     if layout.room_short:
         cause = PromisesShort(layout.room_short, total)
         return Diagnosis(cause, RequeueOn.ROOM | RequeueOn.PROTECTION, lacks_only_room=True)
@@ -114,7 +118,7 @@ def why_it_does_not_fit(placer: GangPlacer, layout: Layout) -> Diagnosis:
             need = need.given([pod])
             short.update({resource: pod.demand.of(resource) for resource in diagnosis.scarcest})
     roles = tuple(_roles_short(layout.need))
-    outside = placer.outside(layout.node_set) if placer.topology.required else None
+    outside = layout.outside if placer.outside_for(layout.left_out[0][0]) else None
     next_member = NextMember(layout.left_out[0][0], layout.placed, outside)
     fit = GangFit(total - layout.need.size, total, tuple(sorted(short.items())), roles, next_member)
     return Diagnosis(layout.left_out[0][1].cause, requeue_on, layout.lacks_room, fit)

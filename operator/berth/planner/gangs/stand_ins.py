@@ -37,7 +37,9 @@ def with_stand_ins(gang: Gang, unit: SchedulingUnit) -> SchedulingUnit:
         structs.replace(model, uid=f"{model.uid}/{i}", demand=demand, node_rules=rules, claims=())
         for i in range(count)
     ]
-    members = unit.members[: unit.need.size] if not unit.need.roles else unit.members
+    are_alike = not (unit.need.roles or gang.sub_groups.rules)
+    members = unit.members[: unit.need.size] if are_alike else unit.members
     need = unit.need._replace(members=unit.need.size + count)
     pods = unit.pods._replace(members=[*members, *stand_ins], need=need, min_resources=())
+    pods = pods._replace(in_no_sub_group=frozenset(pod.uid for pod in stand_ins))
     return unit._replace(pods=pods)

@@ -171,8 +171,8 @@ def why_it_waits(gang: Gang, progress: Progress, gangs: Gangs) -> Diagnosis | No
         return stopped(gangs.makers_of(gang.ref)) or stated(Reason.MEMBERS_FAILED, "it has failed")
     if progress.history.phase != "Pending":
         return None
+    if gang.is_usable and gang.need(*STAYING).is_met:
+        return stated(Reason.BINDING, "the members are being bound")
     if missing := not_ready(gang, [pod for pod in gang.at(Stage.PENDING) if not pod.gated], gangs):
         return missing
-    if gang.need(*STAYING).is_met:
-        return stated(Reason.BINDING, "the members are being bound")
     return progress.diagnosis or UNTRIED

@@ -320,11 +320,17 @@ class GangTracker:
         queue, pending = self._queue, gang.members[Stage.PENDING]
         place = self._place(gang, progress, now)
         moved = pending.keys() if place != progress.place else progress.arrivals & pending.keys()
+        # Members beyond the minimum stay in the gang's entry until their sub-group is whole.
+        quorum, entry = None if place else gang.need(*STAYING).quorum, queue.entries.get(gang.ref)
+        if quorum and entry:
+            moved = {*moved, *(uid for uid in pending if uid in entry.uids)}
         for pod in self._pacer.paced(map(pending.__getitem__, moved)):
             if pod.gated or pod.uid in queue.backoff:
                 continue
             if place:
                 queue.add(pod, gang.ref, rank(pod, *place))
+            elif quorum and not quorum.given([pod]).admits(pod):
+                queue.add(pod, gang.ref, rank(pod, pod.priority, Urgency.USUAL))
             else:
                 queue.activate([queue.add_alone(pod)])
         progress.place, progress.arrivals = place, set()

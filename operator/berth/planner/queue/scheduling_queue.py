@@ -80,7 +80,10 @@ class SchedulingQueue:
         is_apart = self.holds.nominated_node(pod.uid) or self._extender_results.are_needed_for(pod)
         as_seen, ignored = self._without_unread_labels(pod)
         # The message of a pod that awaits its workload names that workload.
+        key: tuple[Hashable, ...]
         key = (signature(as_seen), pod.uid if is_apart else pod.awaits_workload and pod.owner_uid)
+        if pod.group and (gang := self._cluster.gangs.by_ref.get(pod.group)):
+            key = (*key, gang.sub_groups.of(pod))  # each has its own domain
         entry = self.add(pod, key, rank(pod, pod.priority, Urgency.USUAL))
         entry.ignored_labels.update(ignored)
         return entry

@@ -176,9 +176,11 @@ class Destinations:
 
     def _in_gang_domain(self, pod: Pod) -> Mask:
         cluster, gang = self._cluster, self._cluster.gangs.by_member.get(pod.uid)
-        keys = (*gang.group.required, *gang.group.preferred) if gang and gang.group else ()
-        ids = cluster.nodes.domains(keys).ids
-        same: Mask = ids == ids[cluster.rows.by_name[pod.node_name]]
+        rules = [gang.group, *(s.rule for s in gang.sub_groups.of(pod))] if gang else []
+        same = cluster.nodes.present
+        for keys in {(*each.required, *each.preferred) for each in rules if each}:
+            ids = cluster.nodes.domains(keys).ids
+            same = same & (ids == ids[cluster.rows.by_name[pod.node_name]])
         return same
 
     def _still_guaranteed(self, pod: Pod, is_guaranteed: bool) -> Mask:

@@ -8,11 +8,12 @@ import numpy as np
 
 from berth.cluster import node_matching
 from berth.cluster.indexes.rows import Mask
-from berth.filters.rejection import RequeueOn, Shortfall
+from berth.filters.rejection import Rejection, RequeueOn, Shortfall
 from berth.model.pod import Pod
 from berth.model.quantity import seconds_of
 from berth.model.reasons import Reason
 from berth.planner.feasibility import eligible_nodes, fits_on
+from berth.planner.gangs.layout import Gained
 from berth.planner.gangs.placement import GangPlacer
 from berth.planner.holds import LOWEST_PRIORITY
 from berth.planner.move import Batch, Move, is_stand_in
@@ -46,6 +47,8 @@ class Clearing:
         self._moves: list[Move] = []
         self._most = min(plan.rules.limits.per_node, MAX_PODS_ON_A_NODE)
         self._has_met_the_limit = False
+        resources = {name for shape in placer.shapes for name, _ in shape[0].demand.requests}
+        self._requested = {name: plan.cluster.requested[name].copy() for name in resources}
         self._hopeless: set[str] = set()
         self.has_given_up = False
         """Whether the search came to its bound."""
@@ -57,17 +60,32 @@ class Clearing:
         self._work_limit = plan.work + _MAX_WORK
         with self._cluster.trial() as self._trial:
             order = placer.largest_first()
-            layout = placer.fill(self._trial, order, self._node_set, placer.tightest, self._clear)
+            layout = placer.fill(self._trial, order, self._node_set, placer.tightest, self)
         plan.work += len(layout.placed)
-        batch = Batch(self._moves, tuple(layout.placed))
+        has_claims = any(pod.claims for pod in layout.placed)  # which a swap would take from them
+        placed = layout.placed if has_claims else placer.in_rank_order(layout.placed)
+        batch = Batch(self._moves, tuple(placed))
         return batch if layout.is_complete and is_sound(plan, batch, placer) else None
 
-    def _clear(self, pod: Pod) -> str | None:
+    @property
+    def steps(self) -> int:
+        return len(self._moves)
+
+    def removable(self) -> list[Gained]:
+        return [self._requested.__getitem__]
+
+    def cost(self, since: int) -> tuple[float, ...]:
+        return _cost(self._plan, Batch(self._moves[since:]))
+
+    def undo(self, since: int) -> None:
+        self._trial.remove(move.stand_in for move in self._moves[since:])
+        self._trial.restore(move.pod for move in self._moves[since:])
+        del self._moves[since:]
+
+    def make_room(self, pod: Pod, outside: Rejection) -> str | None:
         """Moves pods off one node so that this pod fits there. Returns that node, if any."""
         self._plan.work += 2
-        shortfalls, open_nodes = shortfalls_of(
-            pod, self._cluster, self._placer.outside(self._node_set)
-        )
+        shortfalls, open_nodes = shortfalls_of(pod, self._cluster, outside)
         # There, the nominee's hold would keep out a replacement for as long as the victims stay.
         awaiting = node_matching.named(self._cluster.nodes, self._plan.destinations)
         nodes = list(self._nearest(pod, shortfalls, open_nodes & self._plan.governed & ~awaiting))
