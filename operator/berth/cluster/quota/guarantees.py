@@ -1,15 +1,15 @@
 """The arithmetic of guarantees: what fits within one, what is borrowed, and what can be kept."""
 
 import math
-from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from functools import cache
 from typing import NamedTuple
 
 from berth.cluster.pacing import Pacer
-from berth.cluster.quota.node_sets import NodeClass, NodeSets, QuotaKey
+from berth.cluster.quota.node_sets import NodeClass, NodeSets, QuotaKey, is_inside, total_inside
+from berth.cluster.quota.tree import QueueTree, queue_of_account
 from berth.model.quantity import is_extended
-from berth.model.queue import NodeLabels, Queue
+from berth.model.queue import NodeLabels
 from berth.model.requests import Amounts
 
 Use = Mapping[QuotaKey, int]
@@ -39,11 +39,11 @@ class Balance(NamedTuple):
 
 
 class Guarantees:
-    """What each Queue is guaranteed: as written, or shrunk to what the nodes can keep."""
+    """What each account is guaranteed: as written, or shrunk to what the nodes can keep."""
 
-    def __init__(self, amounts: Mapping[str, Guaranteed], sets: NodeSets) -> None:
+    def __init__(self, amounts: Mapping[str, Guaranteed], sets: NodeSets, tree: QueueTree) -> None:
         self.of = amounts
-        self._sets = sets
+        self._sets, self._tree = sets, tree
         self._devices: dict[NodeLabels, set[str]] = {}
         for labels, resource in (key for each in amounts.values() for key in each):
             if is_extended(resource):
@@ -52,15 +52,11 @@ class Guarantees:
         self.devices_on = cache(self._devices_on)
         self._covering = cache(self._covering_of)
 
-    @classmethod
-    def written(cls, queues: Iterable[Queue], sets: NodeSets) -> "Guarantees":
-        return cls({queue.name: _written(queue) for queue in queues}, sets)
-
     def balance(
-        self, queue: str, where: NodeClass, requests: Amounts, use: Use, *, is_counted: bool
+        self, account: str, where: NodeClass, requests: Amounts, use: Use, *, is_counted: bool
     ) -> Balance:
         """`is_counted` says whether `use` includes the requests already."""
-        own, within, over = self.terms(queue, where), [], []
+        own, within, over = self.terms(account, where), [], []
         for resource, amount in requests:
             if resource in own:
                 more = 0 if is_counted else amount
@@ -74,11 +70,13 @@ class Guarantees:
                 over.append(resource)
         return Balance(within, over)
 
-    def headroom(self, queue: str, classes: Iterable[NodeClass], resource: str, use: Use) -> float:
-        """Returns how much more the Queue is guaranteed on these classes together."""
+    def headroom(
+        self, account: str, classes: Iterable[NodeClass], resource: str, use: Use
+    ) -> float:
+        """Returns how much more the account is guaranteed on these classes together."""
         left: dict[QuotaKey, float] = {}
         total = 0.0
-        by_class = (self.terms(queue, where).get(resource, ()) for where in classes)
+        by_class = (self.terms(account, where).get(resource, ()) for where in classes)
         for terms in sorted(filter(None, by_class), key=len):
             amount = min(left.setdefault(key, most - use.get(key, 0)) for key, most in terms)
             if amount > 0:
@@ -86,19 +84,19 @@ class Guarantees:
                 left |= {key: left[key] - amount for key, _ in terms}
         return total
 
-    def borrowed(self, queue: str, key: QuotaKey, use: Use) -> float:
-        inside, around = self._covering(queue, key)
+    def borrowed(self, account: str, key: QuotaKey, use: Use) -> float:
+        inside, around = self._covering(account, key)
         excess = use.get(key, 0) - inside
         for wider, most in around:
             excess = min(excess, use.get(wider, 0) - most)
         return max(excess, 0)
 
-    def share(self, queue: Queue, use: Use) -> float:
-        largest, own = 0.0, self.of[queue.name]
+    def share(self, account: str, use: Use) -> float:
+        largest, own = 0.0, self.of[account]
         for key, used in use.items():
-            if used > own.get(key, 0) and (borrowed := self.borrowed(queue.name, key, use)):
+            if used > own.get(key, 0) and (borrowed := self.borrowed(account, key, use)):
                 largest = max(largest, borrowed / (self._sets.layout.capacity(key) or borrowed))
-        return largest / queue.weight
+        return largest / self._tree.weights[account]
 
     def shrunk(self, pacer: Pacer) -> "Guarantees":
         """Returns what the usable nodes can keep, which is this same object if that is all.
@@ -113,19 +111,32 @@ class Guarantees:
         written = {key for each in self.of.values() for key in each}
         amounts: dict[str, Guaranteed] = dict(self.of)
         for key in pacer.paced(sorted(written, key=lambda each: (-len(each[0]), each))):
-            total = math.fsum(_total_inside(amounts[name], key) for name in holders[key])
+            total = self._claimed(amounts, holders[key], key)
             if total > (capacity := self._sets.layout.capacity(key, True)):
                 for name in holders[key]:
                     amounts[name] = {
-                        k: v * capacity / total if _is_inside(k, key) else v
+                        k: v * capacity / total if is_inside(k, key) else v
                         for k, v in amounts[name].items()
                     }
-        return self if amounts == self.of else Guarantees(amounts, self._sets)
+        return self if amounts == self.of else Guarantees(amounts, self._sets, self._tree)
 
-    def _terms(self, queue: str, where: NodeClass) -> dict[str, list[tuple[QuotaKey, float]]]:
-        """Returns the Queue's guarantees that cover the class, by resource."""
+    def _claimed(
+        self, amounts: Mapping[str, Guaranteed], holders: set[str], key: QuotaKey
+    ) -> float:
+        """Adds up the guarantees inside a set. Those of a parent include its children's."""
+        tree, below = self._tree, dict[str, list[float]]()
+        names = {queue_of_account(each) for each in holders}
+        names.update([each for name in names for each in tree.ancestors[name]])
+        for name in sorted(names, key=lambda each: -len(tree.ancestors[each])):
+            own = total_inside(amounts[tree.whole(name)], key)
+            parent = next(iter(tree.ancestors[name]), "")
+            below.setdefault(parent, []).append(max(own, math.fsum(below.get(name, ()))))
+        return math.fsum(below[""])
+
+    def _terms(self, account: str, where: NodeClass) -> dict[str, list[tuple[QuotaKey, float]]]:
+        """Returns the account's guarantees that cover the class, by resource."""
         own: dict[str, list[tuple[QuotaKey, float]]] = {}
-        for key, most in self.of[queue].items():
+        for key, most in self.of[account].items():
             if key[0] in where:
                 own.setdefault(key[1], []).append((key, most))
         return own
@@ -134,25 +145,10 @@ class Guarantees:
         """Returns the devices that some Queue is guaranteed on the class."""
         return frozenset[str]().union(*(self._devices.get(labels, ()) for labels in where))
 
-    def _covering_of(self, queue: str, key: QuotaKey) -> tuple[float, list[tuple[QuotaKey, float]]]:
-        """Returns the Queue's guarantees inside a set in all, and each of those around it."""
-        own = self.of[queue]
-        around = [(k, v) for k, v in own.items() if key not in own and _is_inside(key, k)]
-        return _total_inside(own, key), around
-
-
-def _written(queue: Queue) -> Guaranteed:
-    asked: Counter[QuotaKey] = Counter()
-    for quota in queue.quotas:
-        asked |= Counter({(quota.nodes, resource): amount for resource, amount in quota.guaranteed})
-    return dict(asked)
-
-
-def _is_inside(narrow: QuotaKey, wide: QuotaKey) -> bool:
-    return narrow[1] == wide[1] and all(label in narrow[0] for label in wide[0])
-
-
-def _total_inside(guarantees: Guaranteed, key: QuotaKey) -> float:
-    """A guarantee on all GPUs includes those on each model, and is not added to them."""
-    parts = sum(v for k, v in guarantees.items() if k != key and _is_inside(k, key))
-    return max(guarantees.get(key, 0), parts)
+    def _covering_of(
+        self, account: str, key: QuotaKey
+    ) -> tuple[float, list[tuple[QuotaKey, float]]]:
+        """Returns the account's guarantees inside a set in all, and each of those around it."""
+        own = self.of[account]
+        around = [(k, v) for k, v in own.items() if key not in own and is_inside(key, k)]
+        return total_inside(own, key), around

@@ -1,30 +1,35 @@
-"""Which Queue each namespace is in, and what each Queue uses. Trials change it as pods do."""
+"""Which Queue each namespace is in, and what each Queue uses. Trials change it as pods do.
+
+Where a method takes a `queue` by name, any account of `tree.py` will do.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from msgspec import structs
+
 from berth.cluster.indexes.query_index import add_to
 from berth.cluster.indexes.rows import Mask, Vector
 from berth.cluster.nodes import Nodes
 from berth.cluster.pacing import Pacer
+from berth.cluster.policies import Policies
+from berth.cluster.quota.accounting import Accounting
 from berth.cluster.quota.guarantees import Guarantees, Use
 from berth.cluster.quota.membership import QueueIndex, precedence
 from berth.cluster.quota.node_sets import NodeClass, NodeSets, QuotaKey
 from berth.cluster.quota.shared_claims import Book, SharedClaim
+from berth.cluster.quota.tree import NO_QUEUE, Limit, QueueTree
 from berth.model.pod import Pod
 from berth.model.queue import NodeLabels, Queue
 from berth.model.requests import Amounts, Requests
-from berth.model.selectors import Labels
+from berth.model.selectors import Identity, Labels
 
 Gone = Counter[tuple[Book, str, str]]
 """How many pods of each shared claim are taken to be gone."""
 
 # A deleted namespace may still have pods, so only a recount can forget it.
 _MAX_DELETED_NAMESPACES = 10_000
-
-NO_QUEUE = ""
-"""The name under which the namespaces without a Queue are booked."""
 
 
 class StaleBooksError(RuntimeError):
@@ -41,21 +46,41 @@ class Ceiling(NamedTuple):
     """A pod that asks for none of these may go anywhere."""
     nodes: Mask
     amounts: Sequence[tuple[QuotaKey, float]]
+    account: str
+
+
+class _Held(NamedTuple):
+    book: Book
+    identity: Identity
+    demand: Requests
+    is_protected_by_itself: bool
 
 
 class Quotas:
     """Only the resources that some Queue names are counted, on the sets that it names them for."""
 
     def __init__(
-        self, nodes: Nodes, namespaces: Mapping[str, Labels], pods: Mapping[str, Pod], pacer: Pacer
+        self,
+        nodes: Nodes,
+        namespaces: Mapping[str, Labels],
+        pods: Mapping[str, Pod],
+        policies: Policies,
+        pacer: Pacer,
     ) -> None:
         self._nodes = nodes
         self._namespaces = namespaces
         self._pods = pods
         self._pacer = pacer
+        self._policies = policies
+        self._observed: dict[str, Queue] = {}
         self.by_name: dict[str, Queue] = {}
+        self.tree = QueueTree(())
+        """As of the last recount."""
+        self._resources: set[str] = set()
+        """All that a node has had, or a Queue has named."""
+        self.accounting = Accounting(self._present_share, self.name_of, self._resources)
         self.changed: set[str] = set()
-        """The Queues whose turn may have changed, for the scheduling queue to take."""
+        """The accounts whose turn may have changed, for the scheduling queue to take."""
         self.epoch = 0
         """Rises whenever all must be counted anew."""
         self.is_stale = False
@@ -63,14 +88,14 @@ class Quotas:
         """That of the present requester."""
         self._index = QueueIndex(())
         self._sets = NodeSets((), nodes)
-        self._guarantees = Guarantees({}, self._sets)
+        self._guarantees = Guarantees({}, self._sets, self.tree)
         self._shrunk: Guarantees | None = None
         self._queue_of: dict[str, Queue | None] = {}
         """The Queue under which each namespace is booked. Only a recount changes it."""
         self._books = {book: defaultdict[str, dict[QuotaKey, int]](dict) for book in Book}
         self._bound, self._seen = self._books[Book.BOUND], self._books[Book.SEEN]
         self._shared: dict[tuple[str, str], SharedClaim] = {}
-        self._holds: dict[str, Counter[tuple[Book, str, Requests]]] = {}
+        self._holds: dict[str, Counter[_Held]] = {}
         """By node."""
         self._promises: dict[Hashable, tuple[str, Use]] = {}
         self._promised: defaultdict[str, Counter[QuotaKey]] = defaultdict(Counter)
@@ -80,11 +105,25 @@ class Quotas:
 
     # What is observed
 
-    def replace(self, name: str, queue: Queue | None) -> None:
-        self.by_name.pop(name, None)
-        if queue:
-            self.by_name[name] = queue
+    def observe(self, name: str, uid: str, queue: Queue | None) -> bool:
+        """Returns whether that changes anything, which a new status does not."""
+        if queue is None:
+            self.accounting.queue_gone(name)
+            del self._observed[name], self.by_name[name]
+        else:
+            is_new = self.accounting.queue_seen(name, uid, queue.stored)
+            queue = structs.replace(queue, stored=None)
+            if not is_new and self._observed[name] == queue:
+                return False
+            self._observed[name] = self.by_name[name] = queue
         self.outdate()
+        return True
+
+    def advance(self, now: float) -> None:
+        """Takes the time of the changes that follow. No trial may be open."""
+        if not self.is_stale and self.by_name:
+            self.accounting.settle(self._pods)
+        self.changed.update(self.accounting.advance(now))
 
     def outdate(self) -> None:
         self.is_stale = True
@@ -109,7 +148,9 @@ class Quotas:
         (self._reachable.add if is_reachable else self._reachable.discard)(name)
         if is_booked_anew:
             self._count_on(name, pods, +1)
-        self.changed.update(self.by_name)
+        self._resources.update(node.allocatable if node else ())
+        self.changed.update(self.tree.weights)
+        self.accounting.changed.update(self.tree.weights)
 
     def set_overdue(self, uid: str, *, is_overdue: bool) -> None:
         """Takes whether a pod is past its grace period. On a dead node it then counts no more."""
@@ -126,32 +167,39 @@ class Quotas:
             self._enter(Book.BOUND, pod.namespace, pod.demand, pod.node_name, sign)
             if pod.terminating:
                 self._enter(Book.TERMINATING, pod.namespace, pod.demand, pod.node_name, sign)
-            if pod.is_never_reclaimed:
+            if (is_protected := self.is_protected(pod)) or pod.is_never_reclaimed:
                 self._enter(Book.PROTECTED, pod.namespace, pod.demand, pod.node_name, sign)
+            if is_protected and not pod.terminating:
+                self._enter(Book.SPARED, pod.namespace, pod.demand, pod.node_name, sign)
 
     def count_hold(self, book: Book, pod: Pod, sign: int) -> None:
-        add_to(self._holds, pod.node_name, key := (book, pod.namespace, pod.demand), sign)
+        asks = pod.is_never_reclaimed or pod.wants_protection
+        add_to(
+            self._holds, pod.node_name, held := _Held(book, pod.identity, pod.demand, asks), sign
+        )
         if self._is_counting:
-            self._enter(*key, pod.node_name, sign)
-        if book is Book.SEEN and pod.is_never_reclaimed:
-            self.count_hold(Book.PROTECTED, pod, sign)
+            self._enter_hold(held, pod.node_name, sign)
 
     def count_promise(self, gang: Hashable, queue: str, amounts: Use) -> None:
         """Replaces what is charged for a gang's promise. A recount forgets it."""
         if old := self._promises.pop(gang, None):
-            self._promised[old[0]] -= Counter(old[1])
-            self.changed.add(old[0])
+            for account in self.tree.accounts[old[0]]:
+                self._promised[account] -= Counter(old[1])
+                self.changed.add(account)
         if amounts:
             self._promises[gang] = queue, amounts
-            self._promised[queue].update(amounts)
-            self.changed.add(queue)
+            for account in self.tree.accounts[queue]:
+                self._promised[account].update(amounts)
+                self.changed.add(account)
 
     def recount(self) -> None:
-        self.by_name = {each.name: each for each in sorted(self.by_name.values(), key=precedence)}
+        self.tree = QueueTree(self._pacer.paced(sorted(self._observed.values(), key=precedence)))
+        self.by_name = dict(self.tree.queues)
         queues = self.by_name.values()
-        self._index = QueueIndex(self._pacer.paced(queues))
+        self._index = QueueIndex(each for each in self._pacer.paced(queues) if each.has_pods)
         self._sets = NodeSets(self._pacer.paced(queues), self._nodes)
-        self._guarantees = Guarantees.written(self._pacer.paced(queues), self._sets)
+        self._guarantees = Guarantees(self.tree.guaranteed, self._sets, self.tree)
+        self._resources.update(self._sets.resources)
         self._shrunk = None
         for records in (self._queue_of, self._promises, self._promised):
             records.clear()
@@ -198,6 +246,21 @@ class Quotas:
         self._shrunk = self._shrunk or self.guarantees.shrunk(self._pacer)
         return self._shrunk
 
+    @property
+    def has_promises(self) -> bool:
+        return bool(self._promises)
+
+    def accounts_of(self, namespace: str) -> tuple[str, ...]:
+        """Returns the accounts to which a namespace's pods are booked, from its Queue's upward."""
+        return self.tree.accounts[self.name_of(namespace)]
+
+    def is_protected(self, pod: Pod) -> bool:
+        """Whether an annotation or a policy asks that the pod is not reclaimed."""
+        return pod.wants_protection or self.is_protected_by_policy(pod.identity)
+
+    def is_protected_by_policy(self, pod: Identity) -> bool:
+        return self._policies.may_protect and not self._policies.effective(pod).is_reclaimable
+
     def is_written_off(self, pod: Pod) -> bool:
         return pod.uid in self._overdue and pod.node_name not in self._reachable
 
@@ -210,6 +273,11 @@ class Quotas:
         """Returns what is taken by, or held for, those of its pods that are never reclaimed."""
         self._check()
         return self._books[Book.PROTECTED][queue]
+
+    def spared(self, queue: str) -> Use:
+        """Returns what its pods take that have asked for protection, and are not terminating."""
+        self._check()
+        return self._books[Book.SPARED].get(queue, {})
 
     def staying(self, queue: str) -> Use:
         """Returns what the Queue's pods take that are not terminating."""
@@ -242,10 +310,22 @@ class Quotas:
         return use
 
     def limits(self, queue: Queue) -> Iterator[tuple[QuotaKey, int]]:
-        """Yields each limit that binds the Queue."""
-        for labels, _, limit in queue.quotas:
-            for resource, most in limit:
-                yield (labels, resource), most
+        """Yields each limit that binds the Queue's pods, less what other Queues use of it."""
+        for account, key, most in self.tree.limits[queue.name]:
+            if account != queue.name:
+                most -= self.against_limit(account, key) - self.against_limit(queue.name, key)
+            yield key, most
+
+    def limits_passed(
+        self, queue: str, requests: Amounts, gang: Hashable
+    ) -> Iterator[tuple[Limit, int]]:
+        """Yields the limits that these requests would take the Queue past, and by how much."""
+        asked = dict(requests)
+        for limit in self.tree.limits[queue]:
+            account, key, most = limit
+            amount = asked.get(key[1])
+            if amount and (excess := self.against_limit(account, key, gang) + amount - most) > 0:
+                yield limit, excess
 
     def against_limit(self, queue: str, key: QuotaKey, gang: Hashable = None) -> int:
         """Returns the Queue's use as the present requester sees it, but for its gang's promise."""
@@ -276,9 +356,22 @@ class Quotas:
         return parts
 
     def borrows(self, queue: Queue) -> bool:
-        """Whether the Queue's pods take more on some set of nodes than is written for that set."""
-        own = self.guarantees.of[queue.name]
-        return any(used > own.get(key, 0) for key, used in self.bound(queue.name).items())
+        """Whether it or an ancestor takes more on some set of nodes than is written for that."""
+        written = self.guarantees.of
+        return any(
+            used > written[account].get(key, 0)
+            for account in self.tree.accounts[queue.name]
+            for key, used in self.bound(account).items()
+        )
+
+    def gaining_from(self, queue: str) -> Iterator[str]:
+        """Yields the accounts in which less use by a Queue may let other work start or reclaim."""
+        yield queue
+        limited = {each.account for each in self.tree.limits.get(queue, ())}
+        for account in self.tree.accounts.get(queue, ())[1:]:
+            use, guaranteed = self.bound(account), self.tree.guaranteed[account]
+            if account in limited or any(use.get(k, 0) <= v for k, v in guaranteed.items()):
+                yield account
 
     def asked_by(self, pod: Pod, resource: str, book: Book = Book.BOUND) -> int:
         """Returns what one more pod adds. What other pods pay for a claim is not paid again."""
@@ -307,7 +400,7 @@ class Quotas:
 
     def charge(self, use: dict[QuotaKey, int], node: str, requests: Amounts, times: int) -> None:
         """Adds requests on a node to a copy of a Queue's use."""
-        self._charge(use, self._sets.class_of(node), requests, times)
+        _add(use, self._sets.charges(self._sets.class_of(node), requests), times)
 
     @property
     def _is_counting(self) -> bool:
@@ -324,27 +417,32 @@ class Quotas:
 
     def _count_all(self) -> None:
         self._shared.clear()
+        self.accounting.begin_anew(self.tree)
         for book in self._books.values():
             book.clear()
         for pod in self._pacer.paced(self._pods.values() if self.by_name else ()):
             self.count(pod, +1)
         for node_name in self._pacer.paced(self._holds if self.by_name else ()):
             self._count_on(node_name, (), +1)
-        self.changed.update(self.by_name)
+        self.changed.update(self.tree.weights)
 
     def _count_on(self, node_name: str, pods: Iterable[Pod], sign: int) -> None:
         for pod in pods:
             self.count(pod, sign)
-        for key, count in self._holds.get(node_name, {}).items():
-            self._enter(*key, node_name, sign * count)
+        for held, count in self._holds.get(node_name, {}).items():
+            self._enter_hold(held, node_name, sign * count)
+
+    def _enter_hold(self, held: _Held, node: str, times: int) -> None:
+        book, identity, demand, is_protected = held
+        self._enter(book, identity.namespace, demand, node, times)
+        if book is Book.SEEN and (is_protected or self.is_protected_by_policy(identity)):
+            self._enter(Book.PROTECTED, identity.namespace, demand, node, times)
 
     def _enter(self, book: Book, space: str, demand: Requests, node: str, times: int) -> None:
         queue, where = self.name_of(space), self._sets.class_of(node)
-        use = self._books[book][queue]
-        self._charge(use, where, demand.charged, times)
-        self.changed.add(queue)
+        self._book(book, queue, where, demand.charged, times)
         for name, amounts in demand.shared:
-            self._charge(use, where, amounts, -times)
+            self._book(book, queue, where, amounts, -times)
             claim = self._shared.setdefault((space, name), SharedClaim())
             self._charge_shared(queue, claim, -1)
             claim.reported[book, where, amounts] += times
@@ -355,19 +453,29 @@ class Quotas:
 
     def _charge_shared(self, queue: str, claim: SharedClaim, sign: int) -> None:
         for book, where, amounts in claim.charges():
-            self._charge(self._books[book][queue], where, amounts, sign)
+            self._book(book, queue, where, amounts, sign)
 
-    def _charge(
-        self, use: dict[QuotaKey, int], where: NodeClass, requests: Amounts, times: int
-    ) -> None:
-        for labels in where:
-            named = self._sets.named[labels]
-            for resource, amount in requests:
-                if resource in named:
-                    key = labels, resource
-                    if total := use.pop(key, 0) + times * amount:
-                        use[key] = total
+    def _book(self, book: Book, queue: str, where: NodeClass, amounts: Amounts, times: int) -> None:
+        accounts, charges = self.tree.accounts[queue], self._sets.charges(where, amounts)
+        uses = self._bound if book is Book.BOUND else self._books[book]
+        for account in accounts:
+            _add(uses[account], charges, times)
+        self.changed.update(accounts)
+        if book is Book.BOUND:
+            self.accounting.changed.update(accounts)
+            self.accounting.count(queue, amounts, times)
+
+    def _present_share(self, account: str) -> float:
+        return self._guarantees.share(account, self._bound[account])
 
     def _find_queue(self, namespace: str) -> Queue | None:
         labels = self._namespaces.get(namespace)
         return None if labels is None else self._index.selecting(labels)
+
+
+def _add(use: dict[QuotaKey, int], charges: Iterable[tuple[QuotaKey, int]], times: int) -> None:
+    for key, amount in charges:
+        if total := use.get(key, 0) + times * amount:
+            use[key] = total
+        else:
+            use.pop(key, None)

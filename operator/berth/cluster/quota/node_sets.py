@@ -1,7 +1,7 @@
 """The sets of nodes that the Queues' entries are about, and the resources that they name there."""
 
-from collections.abc import Iterable
-from functools import cache, cached_property
+from collections.abc import Iterable, Mapping
+from functools import cache, cached_property, lru_cache
 
 import numpy as np
 
@@ -9,11 +9,24 @@ from berth.cluster.indexes.column import Column
 from berth.cluster.indexes.rows import Mask, Vector
 from berth.cluster.nodes import Nodes
 from berth.model.queue import NodeLabels, Queue
+from berth.model.requests import Amounts
 
 QuotaKey = tuple[NodeLabels, str]
 """A resource on a set of nodes."""
 NodeClass = tuple[NodeLabels, ...]
 """The sets that a node is in. Nodes of one class are all the same to every Queue."""
+
+_MAX_SIZES_OF_POD = 4096
+
+
+def is_inside(narrow: QuotaKey, wide: QuotaKey) -> bool:
+    return narrow[1] == wide[1] and all(label in narrow[0] for label in wide[0])
+
+
+def total_inside(guarantees: Mapping[QuotaKey, float], key: QuotaKey) -> float:
+    """A guarantee on all GPUs includes those on each model, and is not added to them."""
+    parts = sum(v for k, v in guarantees.items() if k != key and is_inside(k, key))
+    return max(guarantees.get(key, 0), parts)
 
 
 class NodeSets:
@@ -34,6 +47,8 @@ class NodeSets:
             self._by_label.setdefault(rarest, []).append(labels)
         self._class_of: dict[str, NodeClass] = {}
         self.named_on = cache(self._named_on)
+        self.named_among = lru_cache(_MAX_SIZES_OF_POD)(self._named_among)
+        self.charges = lru_cache(_MAX_SIZES_OF_POD)(self._charges)
 
     def covering(self, labels: Iterable[tuple[str, str]]) -> NodeClass:
         """Returns the sets that a node with these labels is in."""
@@ -73,6 +88,18 @@ class NodeSets:
         return NodesBySet(
             self._nodes, Column(self.class_of(n) if n in known else None for n in names)
         )
+
+    def _charges(self, where: NodeClass, requests: Amounts) -> list[tuple[QuotaKey, int]]:
+        """Returns what requests on a node of this class add to a Queue's use."""
+        return [
+            ((labels, resource), amount)
+            for labels in where
+            for resource, amount in requests
+            if resource in self.named[labels]
+        ]
+
+    def _named_among(self, requests: Amounts) -> frozenset[str]:
+        return self.resources.intersection(resource for resource, _ in requests)
 
     def _named_on(self, where: NodeClass) -> frozenset[str]:
         return frozenset[str]().union(*map(self.named.__getitem__, where))

@@ -21,7 +21,9 @@ class Book(Enum):
     """Holds of pods that are about to start."""
     RESERVED = auto()
     PROTECTED = auto()
-    """The part of BOUND and SEEN that is never reclaimed."""
+    """The part of BOUND and SEEN that is never reclaimed, and so must fit the guarantee."""
+    SPARED = auto()
+    """The part of BOUND that has asked for that protection, and is not terminating."""
 
 
 @dataclass(slots=True)
@@ -38,7 +40,7 @@ class SharedClaim:
         bound = self._most(Book.BOUND)
         if book is Book.TERMINATING:
             return bound if self.pods(book) == self.pods(Book.BOUND) else Counter()
-        is_hold = book not in (Book.BOUND, Book.PROTECTED)
+        is_hold = book not in (Book.BOUND, Book.PROTECTED, Book.SPARED)
         return self._most(book) - bound if is_hold else self._most(book)
 
     def charges(self) -> Iterator[tuple[Book, NodeClass, Amounts]]:

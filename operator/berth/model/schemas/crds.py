@@ -72,13 +72,16 @@ def definitions() -> list[Json]:
             short_name="bq",
             scope="Cluster",
             columns=[
+                _column("Parent", "string", ".spec.parent"),
                 *(
                     _column(figure.title(), "string", f".status.summary.{figure}")
                     for figure in ("guaranteed", "used", "borrowed", "waiting")
                 ),
                 _column("Share", "string", ".status.share"),
+                _column("Recent", "string", ".status.recentShare"),
                 _column("Ready", "string", f"{ready}.status"),
                 _column("Kept", "string", f"{guaranteed}.status") | {"priority": 1},
+                _column("Path", "string", ".status.path") | {"priority": 1},
             ],
         ),
     ]

@@ -13,11 +13,16 @@ from berth.model.schemas.base import (
     Model,
     Quantity,
     Seconds,
+    Timestamp,
     cel,
     is_resource_name,
 )
 
 MAX_QUOTAS = 16
+MAX_LEVELS = 5
+MAX_MONTHS = 13
+DEFAULT_HALF_LIFE_SECONDS = 7 * 24 * 3600
+_NAME = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
 _MAX_RESOURCES = 16
 _ABOVE_LIMIT = "a guarantee must not be above its limit"
 _NOT_A_RESOURCE = (
@@ -82,20 +87,27 @@ class QuotaSpec(Model):
 
 
 class QueueSpec(Model):
-    namespace_selector: LabelSelector
-    """The namespaces whose pods count toward it, whichever scheduler binds them. {} is all."""
+    namespace_selector: LabelSelector | None = None
+    """The namespaces whose pods count toward it, whichever scheduler binds them. {} is all. A
+    Queue without one is only a parent."""
+    parent: Annotated[str, Field(max_length=253, pattern=_NAME)] | None = None
+    """Another Queue, whose limits bind all below it together, and whose guarantees cover them. A
+    tree has five levels at most."""
     precedence: Annotated[int, Field(ge=-MAX_INT32 - 1, le=MAX_INT32)] = 0
     """Of the Queues that select a namespace, it is in the one with the highest precedence, then
     the first by name. 0 if absent."""
     quotas: Annotated[list[QuotaSpec], Field(max_length=MAX_QUOTAS)] = []
     """Every entry that covers a node holds there."""
     weight: Annotated[int, Field(ge=1, le=MAX_INT32)] = 1
-    """Its part of what nobody is guaranteed. 1 if absent."""
+    """Its part, among its siblings, of what nobody is guaranteed. 1 if absent."""
     reclaim: Literal["Guarantee", "FairShare", "Never"] = "Guarantee"
     """Guarantee, the default, evicts borrowers for work that fits within the guarantee. FairShare
     also does so to even out what is borrowed. Never only waits."""
     min_run_seconds: Seconds = 0
     """Its own pods are not reclaimed while they are younger than this. 0 if absent."""
+    usage_half_life_seconds: Seconds | None = None
+    """After this long, what it has borrowed counts half as much against its turn. 0 remembers
+    nothing. If absent, the parent's, or else a week."""
 
 
 class QuotaStatus(Model):
@@ -122,18 +134,35 @@ class SummaryStatus(Model):
     """Of all entries."""
 
 
+class MonthlyUsage(Model):
+    month: Annotated[str, Field(pattern=r"^[0-9]{4}-[0-9]{2}$")]
+    """Such as 2026-12, in UTC."""
+    hours: dict[str, str] = {}
+    """What bound pods have requested, in hours of a device, a core or a GiB."""
+
+
 class QueueStatus(Model):
     observed_generation: int = 0
     """The generation of the spec that Berth last read."""
     quotas: Annotated[list[QuotaStatus], Field(max_length=MAX_QUOTAS)] = []
-    """In the order of the spec."""
+    """In the order of the spec. A parent's figures include all below it."""
     share: str = "0"
     """The largest part of any resource that it borrows, divided by its weight."""
+    recent_share: str = "0"
+    """Its share, averaged over time by usageHalfLifeSeconds, as of accountedUntil."""
+    own_recent_share: str | None = None
+    """The same for a parent's own pods, which take turns with its children."""
+    usage: Annotated[list[MonthlyUsage], Field(max_length=MAX_MONTHS)] = []
+    """The last 13 months, the latest last. A parent's hours include all below it."""
+    accounted_until: Timestamp | None = None
+    """The time up to which usage is counted. An idle Queue's status is not written."""
+    path: str = ""
+    """Its ancestors' names and its own, such as research/vision, to sort a tree by."""
     summary: SummaryStatus = SummaryStatus()
     """The same figures as text, for kubectl's columns."""
     conditions: Conditions = []
-    """Ready is True when the spec is in effect. Guaranteed is False when the usable nodes cannot
-    keep all guarantees, or namespaces without a Queue keep this one unmet."""
+    """Ready is True when the spec is in effect. Guaranteed is False when a parent or the usable
+    nodes cannot keep all guarantees, or namespaces without a Queue keep this one unmet."""
 
 
 class Queue(Model):

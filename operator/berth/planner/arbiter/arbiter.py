@@ -15,9 +15,10 @@ from berth.cluster.state import Cluster
 from berth.model.pod import Pod
 from berth.model.quantity import is_extended
 from berth.model.requests import Amounts
-from berth.planner.arbiter.entitlement import Entitlement, Tier, is_of_another_queue
+from berth.planner.arbiter.entitlement import Entitlement, Tier, are_rivals, is_of_another_queue
 from berth.planner.arbiter.order import Turn
 from berth.planner.arbiter.shortage import Shortage, short_on
+from berth.planner.arbiter.victim_rules import Ground
 from berth.planner.feasibility import eligible_nodes
 from berth.planner.pod_set import PodSet, least_requests
 
@@ -49,8 +50,8 @@ class Arbiter:
         quotas = self._quotas
         if not quotas.by_name:
             return Entitlement(priority)
-        named = quotas.sets.resources.intersection([resource for resource, _ in requests])
-        return Entitlement(priority, quotas.name_of(namespace), False, named)
+        queue, named = quotas.name_of(namespace), quotas.sets.named_among(requests)
+        return Entitlement(priority, queue, False, named, False, quotas.tree.above(queue))
 
     def of_held(self, pod: Pod, priority: int) -> Entitlement:
         """Returns the entitlement of a pod on its node, for which room is about to be held."""
@@ -58,59 +59,104 @@ class Arbiter:
         if quotas.is_stale:
             return Entitlement(priority)  # The recount will have every hold judged anew.
         held = self.as_borrower(priority, pod.namespace, pod.demand.charged)
-        is_guaranteed = held.queue and (
-            pod.is_never_reclaimed
-            or self._balance(pod, quotas.kept(held.queue), is_counted=False).holds_its_own
-        )
-        return held._replace(is_guaranteed=True) if is_guaranteed else held
+        for account in (held.queue, *held.above) if held.queue else ():
+            balance = self._balance(pod, account, quotas.kept(account), is_counted=False)
+            if pod.is_never_reclaimed or balance.holds_its_own:
+                return held.guaranteed_by(account)
+        return held
 
     def is_within_guarantee(self, placed: Pod) -> bool:
-        """Whether a pod that is on its node is within the guarantee of its Queue, if it has one."""
-        if not (queue := self._quotas.name_of(placed.namespace)):
-            return False
-        return self._balance(placed, self._quotas.staying(queue), is_counted=True).holds_its_own
+        """Whether a pod that is on its node is within a guarantee of its Queue or an ancestor."""
+        return bool(self._guarantor_of(placed))
 
     def is_foreign(self, work: Entitlement, pod: Pod) -> bool:
         return is_of_another_queue(work, self._quotas.name_of(pod.namespace))
 
     def may_be_moved_for(self, work: Entitlement, placed: Pod) -> bool:
         """Whether rebalancing may disturb a pod to gather room for the work."""
-        is_protected = work.tier is Tier.OTHER and self.is_foreign(work, placed)
-        return not (is_protected and self.is_within_guarantee(placed))
+        if work.tier is Tier.SYSTEM or not self.is_foreign(work, placed):
+            return True
+        if self._quotas.is_protected(placed):
+            return False
+        if work.beside(self._quotas.accounts_of(placed.namespace)).is_guaranteed:
+            return True
+        return self._guarantor_of(placed) in ("", *work.above)
+
+    def grounds_to_reclaim(self, work: Entitlement) -> tuple[Ground, ...]:
+        """Returns those on which the work may displace other Queues' pods, the strongest first."""
+        quotas = self._quotas
+        queue = quotas.by_name.get(work.queue)
+        if queue is None or queue.reclaim == "Never" or not work.named:
+            return ()
+        if quotas.tree.overcommitted_above(queue.name):
+            return ()
+        grounds = (Ground.GUARANTEE,) if work.is_guaranteed else ()
+        # Within its parent's guarantee, work still borrows as far as its siblings are concerned.
+        if queue.reclaim == "FairShare" and (work.guarantor or not work.is_guaranteed):
+            return *grounds, Ground.FAIR_SHARE
+        return grounds
+
+    def has_used_less(self, work: Entitlement, other: Entitlement) -> bool | None:
+        """Whether, of two rival borrowers, the first has the lower recent share. None for a tie."""
+        if (
+            not are_rivals(work, other)
+            or not {work.queue, other.queue} <= self._quotas.by_name.keys()
+        ):
+            return None
+        if {work.beside(other.above).tier, other.beside(work.above).tier} != {Tier.OTHER}:
+            return None
+        tree, recent_share = self._quotas.tree, self._quotas.accounting.recent_share
+        ours, theirs = map(recent_share, tree.branches(work.queue, other.queue))
+        return None if ours == theirs else ours < theirs
 
     def may_have_victims(self, work: Entitlement) -> bool:
         """Whether any pod could be displaced for the work, by a quick look."""
-        queue = self._quotas.by_name.get(work.queue)
-        may_reclaim = queue is not None and queue.reclaim != "Never" and bool(work.named)
-        return may_reclaim or self.may_preempt_some(work.priority)
+        return bool(self.grounds_to_reclaim(work)) or self.may_preempt_some(work.priority)
 
     def may_preempt_some(self, priority: int) -> bool:
         has_lower = min(self._cluster.table.priorities, default=priority) < priority
         return has_lower or bool(self._cluster.gangs.stranded)
 
-    def turn(self, pods: PodSet, priority: int, requests: Amounts, use: Use) -> Turn:
-        quotas, tier = self._quotas, Entitlement(priority).tier
-        if (queue := quotas.of(pods.members[0].namespace)) is None:
+    def turn(
+        self,
+        pods: PodSet,
+        work: Entitlement,
+        requests: Amounts,
+        account: str,
+        use: Use,
+        below: Turn | None,
+    ) -> Turn:
+        """Returns the work's turn in one of its accounts, given that in the account below."""
+        quotas, tier = self._quotas, below.tier if below else work.tier
+        if not account:
             return Turn(tier)
-        if tier is Tier.SYSTEM or quotas.sets.resources.isdisjoint(dict(requests)):
+        if tier is Tier.SYSTEM or not work.named:
             return Turn(tier, 0.0)
-        balances = self.cover(pods, requests, use, quotas.guarantees).balances.values()
-        tier = Tier.GUARANTEED if any(b.holds_its_own for b in balances) else Tier.OTHER
-        return Turn(tier, quotas.guarantees.share(queue, use))
+        guarantees = quotas.guarantees
+        share = guarantees.share(account, use)
+        if tier is Tier.OTHER:
+            balances = self.cover(pods, requests, account, use, guarantees).balances
+            if not any(each.holds_its_own for each in balances.values()):
+                return Turn(tier, share + quotas.accounting.recent_share(account))
+        return Turn(Tier.GUARANTEED, share)
 
-    def cover(self, pods: PodSet, requests: Amounts, use: Use, guarantees: Guarantees) -> Cover:
+    def cover(
+        self, pods: PodSet, requests: Amounts, account: str, use: Use, guarantees: Guarantees
+    ) -> Cover:
         """Returns the classes of node that the work may use, and on which it has a guarantee."""
-        quotas, is_one = self._quotas, len(pods.members) == 1 and not pods.min_resources
-        queue, classes = quotas.name_of(pods.members[0].namespace), quotas.sets.layout.all_classes
+        if not guarantees.of[account]:
+            return Cover({})
+        is_one = len(pods.members) == 1 and not pods.min_resources
+        classes = self._quotas.sets.layout.all_classes
         if is_one and len(classes) == 1:  # Most pods come this way.
-            balance = guarantees.balance(queue, classes[0], requests, use, is_counted=False)
+            balance = guarantees.balance(account, classes[0], requests, use, is_counted=False)
             if not balance.over:
                 return Cover({classes[0]: balance} if balance.within else {}, bool(balance.within))
         each = requests if is_one else _smallest_asks(pods, requests)
         balances = {
             where: balance
             for where in classes
-            if (balance := guarantees.balance(queue, where, each, use, is_counted=False)).within
+            if (balance := guarantees.balance(account, where, each, use, is_counted=False)).within
         }
         if balances and len(classes) > 1:
             classes = self._usable(pods, {k for b in balances.values() for k in b.within})
@@ -118,7 +164,7 @@ class Arbiter:
         for resource, total in () if is_one else requests:
             # A gang may draw on several entries at once.
             offering = [where for where, b in balances.items() if resource in b.within]
-            if offering and guarantees.headroom(queue, offering, resource, use) < total:
+            if offering and guarantees.headroom(account, offering, resource, use) < total:
                 for where in offering:
                     balances[where].within.remove(resource)
                     balances[where].over.append(resource)
@@ -130,7 +176,7 @@ class Arbiter:
         return Cover(best or balances, is_complete and not any(b.over for b in best.values()))
 
     def ceiling(
-        self, queue: str, cover: Cover, shortage: Shortage, guarantees: Guarantees
+        self, account: str, cover: Cover, shortage: Shortage, guarantees: Guarantees
     ) -> Ceiling | None:
         """Returns what confines the work to its guarantee, or None if it has that on no node."""
         classes, over = self._quotas.sets.layout.classes, cover.over
@@ -142,13 +188,14 @@ class Arbiter:
             short = np.any([shortage[each] for each in resources if each in shortage], axis=0)
             nodes |= classes.among(wheres) & ~short
         within = frozenset(k for balance in cover.balances.values() for k in balance.within)
-        amounts = [each for each in guarantees.of[queue].items() if each[0][1] in within - over]
-        return Ceiling(within, nodes, amounts) if nodes.any() else None
+        amounts = [each for each in guarantees.of[account].items() if each[0][1] in within - over]
+        return Ceiling(within, nodes, amounts, account) if nodes.any() else None
 
     def is_guaranteed(
         self,
         placed: Sequence[Pod],
         gone: Iterable[Pod],
+        account: str,
         use: Use,
         guarantees: Guarantees,
         shortage: Callable[[], Shortage],
@@ -156,24 +203,26 @@ class Arbiter:
     ) -> bool:
         """Whether pods would be within their guarantee on their nodes, in place of those `gone`."""
         quotas, shortage = self._quotas, cache(shortage)
-        queue, after = quotas.name_of(placed[0].namespace), self.use_with(placed, gone, use)
+        after = self.use_with(placed, gone, account, use)
         has_guarantee = False
         for node, demand in self._cluster.pacer.paced({(p.node_name, p.demand) for p in placed}):
             where = quotas.sets.class_of(node)
-            within, over = guarantees.balance(queue, where, demand.charged, after, is_counted=True)
+            within, over = guarantees.balance(
+                account, where, demand.charged, after, is_counted=True
+            )
             if over and not short_on(node, shortage(), self._cluster).isdisjoint(over):
                 return False
             has_guarantee |= bool(within)
         for resource, amount in min_resources:
             if (beyond := amount - sum(pod.demand.of(resource) for pod in placed)) > 0:
                 classes = quotas.sets.layout.all_classes
-                has_guarantee |= guarantees.headroom(queue, classes, resource, after) >= beyond
+                has_guarantee |= guarantees.headroom(account, classes, resource, after) >= beyond
         return has_guarantee
 
-    def use_with(self, placed: Sequence[Pod], gone: Iterable[Pod], use: Use) -> Use:
-        """Adds pods to their Queue's use. Room that they take from its own pods is counted once."""
+    def use_with(self, placed: Sequence[Pod], gone: Iterable[Pod], account: str, use: Use) -> Use:
+        """Adds pods to an account's use. Room that they take from its own pods is counted once."""
         quotas, after = self._quotas, dict(use)
-        queue, paid = quotas.name_of(placed[0].namespace), Counter[tuple[str, str]]()
+        paid = Counter[tuple[str, str]]()
         added: dict[str, Counter[str]] = {}
         for pod in self._cluster.pacer.paced(placed):
             there = added.setdefault(pod.node_name, Counter())
@@ -184,7 +233,7 @@ class Arbiter:
                     there[resource] -= min(unpaid, paid[name, resource])
                     paid[name, resource] = max(paid[name, resource], unpaid)
         for pod in gone:
-            if pod.node_name in added and quotas.name_of(pod.namespace) == queue:
+            if pod.node_name in added and account in quotas.accounts_of(pod.namespace):
                 added[pod.node_name] -= Counter(dict(pod.demand.charged))
         for node, requests in added.items():
             quotas.charge(after, node, tuple(requests.items()), +1)
@@ -192,16 +241,28 @@ class Arbiter:
 
     def still_guaranteed(self, placed: Pod) -> Mask:
         """Returns the nodes on which a copy of the pod would be within the guarantee too."""
-        quotas = self._quotas
-        use, pods = quotas.staying(quotas.name_of(placed.namespace)), PodSet((placed,))
-        balances = self.cover(pods, placed.demand.charged, use, quotas.guarantees).balances
-        return quotas.sets.layout.classes.among(k for k, b in balances.items() if b.holds_its_own)
+        quotas, pods, classes = self._quotas, PodSet((placed,)), list[NodeClass]()
+        accounts = quotas.accounts_of(placed.namespace)
+        guarantor = self._guarantor_of(placed) or accounts[-1]
+        for account in accounts[: accounts.index(guarantor) + 1]:
+            use = quotas.staying(account)
+            cover = self.cover(pods, placed.demand.charged, account, use, quotas.guarantees)
+            classes += (where for where, each in cover.balances.items() if each.holds_its_own)
+        return quotas.sets.layout.classes.among(classes)
 
-    def _balance(self, pod: Pod, use: Use, *, is_counted: bool) -> Balance:
+    def _guarantor_of(self, placed: Pod) -> str:
+        """Returns the narrowest account within whose guarantee a pod on its node is, if any."""
         quotas = self._quotas
-        queue, where = quotas.name_of(pod.namespace), quotas.sets.class_of(pod.node_name)
-        requests = pod.demand.charged
-        return quotas.guarantees.balance(queue, where, requests, use, is_counted=is_counted)
+        for account in filter(None, quotas.accounts_of(placed.namespace)):
+            use = quotas.staying(account)
+            if self._balance(placed, account, use, is_counted=True).holds_its_own:
+                return account
+        return ""
+
+    def _balance(self, pod: Pod, account: str, use: Use, *, is_counted: bool) -> Balance:
+        quotas, requests = self._quotas, pod.demand.charged
+        where = quotas.sets.class_of(pod.node_name)
+        return quotas.guarantees.balance(account, where, requests, use, is_counted=is_counted)
 
     def _usable(self, pods: PodSet, resources: set[str]) -> list[NodeClass]:
         """Returns the classes with a node for a member that asks for one of the resources."""

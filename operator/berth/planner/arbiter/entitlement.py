@@ -1,5 +1,6 @@
 """What work is entitled to, and the rules that compare two entitlements."""
 
+from collections.abc import Collection
 from enum import Enum, IntEnum, auto
 from typing import NamedTuple
 
@@ -37,6 +38,15 @@ class Entitlement(NamedTuple):
     """Those of its resources that some Queue names."""
     is_next_for_guarantee: bool = False
     """Whether only the nominations of its Queue's lower priorities make it a borrower."""
+    above: tuple[str, ...] = ()
+    """The accounts that its Queue shares with others in the tree, the narrowest first."""
+    guarantor: str = ""
+    """The one of those that it is guaranteed by, if its own Queue's guarantee is too small."""
+
+    @property
+    def account(self) -> str:
+        """That by whose guarantee it is judged."""
+        return self.guarantor or self.queue
 
     @property
     def tier(self) -> Tier:
@@ -45,7 +55,17 @@ class Entitlement(NamedTuple):
         return Tier.GUARANTEED if self.is_guaranteed else Tier.OTHER
 
     def as_borrower(self) -> "Entitlement":
-        return self._replace(is_guaranteed=False) if self.is_guaranteed else self
+        return self._replace(is_guaranteed=False, guarantor="") if self.is_guaranteed else self
+
+    def guaranteed_by(self, account: str) -> "Entitlement":
+        guarantor = "" if account == self.queue else account
+        return Entitlement(
+            self.priority, self.queue, True, self.named, False, self.above, guarantor
+        )
+
+    def beside(self, accounts: Collection[str]) -> "Entitlement":
+        """An ancestor's guarantee counts for nothing against other work that is below it too."""
+        return self.as_borrower() if self.guarantor in accounts else self
 
 
 def is_of_another_queue(work: Entitlement, queue: str) -> bool:
@@ -65,9 +85,15 @@ def must_respect(work: Entitlement, held: Entitlement, purpose: Purpose) -> bool
         return by_priority
     if held.queue == work.queue:
         # Room that was taken for a guarantee is not used to borrow.
-        would_borrow = not (work.is_guaranteed or work.is_next_for_guarantee)
+        is_as_guaranteed = work.is_guaranteed and _height(work) <= _height(held)
+        would_borrow = not (is_as_guaranteed or work.is_next_for_guarantee)
         is_taken = held.is_guaranteed and purpose is Purpose.NOMINATION
         return by_priority or (is_taken and would_borrow)
+    work, held = work.beside(held.above), held.beside(work.above)
     if held.is_guaranteed:
         return True
     return not work.is_guaranteed if are_rivals(work, held) else by_priority
+
+
+def _height(work: Entitlement) -> int:
+    return work.above.index(work.guarantor) + 1 if work.guarantor else 0

@@ -1,4 +1,4 @@
-"""The order of waiting work: by tier, then by its Queue's share, then by priority and age."""
+"""The order of waiting work: by tier, its Queue's present and recent share, priority and age."""
 
 from enum import IntEnum
 from typing import NamedTuple
@@ -33,11 +33,11 @@ def rank(pod: Pod, priority: int, urgency: Urgency) -> Rank:
 
 
 class Turn(NamedTuple):
-    """The place of a Queue's next work among that of the others. The lowest goes first."""
+    """The place of a Queue's next work among that of its siblings. The lowest goes first."""
 
     tier: Tier
     share: float | None = None
-    """None for work without a Queue."""
+    """For a borrower, with the recent share added. None for work without a Queue."""
 
 
 def goes_first(turn: Turn, rank: Rank, other: Turn, other_rank: Rank) -> bool:
@@ -55,6 +55,8 @@ def takes_reservation(
     `since` is the age of the eldest gang that has had it in unbroken succession. Each change of
     hands improves the tier, else that age, else the rank. So the reservation cannot go in circles.
     """
+    if work.queue != held.queue:
+        work, held = work.beside(held.above), held.beside(work.above)
     if work.tier != held.tier:
         return work.tier < held.tier
     if are_rivals(work, held):

@@ -4,13 +4,15 @@ A device of a claim always counts as short, since a count does not say whether o
 """
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 import numpy as np
 
 from berth.cluster.indexes.rows import Mask
 from berth.cluster.state import Cluster
+from berth.model.gangs.membership import GroupRef
 from berth.model.pod import Pod
+from berth.model.requests import Amounts
 from berth.planner.pod_set import PodSet
 
 Shortage = dict[str, Mask]
@@ -46,6 +48,26 @@ def of_min_resources(pods: PodSet, resources: Collection[str], cluster: Cluster)
         for resource, amount in pods.min_resources
         if resource in resources and cluster.free(resource).clip(0).sum() < float(amount)
     }
+
+
+def under_shared_limits(
+    queue: str, requests: Amounts, gang: GroupRef | None, cluster: Cluster
+) -> dict[str, Shortage]:
+    """Returns where an ancestor's limit makes each resource short, for all in its account."""
+    quotas, found = cluster.quotas, dict[str, Shortage]()
+    if queue and quotas.tree.above(queue):
+        for (account, (labels, resource), _), _ in quotas.limits_passed(queue, requests, gang):
+            if account != queue:
+                nodes = quotas.sets.layout.nodes_in(labels)
+                found[account] = joined([found.get(account, {}), {resource: nodes}])
+    return found
+
+
+def joined(shortages: Iterable[Shortage]) -> Shortage:
+    whole: Shortage = {}
+    for resource, nodes in (each for shortage in shortages for each in shortage.items()):
+        whole[resource] = whole[resource] | nodes if resource in whole else nodes
+    return whole
 
 
 def short_on(node_name: str, shortage: Shortage, cluster: Cluster) -> frozenset[str]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple
 
 from berth.cluster.indexes.rows import Indices, Mask, Vector
@@ -25,8 +25,8 @@ class ReclaimTerms(NamedTuple):
 
     rules: VictimRules
     clock: PatienceClock
-    use_after: Callable[[str], Use]
-    """Gives the use of the unit's Queue once the unit has started, on this node for instance."""
+    use_after: Callable[[str, str], Use]
+    """Given a node and one of the unit's accounts, gives the use once it has started there."""
     spares_own_guarantee: bool = False
 
 
@@ -52,6 +52,11 @@ class Reclaim(LowerPriority):
         """When the first of the pods that were too young to go is old enough."""
         self.has_passed_over = False
         """Whether it would not wait for a lingering pod that it cannot hurry."""
+
+    @property
+    def is_for_a_fair_share(self) -> bool:
+        reclaiming = self.rules.reclaiming
+        return reclaiming is not None and reclaiming.ground is Ground.FAIR_SHARE
 
     def reclaims(self, pod: Pod) -> bool:
         """Whether the pod would go as a borrower, or along with one in its gang."""
@@ -149,11 +154,13 @@ class Reclaim(LowerPriority):
     def _importance(self, pod: Pod) -> float:
         if not self.reclaims(pod):
             return super()._importance(pod)
+        if self._quotas.is_protected(pod):  # Its Queue has more of these than it is guaranteed.
+            return _PER_SHARE / 2 + pod.priority
         return self._levels.get(self._quotas.name_of(pod.namespace), _PER_SHARE) + pod.priority
 
     @cached_property
     def _levels(self) -> dict[str, float]:
-        shares = {name: self.rules.share_of(name) for name in self.rules.rivals}
+        shares = {name: self.rules.order_of(name) for name in self.rules.rivals}
         steps = {share: at for at, share in enumerate(sorted(set(shares.values())), start=1)}
         return {name: steps[share] * _PER_SHARE for name, share in shares.items()}
 
@@ -171,7 +178,7 @@ class Reclaim(LowerPriority):
         if super()._allowed(others) is None:
             return None
         # A member that is never reclaimed stays, and does not shield the rest of its gang.
-        theirs = [[p for p in each if not self._is_exempt(p)] for each in theirs]
+        theirs = list(map(self._without_exempt, theirs))
         # The largest goes last, which keeps its Queue above the guarantee for longest.
         if len(theirs) > 1:
             theirs.sort(key=lambda pods: sum(bulk(pod, self.cluster) for pod in pods))
@@ -187,9 +194,12 @@ class Reclaim(LowerPriority):
         if any(self.rules.would_take_back(each, uses) for each in running):
             return None
         fair = [p for each in theirs for p in each if self._ground(p) is Ground.FAIR_SHARE]
-        by_class = {self._quotas.sets.class_of(pod.node_name): pod.node_name for pod in fair}
-        own_uses, after = map(self._terms.use_after, by_class.values()), uses.copy_for(fair)
-        is_fair = all(self.rules.is_fair(each, after) for each in own_uses)
+        nodes = {self._quotas.sets.class_of(pod.node_name): pod.node_name for pod in fair}.values()
+        is_fair = all(
+            self.rules.is_fair(pod, partial(self._terms.use_after, node), uses)
+            for pod in {pod.namespace: pod for pod in fair}.values()
+            for node in nodes
+        )
         return [*others, *theirs] if is_fair else None
 
     def _may_go_together(self, pods: list[Pod]) -> bool:
@@ -202,8 +212,15 @@ class Reclaim(LowerPriority):
             return True
         return all(pod.priority < self._priority or self._is_stranded(pod) for pod in pods)
 
-    def _is_exempt(self, pod: Pod) -> bool:
-        return pod.is_never_reclaimed and self._ground(pod) is None and self.reclaims(pod)
+    def _without_exempt(self, pods: list[Pod]) -> list[Pod]:
+        """A gang that is protected throughout, but past the guarantee, still goes whole."""
+        is_mixed = not all(map(self._quotas.is_protected, pods))
+
+        def is_exempt(pod: Pod) -> bool:
+            is_kept = pod.is_never_reclaimed or (is_mixed and self.rules.is_protected(pod))
+            return is_kept and self._ground(pod) is None and self.reclaims(pod)
+
+        return [pod for pod in pods if not is_exempt(pod)]
 
     def _ground(self, pod: Pod) -> Ground | None:
         if pod.uid not in self._grounds:

@@ -14,7 +14,13 @@ from berth.planner.preemption.patience import Patience
 from berth.planner.preemption.reclaim import Reclaim, ReclaimTerms
 from berth.planner.preemption.victim_policy import LowerPriority
 from berth.planner.queue.scheduling_queue import SchedulingQueue
-from berth.planner.unit import SchedulingUnit, as_placed, queue_use, within_guarantee
+from berth.planner.unit import (
+    SchedulingUnit,
+    as_placed,
+    at_shared_limits,
+    queue_use,
+    within_guarantee,
+)
 
 
 class Way(NamedTuple):
@@ -40,25 +46,24 @@ class Ways:
         self._patience, self._breaker, self._refused = patience, breaker, refused
 
     def to_search(self, unit: SchedulingUnit, now: float) -> Iterator[Way]:
-        yield Way(unit, reclaiming := self.reclaiming(unit, now))
-        if shrunk := self._shrunk(unit, reclaiming):
-            use = queue_use(unit, self._holds)
-            if within := within_guarantee(unit, self._holds, shrunk.guarantees, use):
+        yield from self._as_entitled(unit, now)
+        holds, work = self._holds, unit.entitlement
+        if shrunk := self._shrunk(unit, now):
+            use = queue_use(unit, holds, work.account)
+            if within := within_guarantee(unit, holds, shrunk.guarantees, use, work.account):
                 yield Way(within, shrunk)
         if unit.ceiling:
+            # An ancestor's guarantee may open more nodes than that which the unit has.
+            accounts, written = (work.queue, *work.above), self._quotas.guarantees
+            for account in accounts[accounts.index(work.account) + 1 :]:
+                use = queue_use(unit, holds, account)
+                if wider := within_guarantee(unit, holds, written, use, account):
+                    yield Way(wider, self.reclaiming(wider, now))
             yield Way(borrower := unit.as_borrower(), self.reclaiming(borrower, now))
 
     def reclaiming(self, unit: SchedulingUnit, now: float) -> Reclaiming | None:
-        quotas, work = self._quotas, unit.entitlement
-        queue = quotas.by_name.get(work.queue)
-        if queue is None or queue.reclaim == "Never" or not work.named:
-            return None
-        if work.is_guaranteed:
-            return Reclaiming(Ground.GUARANTEE, quotas.guarantees)
-        if queue.reclaim != "FairShare" or self.has_had_a_setback(unit, now):
-            return None
-        share = quotas.guarantees.share(queue, queue_use(unit, self._holds))
-        return Reclaiming(Ground.FAIR_SHARE, quotas.guarantees, share)
+        """Returns the strongest ground that the unit has against other Queues."""
+        return next(self._reclaimings(unit, now), None)
 
     def has_had_a_setback(self, unit: SchedulingUnit, now: float) -> bool:
         return not self._breaker.may_evict_to_borrow(unit.members[0], now)
@@ -71,31 +76,35 @@ class Ways:
         refused = () if is_lenient else self._refused
         if not self._quotas.by_name:
             return LowerPriority(cluster, unit, now, refused=refused, is_lenient=is_lenient)
-        use = dict(queue_use(unit, self._holds))
+        holds = self._holds
+        accounts = (work.queue, *work.above) if way.reclaiming and way.reclaiming.shares else ()
+        uses: dict[str, Use] = {each: dict(queue_use(unit, holds, each)) for each in accounts}
         if plan:
             shortage = shortage_for(plan.placed, work.named, cluster)
-            use = dict(self._holds.arbiter.use_with(plan.placed, plan.gone, use))
+            uses = {k: holds.arbiter.use_with(plan.placed, plan.gone, k, uses[k]) for k in uses}
         else:
             shortage = likely_shortage(unit.pods, work.named, cluster)
         shortage |= of_min_resources(unit.pods, work.named, cluster)
 
-        def use_after(node_name: str) -> Use:
-            cluster.quotas.charge(after := dict(use), node_name, () if plan else unit.requests, +1)
+        def use_after(node_name: str, account: str) -> Use:
+            after = dict(uses[account])
+            cluster.quotas.charge(after, node_name, () if plan else unit.requests, +1)
             return after
 
-        rules = VictimRules(cluster, work, shortage, way.reclaiming)
+        rules = VictimRules(cluster, work, shortage, way.reclaiming, at_shared_limits(unit, holds))
         clock = self._patience.clock(unit.members[0], now)
         terms = ReclaimTerms(rules, clock, use_after, way.spares_own_guarantee)
         return Reclaim(cluster, unit, terms, refused=refused, is_lenient=is_lenient)
 
     def policies_for(self, unit: SchedulingUnit, plan: Plan, now: float) -> Iterator[LowerPriority]:
         """Yields the policies that are open to a unit which is entitled as its pods are placed."""
-        yield self.policy(Way(unit, reclaiming := self.reclaiming(unit, now)), now, plan)
-        if shrunk := self._shrunk(unit, reclaiming):
+        for way in self._as_entitled(unit, now):
+            yield self.policy(way, now, plan)
+        if shrunk := self._shrunk(unit, now):
             within = as_placed(unit, plan.placed, plan.gone, self._holds, shrunk.guarantees)
             if within.entitlement.is_guaranteed:
-                yield self.policy(Way(unit, shrunk), now, plan)
-        if reclaiming:
+                yield self.policy(Way(within, shrunk), now, plan)
+        if way.reclaiming:
             yield self.policy(Way(unit), now, plan)
 
     def allowing(self, unit: SchedulingUnit, plan: Plan, now: float) -> LowerPriority | None:
@@ -112,18 +121,33 @@ class Ways:
                 return None if is_barred else policy
         return None
 
-    def _shrunk(self, unit: SchedulingUnit, reclaiming: Reclaiming | None) -> Reclaiming | None:
+    def _as_entitled(self, unit: SchedulingUnit, now: float) -> list[Way]:
+        return [Way(unit, each) for each in self._reclaimings(unit, now)] or [Way(unit)]
+
+    def _reclaimings(self, unit: SchedulingUnit, now: float) -> Iterator[Reclaiming]:
+        holds, work, written = self._holds, unit.entitlement, self._quotas.guarantees
+        for ground in holds.arbiter.grounds_to_reclaim(work):
+            if ground is Ground.GUARANTEE:
+                past = [each for each in work.above if not self._is_within(unit, each)]
+                yield Reclaiming(ground, written, past_guarantee=past)
+            elif not self.has_had_a_setback(unit, now):
+                accounts = work.queue, *work.above
+                shares = {k: written.share(k, queue_use(unit, holds, k)) for k in accounts}
+                yield Reclaiming(ground, written, shares)
+
+    def _is_within(self, unit: SchedulingUnit, account: str) -> bool:
+        use, written = queue_use(unit, self._holds, account), self._quotas.guarantees
+        cover = self._holds.arbiter.cover(unit.pods, unit.requests, account, use, written)
+        return any(each.holds_its_own for each in cover.balances.values())
+
+    def _shrunk(self, unit: SchedulingUnit, now: float) -> Reclaiming | None:
         """On an autoscaled pool the missing nodes are on their way, so only FairShare gets this."""
-        quotas = self._quotas
-        if reclaiming is None or reclaiming.ground is not Ground.GUARANTEE:
+        quotas, work = self._quotas, unit.entitlement
+        if not work.is_guaranteed or quotas.by_name[work.queue].reclaim != "FairShare":
             return None
-        if quotas.by_name[unit.entitlement.queue].reclaim != "FairShare":
+        if (reclaiming := self.reclaiming(unit, now)) is None or quotas.shrunk is quotas.guarantees:
             return None
-        return (
-            None
-            if quotas.shrunk is quotas.guarantees
-            else Reclaiming(reclaiming.ground, quotas.shrunk)
-        )
+        return reclaiming._replace(guarantees=quotas.shrunk)
 
     def _is_contested(self, unit: SchedulingUnit, plan: Plan, policy: LowerPriority) -> bool:
         """Whether another Queue waits for what the pods would borrow, and could use their nodes."""
@@ -141,6 +165,7 @@ class Ways:
 
 def takes_own_guarantee(unit: SchedulingUnit, plan: Plan, policy: LowerPriority) -> bool:
     """Whether work without a guarantee would take room that its Queue's other pods have one for."""
-    if unit.entitlement.tier < Tier.OTHER or not isinstance(policy, Reclaim):
+    work = unit.entitlement
+    if work.beside(work.above).tier < Tier.OTHER or not isinstance(policy, Reclaim):
         return False
     return any(map(policy.rules.is_own_and_guaranteed, plan.victims))

@@ -7,10 +7,10 @@ tried first.
 """
 
 import heapq
-from collections.abc import Collection
+from collections.abc import Collection, Hashable, Iterable, Iterator
+from functools import cache
 from operator import attrgetter
-
-from msgspec import structs
+from typing import TypeVar
 
 from berth.cluster.gangs import STAYING
 from berth.cluster.indexes.heap import Heap
@@ -23,7 +23,9 @@ from berth.planner.queue.entry import QueueEntry
 from berth.planner.queue.lanes import Lanes
 from berth.planner.queue.retry_budget import RetryBudget
 from berth.planner.queue.room_index import RoomIndex
-from berth.planner.unit import turn_of, unit_of_gang, unit_of_pod
+from berth.planner.unit import SchedulingUnit, unit_of_gang, unit_of_pod
+
+T = TypeVar("T", bound=Hashable)
 
 _PROMOTED_AT_ONCE = 16
 # After an attempt of 100 ms, the retries that fail within the next 10 s still go first.
@@ -39,20 +41,27 @@ class ActiveQueue:
         self._pacer = cluster.pacer
         self._queue_of = cluster.quotas.name_of
         self._budget = RetryBudget()
-        self._prompt: Lanes[QueueEntry] = Lanes(self.turn_of)
-        """New single pods, and promoted waiters."""
         self._waiting: dict[str, Heap[QueueEntry, tuple[float, Rank]]] = {}
-        self._namespaces: Lanes[str] = Lanes(lambda each: self.turn_of(self._next_of(each)))
-        """Those that have waiters and are not throttled, by the rank of their next."""
-        self._competing: Lanes[QueueEntry] = Lanes(self.turn_of)
         self._rooms = RoomIndex(cluster, holds)
+        self._open_lanes()
+
+    def _open_lanes(self) -> None:
+        quotas = self._cluster.quotas
+        self._prompt: Lanes[QueueEntry] = Lanes(self._turn_at, quotas)
+        """New single pods, and promoted waiters."""
+        self._namespaces: Lanes[str] = Lanes(
+            lambda each, account, below: self._turn_at(self._next_of(each), account, below), quotas
+        )
+        """Those that have waiters and are not throttled, by the rank of their next."""
+        self._competing: Lanes[QueueEntry] = Lanes(self._turn_at, quotas)
 
     def __contains__(self, entry: QueueEntry) -> bool:
         return entry in self._prompt or entry in self._waiting.get(entry.namespace, ())
 
     def add(self, entry: QueueEntry) -> None:
         """Adds the entry, or moves it to the place that its first pod has now."""
-        entry.unit = None
+        if entry.is_gang:
+            entry.unit = None
         if entry in self._prompt or not _is_budgeted(entry):
             self._stop_waiting(entry)
             self._prompt.set(entry, self._queue_of(entry.namespace), entry.rank)
@@ -125,35 +134,75 @@ class ActiveQueue:
         return self._budget.seconds_to_next_turn
 
     def queues_changed(self) -> None:
-        for lanes in (self._prompt, self._competing):
-            for entry in self._pacer.paced(list(lanes)):
-                entry.unit = None
-                lanes.set(entry, self._queue_of(entry.namespace), entry.rank)
-        for namespace in self._pacer.paced(list(self._namespaces)):
+        prompt, competing, namespaces = self._prompt, self._competing, self._namespaces
+        self._open_lanes()
+        for old, new in ((prompt, self._prompt), (competing, self._competing)):
+            for entry in self._pacer.paced(old):
+                new.set(entry, self._queue_of(entry.namespace), entry.rank)
+        for namespace in self._pacer.paced(namespaces):
             self._rank(namespace)
+
+    def in_turn(self, work: Iterable[tuple[T, QueueEntry, Rank]]) -> Iterator[T]:
+        """Yields waiting work in the order of its turns, were each Queue's use to stay as it is."""
+        entry_of, turn_at = dict[T, QueueEntry](), cache(self._turn_at)
+        lanes: Lanes[T] = Lanes(
+            lambda each, account, below: turn_at(entry_of[each], account, below),
+            self._cluster.quotas,
+        )
+        for each, entry, rank in work:
+            entry_of[each] = entry
+            lanes.set(each, self._queue_of(entry.namespace), rank)
+        while lanes:
+            yield (each := lanes.first()[0])
+            lanes.discard(each)
+
+    def turn_of(self, entry: QueueEntry, beside: Collection[str] = ()) -> Turn:
+        """Returns the entry's turn in the widest of its accounts that is not among these."""
+        own, *above = self._cluster.quotas.accounts_of(entry.namespace)
+        turn = self._turn_at(entry, own, None)
+        for account in above:
+            if account not in beside:
+                turn = self._turn_at(entry, account, turn)
+        return turn
 
     def _next_of(self, namespace: str) -> QueueEntry:
         return self._waiting[namespace].first()[0]
 
-    def turn_of(self, entry: QueueEntry) -> Turn:
-        """Returns the turn that the entry gives its Queue, were it that Queue's next."""
+    def _turn_at(self, entry: QueueEntry, account: str, below: Turn | None) -> Turn:
+        """Returns the turn that the entry gives one of its accounts, were it the next there."""
+        holds, unit = self._holds, entry.unit or self._unit_of(entry)
+        if not holds.quotas.by_name:
+            return Turn(unit.entitlement.tier)
+        if len(holds) or holds.quotas.has_promises:
+            owner = unit.owner if unit.is_minimum else entry.uids.first()[0]
+            use = holds.use_beside(unit.entitlement, owner, entry.example.group, (), account)
+        else:
+            use = holds.quotas.bound(account)
+        return holds.arbiter.turn(unit.pods, unit.entitlement, unit.requests, account, use, below)
+
+    def _unit_of(self, entry: QueueEntry) -> SchedulingUnit:
         cluster, arbiter = self._cluster, self._holds.arbiter
         gang = cluster.gangs.by_ref.get(entry.key) if isinstance(entry.key, GroupRef) else None
         if gang is None:
-            pod = structs.replace(entry.example, uid=entry.uids.first()[0])
-            unit = unit_of_pod(pod, None)
-            return turn_of(unit, arbiter.requests(unit.pods), self._holds)
-        if entry.unit is None:
+            unit = unit_of_pod(entry.example, None)
+        else:
             is_ready = len(entry.uids) >= gang.need(*STAYING).size
             members = [pod for pod in gang.pending if pod.uid in entry.uids] if is_ready else []
             unit = unit_of_gang(gang, members or [entry.example])
-            entry.unit = unit._replace(requests=arbiter.requests(unit.pods))
-        return turn_of(entry.unit, entry.unit.requests, self._holds)
+        requests = arbiter.requests(unit.pods)
+        work = arbiter.as_borrower(unit.priority, entry.namespace, requests)
+        unit = unit._replace(requests=requests, entitlement=work)
+        # What a shared claim adds depends on who else pays for it.
+        entry.unit = unit if gang or not entry.example.demand.shared else None
+        return unit
 
     def _is_ahead(self, one: QueueEntry, other: QueueEntry) -> bool:
-        if self._queue_of(one.namespace) == self._queue_of(other.namespace):
+        ours, theirs = map(self._cluster.quotas.accounts_of, (one.namespace, other.namespace))
+        if ours == theirs:
             return one.rank < other.rank
-        return goes_first(self.turn_of(one), one.rank, self.turn_of(other), other.rank)
+        return goes_first(
+            self.turn_of(one, theirs), one.rank, self.turn_of(other, ours), other.rank
+        )
 
     def _first_prompt(self) -> QueueEntry | None:
         while self._prompt:

@@ -77,14 +77,14 @@ class QueueEntry:
     """How many long plans in a row were overtaken by changes."""
     is_owed_room: bool = False
     """Whether it was within its Queue's guarantee when it last found no room."""
-    headroom: Counter[QuotaKey] = field(default_factory=Counter)
-    """The part of its Queue's limits that it would take once there are nodes for it."""
+    headroom: Counter[tuple[str, QuotaKey]] = field(default_factory=Counter)
+    """The part of each Queue's limits that it would take once there are nodes for it."""
     past_headroom: tuple[set[str], Diagnosis | None] = field(default_factory=lambda: (set(), None))
     """Its pods that were told of the limit instead, and what they were told."""
     was_woken: bool = False
     """Whether something that could help it happened while its long plan gave way."""
     unit: SchedulingUnit | None = None
-    """What it asks for, kept for its Queue's turn until its pods change."""
+    """What it asks for, kept for its Queue's turn until the Queues or a gang's pods change."""
 
     @property
     def is_gang(self) -> bool:

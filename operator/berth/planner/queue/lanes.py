@@ -1,23 +1,46 @@
-"""A heap in which each Queue has a lane, and the lanes take turns as the arbiter says."""
+"""A heap in which each Queue has a lane, and the lanes take turns as the arbiter says.
+
+Siblings in the tree take turns among themselves, and the first of them stands for their parent.
+"""
 
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from typing import Generic, TypeVar
 
 from berth.cluster.indexes.heap import Heap
+from berth.cluster.quota.ledger import Quotas
+from berth.cluster.quota.tree import NO_QUEUE
+from berth.model.schemas.queue import MAX_LEVELS
 from berth.planner.arbiter.order import Rank, Turn, goes_first
 
 T = TypeVar("T", bound=Hashable)
 
+_ROOT = "/"
+
+
+class _Lane(Generic[T]):
+    """The work of one account: a Queue's own items, or else the lanes just below it."""
+
+    __slots__ = ("above", "account", "below", "depth", "items", "next")
+
+    def __init__(self, account: str, above: "_Lane[T] | None") -> None:
+        self.account, self.above = account, above
+        self.depth: int = above.depth + 1 if above else 0
+        self.items: Heap[T, Rank] = Heap()
+        self.below: Heap[_Lane[T], tuple[Turn, Rank]] = Heap()
+        self.next: T
+
 
 class Lanes(Generic[T]):
-    """The lane "" is for work with no Queue, which has no share to be compared by."""
+    """Work with no Queue has a lane apart, since it has no share to be compared by."""
 
-    def __init__(self, turn_of: Callable[[T], Turn]) -> None:
-        self._turn_of = turn_of
-        self._lanes: dict[str, Heap[T, Rank]] = {"": Heap()}
-        self._lane_of: dict[T, str] = {}
-        self._turns: Heap[str, tuple[Turn, Rank]] = Heap()
-        self._outdated: set[str] = set()
+    def __init__(self, turn_at: Callable[[T, str, Turn | None], Turn], quotas: Quotas) -> None:
+        """`turn_at` gets an item, one of its accounts, and its turn in the account below that."""
+        self._turn_at, self._quotas = turn_at, quotas
+        self._root, self._plain = _Lane[T](_ROOT, None), _Lane[T](NO_QUEUE, None)
+        self._lanes = {_ROOT: self._root, NO_QUEUE: self._plain}
+        self._lane_of: dict[T, _Lane[T]] = {}
+        self._outdated: list[dict[_Lane[T], None]] = [{} for _ in range(MAX_LEVELS + 2)]
+        """By depth."""
 
     def __len__(self) -> int:
         return len(self._lane_of)
@@ -28,37 +51,61 @@ class Lanes(Generic[T]):
     def __iter__(self) -> Iterator[T]:
         return iter(self._lane_of)
 
-    def set(self, item: T, lane: str, rank: Rank) -> None:
-        if self._lane_of.get(item, lane) != lane:
+    def set(self, item: T, queue: str, rank: Rank) -> None:
+        lane = self._lanes.get(queue) or self._open(self._quotas.tree.accounts[queue])
+        if self._lane_of.get(item, lane) is not lane:
             self.discard(item)
         self._lane_of[item] = lane
-        if lane not in self._lanes:
-            self._lanes[lane] = Heap()
-        self._lanes[lane].set(item, rank)
-        if lane:
-            self._outdated.add(lane)
+        lane.items.set(item, rank)
+        if queue:
+            self._outdated[lane.depth][lane] = None
 
     def discard(self, item: T) -> None:
         if (lane := self._lane_of.pop(item, None)) is not None:
-            self._lanes[lane].discard(item)
-            if lane:
-                self._outdated.add(lane)
+            lane.items.discard(item)
+            if lane.depth:
+                self._outdated[lane.depth][lane] = None
 
-    def turns_changed(self, lanes: Iterable[str]) -> None:
-        self._outdated |= self._lanes.keys() & filter(None, lanes)
+    def turns_changed(self, accounts: Iterable[str]) -> None:
+        for account in accounts if self._lane_of else ():
+            if (lane := self._lanes.get(account)) and lane.depth:
+                self._outdated[lane.depth][lane] = None
 
     def first(self) -> tuple[T, Rank]:
-        while self._outdated:
-            if heap := self._lanes[lane := self._outdated.pop()]:
-                item, rank = heap.first()
-                self._turns.set(lane, (self._turn_of(item), rank))
-            else:
-                del self._lanes[lane]
-                self._turns.discard(lane)
-        plain = self._lanes[""]
-        if not self._turns:
+        if len(self._lanes) > 2:
+            self._catch_up()
+        plain = self._plain.items
+        if not self._root.below:
             return plain.first()
-        lane, (turn, rank) = self._turns.first()
-        if plain and goes_first(self._turn_of(plain.first()[0]), plain.first()[1], turn, rank):
-            return plain.first()
-        return self._lanes[lane].first()
+        lane, (turn, rank) = self._root.below.first()
+        if plain:
+            item, own_rank = plain.first()
+            if goes_first(self._turn_at(item, NO_QUEUE, None), own_rank, turn, rank):
+                return item, own_rank
+        return lane.next, rank
+
+    def _open(self, accounts: tuple[str, ...]) -> _Lane[T]:
+        lane = self._root
+        for account in reversed(accounts):
+            if account not in self._lanes:
+                self._lanes[account] = _Lane(account, lane)
+            lane = self._lanes[account]
+        return lane
+
+    def _catch_up(self) -> None:
+        for outdated in reversed(self._outdated):
+            while outdated:
+                lane, _ = outdated.popitem()
+                above = lane.above or self._root
+                if above.depth:
+                    self._outdated[above.depth][above] = None
+                if lane.items:
+                    (lane.next, rank), below = lane.items.first(), None
+                elif lane.below:
+                    child, (below, rank) = lane.below.first()
+                    lane.next = child.next
+                else:
+                    del self._lanes[lane.account]
+                    above.below.discard(lane)
+                    continue
+                above.below.set(lane, (self._turn_at(lane.next, lane.account, below), rank))

@@ -2,8 +2,9 @@
 
 import math
 from collections import Counter
-from collections.abc import Collection, Hashable, Iterable
+from collections.abc import Collection, Hashable, Iterable, Iterator
 from functools import partial
+from typing import TypeVar
 
 from msgspec import structs
 
@@ -23,6 +24,8 @@ from berth.planner.queue.active import ActiveQueue
 from berth.planner.queue.backoff import Backoff
 from berth.planner.queue.entry import PodState, QueueEntry, QueueingHint
 from berth.planner.queue.unschedulable import UnschedulablePods
+
+T = TypeVar("T", bound=Hashable)
 
 # A change that cannot help a pod can still outdate its message. This is kube-scheduler's period.
 REFRESH_SECONDS = 300.0
@@ -64,15 +67,20 @@ class SchedulingQueue:
         self._active = ActiveQueue(cluster, self.holds)
         self._unschedulable = UnschedulablePods(cluster, self.holds)
         self._changes: _Changes | None = None
-        self._headroom: dict[str, Counter[QuotaKey]] = {}
-        self._headroom_in: dict[QueueEntry, str] = {}
+        self.claimed_headroom: Counter[tuple[str, QuotaKey]] = Counter()
+        """How much of each Queue's limits is spoken for by pods that wait for nodes."""
 
     def first(self, *, singles_only: bool) -> QueueEntry | None:
         """Returns the active entry whose turn it is."""
         return self._active.first(singles_only=singles_only)
 
     def turn_of(self, entry: QueueEntry) -> Turn:
+        """Returns the entry's turn against work that has no ancestor in common with it."""
         return self._active.turn_of(entry)
+
+    def in_turn(self, work: Iterable[tuple[T, QueueEntry, Rank]]) -> Iterator[T]:
+        """Yields waiting work in the order of its turns, were each Queue's use to stay as it is."""
+        return self._active.in_turn(work)
 
     def add_alone(self, pod: Pod) -> QueueEntry:
         """Queues a pod that is not placed together with others."""
@@ -111,10 +119,12 @@ class SchedulingQueue:
             return
         entry.uids.discard(uid)
         entry.unreported.discard(uid)
+        if entry.is_gang:
+            entry.unit = None
         if not entry.uids:
             del self.entries[entry.key]
             if entry.headroom:
-                self.claim_headroom(entry, "", Counter())
+                self.claim_headroom(entry, Counter())
             self._active.discard(entry)
             self._unschedulable.discard(entry)
         elif entry in self._active:
@@ -173,25 +183,21 @@ class SchedulingQueue:
             entry.could_use = hint._replace(displaces=False, in_any_room=False)
         return entry.diagnose(why)
 
-    def claimed_headroom(self, queue: str) -> Counter[QuotaKey]:
-        """Returns how much of a Queue's limits is spoken for by pods that wait for nodes."""
-        return self._headroom.get(queue, Counter())
-
-    def claim_headroom(self, entry: QueueEntry, queue: str, amounts: Counter[QuotaKey]) -> None:
-        if old := self._headroom_in.pop(entry, ""):
-            self._headroom[old] -= entry.headroom
-            if entry.headroom - amounts:
-                self._noted.relieved.add(old)
+    def claim_headroom(self, entry: QueueEntry, amounts: Counter[tuple[str, QuotaKey]]) -> None:
+        if given_up := entry.headroom - amounts:
+            self._noted.relieved.update(queue for queue, _ in given_up)
+        for key in entry.headroom.keys() | amounts.keys():
+            if claimed := self.claimed_headroom.pop(key, 0) + amounts[key] - entry.headroom[key]:
+                self.claimed_headroom[key] = claimed
         entry.headroom = +amounts
-        if entry.headroom:
-            self._headroom[queue] = self.claimed_headroom(queue) + amounts
-            self._headroom_in[entry] = queue
 
     def queues_changed(self) -> None:
         promises = self._cluster.promises
         for promise in self._cluster.pacer.paced(list(promises.by_gang.values())):
             promises.set(promise)
         self.holds.queues_changed()
+        for entry in self._cluster.pacer.paced(self.entries.values()):
+            entry.unit = None
         self._active.queues_changed()
         self.activate_all()
 
@@ -324,8 +330,9 @@ class SchedulingQueue:
     def _activate_for_queues(self, changes: _Changes) -> None:
         quotas, waiting = self._cluster.quotas, self._unschedulable
         relieved = changes.relieved | {quotas.name_of(pod.namespace) for pod in changes.left}
+        relieved = {account for queue in relieved for account in quotas.gaining_from(queue)}
         for namespace in list(waiting.for_quota) if relieved else ():
-            if quotas.name_of(namespace) in relieved:
+            if not relieved.isdisjoint(quotas.accounts_of(namespace)):
                 self.activate(waiting.for_quota.get(namespace, ()))
         if waiting.waiting_for[RequeueOn.SHARES]:
             grown = filter(None, {quotas.of(pod.namespace) for pod in changes.arrived})

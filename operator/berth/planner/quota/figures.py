@@ -33,6 +33,10 @@ def summary(report: QueueReport, figures: Sequence[str] = FIGURES) -> dict[str, 
 
 def shortfall(report: QueueReport) -> tuple[str, str] | None:
     """Returns the reason and the message if something keeps the guarantee from being met."""
+    if report.overcommitted:
+        return "ChildrenOverpromised", (
+            f"{report.overcommitted}; until that is mended, nothing below it reclaims"
+        )
     words = summary(report, ("keepable", "without_queue"))
     if any(each.without_queue for each in report.quotas):
         return "UsedWithoutQueue", (
@@ -45,6 +49,14 @@ def shortfall(report: QueueReport) -> tuple[str, str] | None:
             f" this one's part of them is {words['keepable']}"
         )
     return None
+
+
+def monthly_usage(report: QueueReport) -> list[dict[str, object]]:
+    """Returns the hours as the status has them. A millionth of an hour is 4 milliseconds."""
+    return [
+        {"month": month, "hours": {k: f"{v:.6f}".rstrip("0").rstrip(".") for k, v in hours}}
+        for month, hours in report.usage.months
+    ]
 
 
 def _quantity(resource: str, amount: float) -> str:

@@ -6,10 +6,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from berth.cluster.indexes.rows import Mask
+from berth.cluster.quota.tree import queue_of_account
 from berth.cluster.state import Cluster
-from berth.filters.quota import would_keep_borrowed_devices
+from berth.filters.quota import would_keep_what_it_borrows
 from berth.filters.rejection import RequeueOn
 from berth.model.pod import Pod
+from berth.model.quantity import is_extended
 from berth.model.queue import NodeLabels, Queue
 from berth.model.reasons import Reason
 from berth.planner.diagnosis.causes import NoNodeFits, PastLimit
@@ -44,14 +46,45 @@ def with_limit(diagnosis: Diagnosis, limits: Sequence[PastLimit]) -> Diagnosis:
 
 def may_not_borrow(unit: SchedulingUnit, cluster: Cluster) -> Diagnosis | None:
     """Says so if no node could help, since the pod is never reclaimed and would borrow on each."""
-    pod = unit.members[0]
-    if not pod.is_never_reclaimed or not (queue := cluster.quotas.name_of(pod.namespace)):
+    quotas = cluster.quotas
+    if not (queue := quotas.name_of(unit.members[0].namespace)):
         return None
-    usable = _large_enough(pod, cluster)
-    if not usable.any() or (usable & ~would_keep_borrowed_devices(pod, queue, cluster).nodes).any():
+    kept = [pod for pod in unit.members if pod.is_never_reclaimed or quotas.is_protected(pod)]
+    if not kept or prefilter(kept[0], cluster):
+        return None
+    is_protected = not kept[0].is_never_reclaimed
+    if not _would_borrow_anywhere(kept[0], queue, cluster) and not (
+        is_protected and len(kept) == len(unit.members) and _exceeds_guarantee(unit, queue, cluster)
+    ):
         return None
     message = f"It is never reclaimed, so its devices must fit in the guarantee of Queue {queue}."
+    if is_protected:
+        message = (
+            "It is protected from reclaim, so it may not borrow, and it does not fit in the"
+            f" guarantee of Queue {queue} beside the other protected pods."
+        )
     return stated(Reason.QUOTA_EXCEEDED, message)._replace(requeue_on=RequeueOn.QUOTA)
+
+
+def _would_borrow_anywhere(pod: Pod, queue: str, cluster: Cluster) -> bool:
+    usable = _large_enough(pod, cluster)
+    return (
+        bool(usable.any())
+        and not (usable & ~would_keep_what_it_borrows(pod, queue, cluster).nodes).any()
+    )
+
+
+def _exceeds_guarantee(unit: SchedulingUnit, queue: str, cluster: Cluster) -> bool:
+    """Whether the unit as a whole asks for more than protected pods have left of the guarantee."""
+    quotas, use = cluster.quotas, cluster.quotas.protected(queue)
+    written, asked = quotas.guarantees.of[queue], dict(unit.requests)
+    classes = quotas.sets.layout.all_classes or [quotas.sets.covering(())]
+    offered = {k for where in classes for k in quotas.guarantees.terms(queue, where)}
+    return any(
+        asked.get(resource, 0) > max(quotas.guarantees.headroom(queue, classes, resource, use), 0)
+        for resource in offered
+        if is_extended(resource) or ((), resource) in written
+    )
 
 
 def split_by_headroom(
@@ -60,25 +93,25 @@ def split_by_headroom(
     """Returns the entry's pods that would find the limit used up by waiters ahead, and why."""
     limits = [each for each in limits if each.is_inescapable]
     if why.reason != Reason.UNSCHEDULABLE or why.nominated or not limits:
-        queue.claim_headroom(entry, "", Counter())
+        queue.claim_headroom(entry, Counter())
         return set(), None
-    name, count = limits[0].queue, 1 if entry.is_gang else len(entry.uids)
-    ahead = queue.claimed_headroom(name) - entry.headroom
+    count = 1 if entry.is_gang else len(entry.uids)
+
+    def ahead(limit: PastLimit) -> int:
+        # A gang that reserves is among the waiters ahead too.
+        key = limit.queue, limit.key
+        return max(queue.claimed_headroom[key] - entry.headroom[key] - limit.reserved, 0)
 
     def fitting(limit: PastLimit) -> int:
-        # A gang that reserves is among the waiters ahead too.
-        return (
-            max(limit.most - limit.used - max(ahead[limit.key] - limit.reserved, 0), 0)
-            // limit.asked
-        )
+        return max(limit.most - limit.used - ahead(limit), 0) // limit.asked
 
     tightest = min(limits, key=fitting)
     admitted = min(count, fitting(tightest))
-    queue.claim_headroom(entry, name, Counter({each.key: each.asked * admitted for each in limits}))
+    queue.claim_headroom(entry, Counter({(e.queue, e.key): e.asked * admitted for e in limits}))
     if admitted == count:
         return set(), None
     first = heapq.nsmallest(admitted, entry.uids, key=entry.uids.rank_of)
-    awaited = max(ahead[tightest.key] - tightest.reserved, 0) + tightest.asked * admitted
+    awaited = ahead(tightest) + tightest.asked * admitted
     return set(entry.uids).difference(first), Diagnosis(
         replace(tightest, awaited=awaited), RequeueOn.QUOTA
     )
@@ -86,7 +119,7 @@ def split_by_headroom(
 
 def _limits(unit: SchedulingUnit, queue: Queue, cluster: Cluster) -> Iterator[PastLimit]:
     quotas, asked = cluster.quotas, dict(unit.requests)
-    for key, most in quotas.limits(queue):
+    for account, key, most in quotas.tree.limits[queue.name]:
         labels, resource = key
         if asked.get(resource):
             askers = {(p.node_rules, p.demand): p for p in unit.members if p.demand.of(resource)}
@@ -99,10 +132,11 @@ def _limits(unit: SchedulingUnit, queue: Queue, cluster: Cluster) -> Iterator[Pa
             else:
                 pods = cluster.pacer.paced(askers.values())
                 is_inescapable = not labels or all(_is_confined(p, labels, cluster) for p in pods)
-            used = quotas.against_limit(queue.name, key, unit.members[0].group)
-            kept = quotas.kept(queue.name, (), unit.members[0].group, with_reservation=False)
+            used = quotas.against_limit(account, key, unit.members[0].group)
+            kept = quotas.kept(account, (), unit.members[0].group, with_reservation=False)
             reserved = max(used - kept.get(key, 0), 0)
-            yield PastLimit(queue.name, key, most, used, asked[resource], is_inescapable, reserved)
+            name = queue_of_account(account)
+            yield PastLimit(name, key, most, used, asked[resource], is_inescapable, reserved)
 
 
 def _large_enough(pod: Pod, cluster: Cluster) -> Mask:

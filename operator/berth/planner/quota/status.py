@@ -1,14 +1,15 @@
 """What each Queue is guaranteed, uses, borrows and waits for."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from berth.cluster.quota.ledger import NO_QUEUE
+from berth.cluster.quota.guarantees import Use
 from berth.cluster.quota.node_sets import QuotaKey
+from berth.cluster.quota.tree import NO_QUEUE
 from berth.cluster.state import Cluster
 from berth.model.pod import Pod
-from berth.model.queue import NodeLabels, Queue, Quota
+from berth.model.queue import NodeLabels, Queue, Quota, UsageRecord
 from berth.planner.feasibility import eligible_nodes
 from berth.planner.queue.entry import QueueEntry
 from berth.planner.quota.empty_pools import may_have
@@ -29,11 +30,30 @@ class QuotaReport(NamedTuple):
 
 
 class QueueReport(NamedTuple):
+    """A parent's figures include all below it."""
+
     queue: Queue
     quotas: list[QuotaReport]
     share: float
     unmet: int
-    """How many of its pods and gangs are within the guarantee, and have found no room yet."""
+    """How many of its own pods and gangs are within the guarantee, and have found no room yet."""
+    ancestors: tuple[str, ...] = ()
+    """From its parent upward. Empty also if its parent is missing or in a cycle."""
+    misplaced: str = ""
+    """The reason, if its problem is its place in the tree."""
+    overcommitted: str = ""
+    """Says so if it or an ancestor is guaranteed less than its children."""
+    usage: UsageRecord = UsageRecord()
+    own_seconds: Mapping[str, float] = {}
+    """What its own pods have used while this process has led, as amounts times seconds."""
+
+    @property
+    def recent_share(self) -> float:
+        return self.usage.recent_share
+
+    @property
+    def path(self) -> str:
+        return "/".join([*reversed(self.ancestors), self.queue.name])
 
     @property
     def is_overpromised(self) -> bool:
@@ -41,22 +61,40 @@ class QueueReport(NamedTuple):
 
 
 def queue_reports(cluster: Cluster, entries: Iterable[QueueEntry]) -> list[QueueReport]:
-    quotas = cluster.quotas
+    """Each Queue comes just before those below it, and siblings by name."""
+    quotas, tree, accounting = cluster.quotas, cluster.quotas.tree, cluster.quotas.accounting
     waiting: dict[str, Counter[QuotaKey]] = {name: Counter() for name in quotas.by_name}
     unmet: Counter[str] = Counter()
     lacking: dict[str, set[str]] = {name: set() for name in quotas.by_name}
     for entry in cluster.pacer.paced(entries):
-        if queue := quotas.of(entry.namespace):
-            unmet[queue.name] += entry.is_owed_room
-            if entry.is_owed_room and entry.diagnosis and not entry.diagnosis.nominated:
-                lacking[queue.name].update(entry.diagnosis.scarcest)
-            for pod, count in entry.shapes(cluster):
-                _add_waiter(waiting[queue.name], pod, count, queue, cluster)
+        if own := quotas.name_of(entry.namespace):
+            unmet[own] += entry.is_owed_room
+            shapes = entry.shapes(cluster)
+            for name in (own, *tree.ancestors[own]):
+                if entry.is_owed_room and entry.diagnosis and not entry.diagnosis.nominated:
+                    lacking[name].update(entry.diagnosis.scarcest)
+                for pod, count in shapes:
+                    _add_waiter(waiting[name], pod, count, quotas.by_name[name], cluster)
+    accounting.read()
     reports = []
-    for name, queue in cluster.pacer.paced(quotas.by_name.items()):
-        figures = [_figures(queue, q, waiting[name], lacking[name], cluster) for q in queue.quotas]
-        share = quotas.guarantees.share(queue, quotas.kept(name, with_reservation=False))
-        reports.append(QueueReport(queue, figures, share, unmet[name]))
+    for name in cluster.pacer.paced(tree.top_down()):
+        queue, account = quotas.by_name[name], tree.whole(name)
+        use = quotas.kept(account, with_reservation=False)
+        report = QueueReport(
+            queue,
+            [
+                _figures(account, q, use, waiting[name], lacking[name], cluster)
+                for q in queue.quotas
+            ],
+            quotas.guarantees.share(account, use),
+            unmet[name],
+            tree.ancestors[name],
+            tree.misplaced[name].reason if name in tree.misplaced else "",
+            tree.overcommitted.get(tree.overcommitted_above(name), ""),
+            accounting.record(name),
+            accounting.own_seconds(name),
+        )
+        reports.append(report)
     return reports
 
 
@@ -75,17 +113,22 @@ def _may_use(pod: Pod, labels: NodeLabels, cluster: Cluster) -> bool:
 
 
 def _figures(
-    queue: Queue, quota: Quota, waiting: Counter[QuotaKey], lacking: set[str], cluster: Cluster
+    account: str,
+    quota: Quota,
+    use: Use,
+    waiting: Counter[QuotaKey],
+    lacking: set[str],
+    cluster: Cluster,
 ) -> QuotaReport:
-    quotas, use = cluster.quotas, cluster.quotas.kept(queue.name, with_reservation=False)
-    written, shrunk = quotas.guarantees.of[queue.name], quotas.shrunk.of[queue.name]
+    quotas = cluster.quotas
+    written, shrunk = quotas.guarantees.of[account], quotas.shrunk.of[account]
     keys = {k: (quota.nodes, k) for k, _ in sorted((*quota.guaranteed, *quota.limit))}
     unqueued = {k: quotas.bound(NO_QUEUE).get(keys[k], 0) for k, _ in quota.guaranteed}
     return QuotaReport(
         quota,
         guaranteed=dict(quota.guaranteed),
         used={k: use.get(key, 0) for k, key in keys.items()},
-        borrowed={k: quotas.guarantees.borrowed(queue.name, key, use) for k, key in keys.items()},
+        borrowed={k: quotas.guarantees.borrowed(account, key, use) for k, key in keys.items()},
         waiting={k: waiting[key] for k, key in keys.items()},
         keepable={k: v and v * (shrunk[keys[k]] / written[keys[k]]) for k, v in quota.guaranteed},
         without_queue={
