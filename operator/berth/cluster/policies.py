@@ -39,6 +39,7 @@ class EffectivePolicy(Value, frozen=True):
     pools: tuple[NodePool, ...]
     """From all of the policies, since restrictions add up."""
     preempts: bool = True
+    is_reclaimable: bool = True
     strict_budgets: bool = False
     rebalanced_by: tuple[str, ...] = ()
     max_link_utilization: int | None = None
@@ -68,6 +69,8 @@ class Policies:
         """The rebalance section of each policy that has it on, in order of precedence."""
         self.label_keys: set[str] = set()
         """The keys that some podSelector reads."""
+        self.may_protect = False
+        """Whether any of them protects its pods from reclaim."""
         self.epoch = 0
         self._effective: WeakKeyDictionary[Identity, EffectivePolicy] = WeakKeyDictionary()
         self._by_labels_read: Lru[Hashable, EffectivePolicy] = Lru(_MAX_IDENTITIES)
@@ -81,6 +84,7 @@ class Policies:
         self.by_name = {each.name: each for each in ordered}
         self.rebalancing = {each.name: each.rebalancing for each in ordered if each.rebalancing}
         self.label_keys = keys_of(each.pods for each in ordered)
+        self.may_protect = any(each.is_reclaimable is False for each in ordered)
         self.epoch += 1
         self.namespace_labels_changed()
 
@@ -116,6 +120,7 @@ class Policies:
             scoring=next((each.scoring for each in selecting if each.scoring), DEFAULT_SCORING),
             pools=tuple(NodePool(each.name, each.pool) for each in selecting if each.pool),
             preempts=_first_set((each.preempts for each in selecting), default=True),
+            is_reclaimable=_first_set((each.is_reclaimable for each in selecting), default=True),
             automatic_gangs=_first_set((each.automatic_gangs for each in selecting), default=False),
             min_reserve_after=max((each.min_reserve_after for each in selecting), default=0),
             reservation_timeout=_first_set(

@@ -9,8 +9,9 @@ from berth.cluster.indexes.rows import Mask
 from berth.cluster.nodes import Nodes
 from berth.cluster.policies import NodePool
 from berth.cluster.quota.guarantees import Use
-from berth.cluster.quota.ledger import NO_QUEUE, Quotas
+from berth.cluster.quota.ledger import Quotas
 from berth.cluster.quota.node_sets import QuotaKey
+from berth.cluster.quota.tree import NO_QUEUE
 from berth.model.gangs.membership import GroupRef
 from berth.model.queue import Queue
 from berth.model.requests import Amounts

@@ -89,7 +89,7 @@ class Cluster:
         self.selector_counts = SelectorCounts(self.rows, self.namespaces)
         self.existing_anti_affinity = PlacedTerms(self.rows)
         self.existing_preferences = PlacedTerms(self.rows)
-        self.quotas = Quotas(self.nodes, self.namespaces, self.pods, pacer)
+        self.quotas = Quotas(self.nodes, self.namespaces, self.pods, self.policies, pacer)
         self.promises = Promises(self.nodes, self.quotas)
         self.rejections = Rejections(self.rows, self.timers)
         self.table = PodTable(pacer)

@@ -27,6 +27,7 @@ from berth.model.gangs.membership import (
 from berth.model.gangs.topology import Topology, read_topology, why_it_has_no_gang
 from berth.model.interning import Value, bounded, interned, shared_name, shared_text
 from berth.model.limits import MAX_CLAIMS, MAX_LABELS, past_limit
+from berth.model.protection import asks_for_protection, unreadable_protection
 from berth.model.requests import Amounts, Requests, read_bandwidth, read_requests
 from berth.model.selectors import Identity, identity
 from berth.model.storage.inline import InlineDisk, read_inline_disk
@@ -168,6 +169,8 @@ class Pod(Struct, frozen=True, gc=False):
     generation: int
     scheduled_condition: wire.Condition | None
     """Kept only while the pod has no node."""
+    wants_protection: bool = False
+    """Whether its annotation asks that it is not reclaimed. A policy may ask that too."""
     awaits_workload: bool = False
     """Whether it may be in a gang of a workload that has not been seen."""
     ends_by: float = 0.0
@@ -246,6 +249,7 @@ _FILTERED = (
     "awaits_workload",
     "priority",
     "lifetime",
+    "wants_protection",
 )
 
 signature = attrgetter(
@@ -255,7 +259,14 @@ signature = attrgetter(
 member_signature = attrgetter(*_FILTERED)
 """Interchangeable members of a gang, provided that the same selectors match them."""
 footprint = attrgetter(
-    "node_name", "identity", "demand", "neighbour_rules", "claims", "resource_claims", "allocations"
+    "node_name",
+    "identity",
+    "demand",
+    "neighbour_rules",
+    "claims",
+    "resource_claims",
+    "allocations",
+    "wants_protection",
 )
 """Placed pods that have the same effect on the placement of others."""
 label_class = attrgetter("identity", "neighbour_rules", "demand.ports", "demand.devices", "claims")
@@ -269,6 +280,7 @@ eviction_class = attrgetter(
     "grace",
     "deletion_due",
     "leaves_for",
+    "wants_protection",
 )
 """Placed pods that rank the same as victims of preemption."""
 template_signature = attrgetter(
@@ -344,7 +356,10 @@ def read_pod(pod: wire.Pod) -> Pod:
         bandwidth=read_bandwidth(meta.annotations) if meta.annotations else (),
         claims=claims,
         resource_claims=resource_claims,
-        unsupported="" if spec.node_name else unsupported_feature(pod),
+        unsupported=""
+        if spec.node_name
+        else unsupported_feature(pod) or unreadable_protection(annotations),
+        wants_protection=asks_for_protection(annotations),
         over_limit=over_limit,
         resource_version=meta.resource_version,
         generation=meta.generation,

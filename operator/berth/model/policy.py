@@ -195,6 +195,7 @@ class Policy(Value, frozen=True):
     """None if the section is invalid, which leaves the pods to the next policy."""
     preempts: bool | None
     """None if the policy does not say, which leaves the choice to the next policy."""
+    is_reclaimable: bool | None
     strict_budgets: bool
     automatic_gangs: bool | None
     min_reserve_after: int
@@ -241,6 +242,7 @@ def read_policy(name: str, spec: Mapping[str, Any]) -> Policy:
         filters=tuple(Plugin(each.name, each.weight, None, None) for each in parsed.plugins),
         scoring=None if "scoring" in broken else _scoring(parsed.scoring),
         preempts=False if "preemption" in broken else parsed.preemption.enabled,
+        is_reclaimable=parsed.preemption.reclaimable,
         strict_budgets="preemption" in broken or parsed.preemption.disruption_budgets == "Strict",
         automatic_gangs=parsed.gangs.automatic,
         min_reserve_after=parsed.gangs.min_reserve_after_seconds,

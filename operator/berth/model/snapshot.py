@@ -6,6 +6,7 @@ from typing import Any
 from berth.model.devices.claims import EXTENDED_ANNOTATION
 from berth.model.gangs.membership import GANG, PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY, TASK_KEY
 from berth.model.node import MAX_NODES
+from berth.model.protection import RECLAIMABLE
 from berth.model.provisioning import ATTEMPT_ANNOTATION
 from berth.model.storage.objects import SELECTED_NODE
 
@@ -26,6 +27,7 @@ _ANNOTATIONS = keep(
     f" storageclass.kubernetes.io/is-default-class {GANG} {REQUIRED_TOPOLOGY} {PREFERRED_TOPOLOGY}"
     " cluster-autoscaler.kubernetes.io/scale-down-disabled karpenter.sh/do-not-consolidate"
     f" karpenter.sh/do-not-evict {EXTENDED_ANNOTATION} {ATTEMPT_ANNOTATION} {MAX_NODES}"
+    f" {RECLAIMABLE}"
 )
 _METADATA = keep(
     "name namespace uid generation creationTimestamp deletionTimestamp labels ownerReferences"

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from functools import cache
 from itertools import groupby
 
 from berth.cluster.gangs import STAYING
@@ -17,7 +16,6 @@ from berth.overview.gpus import as_asked
 from berth.planner.arbiter.order import Urgency, rank
 from berth.planner.diagnosis.diagnosis import Diagnosis, stated
 from berth.planner.pod_set import total_requests
-from berth.planner.queue.lanes import Lanes
 
 
 @dataclass(eq=False, slots=True)
@@ -108,15 +106,9 @@ def _rank(pod: Pod, loaded: LoadedCluster) -> tuple[bool, object]:
 
 
 def _by_turn(queued: list[Waiter], loaded: LoadedCluster) -> Iterator[Waiter]:
-    """Merges the Queues' lanes as the scheduling queue does."""
-    entry_of, turn_of = loaded.scheduler.view.entry_of, cache(loaded.scheduler.turn_of)
-    lanes: Lanes[Waiter] = Lanes(lambda each: turn_of(entry_of[each.pods[0].uid]))
-    for waiter in queued:
-        uid = waiter.pods[0].uid
-        lanes.set(waiter, waiter.queue, entry_of[uid].uids.rank_of(uid))
-    while lanes:
-        yield (first := lanes.first()[0])
-        lanes.discard(first)
+    entry_of = loaded.scheduler.view.entry_of
+    firsts = ((each, entry_of[each.pods[0].uid], each.pods[0].uid) for each in queued)
+    return loaded.scheduler.in_turn((w, entry, entry.uids.rank_of(uid)) for w, entry, uid in firsts)
 
 
 def _fits(pod: Pod, nodes: set[str]) -> Diagnosis:

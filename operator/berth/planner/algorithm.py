@@ -241,13 +241,11 @@ class SchedulingAlgorithm:
     ) -> QueueingHint:
         """Adds the changes of the Queues' use that could help."""
         quotas, events = self._cluster.quotas, hint.requeue_on
-        queue = quotas.by_name.get(unit.entitlement.queue)
-        if queue:  # less use may bring it within a limit, the guarantee or a fair share
+        if (
+            unit.entitlement.queue
+        ):  # less use may bring it within a limit, the guarantee or a fair share
             events |= RequeueOn.QUOTA
-        may_reclaim = queue is not None and (
-            queue.reclaim == "FairShare"
-            or (queue.reclaim != "Never" and unit.entitlement.is_guaranteed)
-        )
+        may_reclaim = bool(self._holds.arbiter.grounds_to_reclaim(unit.entitlement))
         if nominees:
             return hint._replace(
                 requeue_on=events | RequeueOn.PROTECTION if may_reclaim else events

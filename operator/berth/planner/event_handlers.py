@@ -89,6 +89,7 @@ class EventHandlers:
         }
 
     def observe(self, kind: Kind, key: Key, value: Any, now: float) -> None:
+        self._cluster.quotas.advance(now)
         if kind is kinds.PODS:
             self._pod(key.uid, self.adoption.observe(key.uid, value), now)
         elif kind in self._sample_handlers:
@@ -98,6 +99,7 @@ class EventHandlers:
 
     def catch_up(self, now: float) -> None:
         """Does what the observed changes and the time call for, which may take long."""
+        self._cluster.quotas.advance(now)
         self._cluster.timers.run_due(now)
         if self._completion.classes_changed:
             self._complete_anew(now)  # which may show that the nodes' devices are wanted
@@ -130,6 +132,8 @@ class EventHandlers:
             self._pods.observe_pending(uid, pod)
         else:
             self._pods.observe_placed(uid, pod)
+        if pod and pod.ended:
+            self._cluster.quotas.accounting.pod_ended(pod)
         is_ours = old is not None and old.scheduler_name in self._names
         if old and pod and pod.is_rejected and old.phase == "Pending" and is_ours:
             self._cluster.rejections.record(pod.node_name, now)
@@ -157,6 +161,8 @@ class EventHandlers:
         before, after = (
             [each.namespaces.matches(side or {}) for each in policies] for side in (old, labels)
         )
+        if before != after and self._cluster.policies.may_protect:
+            self._cluster.quotas.outdate()
         waiters = self._queue.entries.values() if old is None else ()
         is_awaited = any(each.example.namespace == key.name for each in waiters)
         if before == after and not is_awaited:  # then only Queues and namespaceSelectors read them
@@ -170,7 +176,9 @@ class EventHandlers:
         name = key.name
         if not _is_news(self._policy_uids, key, exists=policy is not None):
             return
-        if self._cluster.policies.by_name.get(name) != policy:
+        if (old := self._cluster.policies.by_name.get(name)) != policy:
+            if any(each and each.is_reclaimable is not None for each in (old, policy)):
+                self._cluster.quotas.outdate()
             self._cluster.policies.replace(name, policy)
             self._rebalancer.policies_changed(name)
             self.adoption.all_changed()
@@ -179,10 +187,8 @@ class EventHandlers:
         self._rebalancer.report_again(name)
 
     def _quota_queue(self, key: Key, queue: Queue | None) -> None:
-        quotas = self._cluster.quotas
         is_news = _is_news(self._queue_uids, key, exists=queue is not None)
-        if is_news and quotas.by_name.get(key.name) != queue:
-            quotas.replace(key.name, queue)
+        if is_news and self._cluster.quotas.observe(key.name, key.uid, queue):
             self._offers.are_wanted = True
 
     def _pod_group(self, kind: Kind, key: Key, stored: StoredGroup | None) -> None:

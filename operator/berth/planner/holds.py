@@ -201,13 +201,14 @@ class Holds:
         owner: GroupRef | str,
         gang: GroupRef | None,
         passed: Sequence[Key] = (),
+        account: str = "",
     ) -> Use:
         """Returns the Queue's use without the owner's holds, and the reservation if that yields."""
         if not self._holds:
-            return self.quotas.kept(work.queue, (), gang)
+            return self.quotas.kept(account or work.queue, (), gang)
         keys = {*self._keys_of(owner), *passed, *self._below(work, Purpose.RESERVATION)}
         without = [(_BOOKS[key[0]], self._holds[key].pod) for key in keys if key[0] in _BOOKS]
-        return self.quotas.kept(work.queue, without, gang)
+        return self.quotas.kept(account or work.queue, without, gang)
 
     def nominated_below(self, work: Entitlement) -> list[Key]:
         """Returns the nominations of lower priorities in the work's own Queue."""

@@ -2,7 +2,7 @@
 
 Each reservation has nodes of its own. A gang may take those of the gangs that it goes before, and
 inherits their age. Every such change improves the sorted list of all reservations' tier,
-provisioning, age and rank, so nodes cannot change hands for ever.
+provisioning, recent share, age and rank, so nodes cannot change hands for ever.
 """
 
 import math
@@ -72,7 +72,7 @@ class Reserver:
     ) -> Diagnosis | None:
         """Says so if the unit would keep its Queue's gang from coming within the guarantee."""
         work = unit.entitlement
-        if not self.by_gang or not work.queue or work.is_guaranteed:
+        if not self.by_gang or not work.queue or work.beside(work.above).is_guaranteed:
             return None
         guaranteed = {k for _, k in self._cluster.quotas.guarantees.of.get(work.queue, ())}
         for each in self._binding(unit, may_backfill):
@@ -103,7 +103,7 @@ class Reserver:
         growing = self._provisioner.nodes_to_hold(gang, arrived)
         lacks_nodes = why.reason is Reason.UNSCHEDULABLE and not entry.past_headroom[1]
         grows = lacks_nodes and growing.any() and (progress.history.rests_until or now) <= now
-        is_overdue = overdue_at(gang, progress, self._cluster.policies) <= now
+        is_overdue = self._is_overdue(gang)
         # It may find room only as a borrower, which goes before fewer gangs.
         for work in dict.fromkeys([unit.entitlement, unit.entitlement.as_borrower()]):
             if not (grows or is_overdue):
@@ -185,10 +185,20 @@ class Reserver:
             differ = work.tier == held.entitlement.tier and is_provisioned != held.is_provisioned
             if differ and (held.is_provisioned or held.is_partial):
                 return is_provisioned
+            # Or else the eldest gang would always go first, whatever its team has used.
+            has_used_less = self._holds.arbiter.has_used_less(work, held.entitlement)
+            if has_used_less is False or (has_used_less and self._is_overdue(gang)):
+                return has_used_less
             return takes_reservation(work, place, held.entitlement, held.rank, held.since)
 
         return frozenset(
             k for k, held in self.by_gang.items() if k != gang.ref and goes_before(held)
+        )
+
+    def _is_overdue(self, gang: Gang) -> bool:
+        cluster = self._cluster
+        return (
+            overdue_at(gang, self._gangs.progress_of(gang), cluster.policies) <= cluster.timers.now
         )
 
     def _binding(self, unit: SchedulingUnit, may_backfill: Backfill) -> list[Reservation]:

@@ -1,11 +1,11 @@
 """The planner's one entrance: observe the cluster, take a decision, report how it ended."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from random import Random
-from typing import Any, assert_never
+from typing import Any, TypeVar, assert_never
 
 from berth.allocators.devices.allocator import DeviceAllocator, devices_of
 from berth.allocators.volumes.allocator import VolumeAllocator
@@ -24,7 +24,7 @@ from berth.model.schemas.rebalance import RebalanceStatus
 from berth.planner import results
 from berth.planner.algorithm import SchedulingAlgorithm
 from berth.planner.arbiter.entitlement import Purpose
-from berth.planner.arbiter.order import Turn
+from berth.planner.arbiter.order import Rank
 from berth.planner.audit import Audit
 from berth.planner.decisions import Decision, Evict, Fault, Preempt, Rebalance, Release, plan_of
 from berth.planner.event_handlers import EventHandlers
@@ -51,6 +51,8 @@ from berth.planner.schedule_one import SchedulingCycle
 from berth.planner.scoring import NodeScorer
 from berth.planner.unit import SchedulingUnit, entitled
 from berth.planner.view import View
+
+T = TypeVar("T", bound=Hashable)
 
 _ALLOCATORS = (VolumeAllocator, DeviceAllocator)
 # Pending pods go first, but an endless stream of them does not stop rebalancing.
@@ -177,6 +179,7 @@ class Scheduler:
     def report(self, result: results.Result, now: float) -> None:
         """Takes how a decision ended, and undoes the part of it that did not happen."""
         assert not self.is_mid_decision
+        self._cluster.quotas.advance(now)
         match result:
             case results.Bound(pod):
                 self._pods.correct_assumption(pod.uid, self._events.completed(pod))
@@ -215,11 +218,12 @@ class Scheduler:
         """Returns the jobs that Berth has suspended, and whose pods have gone."""
         return self._gangs.suspensions.take_resumes(now)
 
-    def queue_reports(self) -> list[QueueReport] | None:
+    def queue_reports(self, now: float | None = None) -> list[QueueReport] | None:
         """Returns each Queue's figures, or None while a decision or a recount is under way."""
         quotas = self._cluster.quotas
         if self.is_mid_decision or quotas.is_stale:
             return None
+        quotas.advance(quotas.accounting.now if now is None else now)
         return queue_reports(self._cluster, self._queue.entries.values()) if quotas.by_name else []
 
     def take_policy_reports(self) -> dict[str, PolicyReport]:
@@ -248,8 +252,8 @@ class Scheduler:
     def entitled(self, unit: SchedulingUnit) -> SchedulingUnit:
         return entitled(unit, self._queue.holds)
 
-    def turn_of(self, entry: QueueEntry) -> Turn:
-        return self._queue.turn_of(entry)
+    def in_turn(self, work: Iterable[tuple[T, QueueEntry, Rank]]) -> Iterator[T]:
+        return self._queue.in_turn(work)
 
     def _decide(self, now: float, *, sees_all_pending: bool) -> Decision | None:
         if now < self._now - _CLOCK_STEP_SECONDS:

@@ -11,8 +11,13 @@ from berth.model.gangs.membership import GroupRef
 from berth.model.pod import Pod
 from berth.model.requests import Amounts
 from berth.planner.arbiter.entitlement import Entitlement
-from berth.planner.arbiter.order import Turn
-from berth.planner.arbiter.shortage import Shortage, likely_shortage, shortage_for
+from berth.planner.arbiter.shortage import (
+    Shortage,
+    joined,
+    likely_shortage,
+    shortage_for,
+    under_shared_limits,
+)
 from berth.planner.holds import Backfill, Holds, Requester
 from berth.planner.pod_set import PodSet
 
@@ -63,9 +68,8 @@ class SchedulingUnit(NamedTuple):
     def as_borrower(self) -> "SchedulingUnit":
         return self._replace(entitlement=self.entitlement.as_borrower(), ceiling=None)
 
-    def as_guaranteed(self, ceiling: Ceiling | None = None) -> "SchedulingUnit":
-        entitlement = self.entitlement._replace(is_guaranteed=True)
-        return self._replace(entitlement=entitlement, ceiling=ceiling)
+    def as_guaranteed(self, account: str, ceiling: Ceiling | None = None) -> "SchedulingUnit":
+        return self._replace(entitlement=self.entitlement.guaranteed_by(account), ceiling=ceiling)
 
 
 def unit_of_pod(pod: Pod, gang: Gang | None) -> SchedulingUnit:
@@ -110,12 +114,17 @@ def entitled(unit: SchedulingUnit, holds: Holds) -> SchedulingUnit:
     if not (work.queue and work.named):
         return unit
     guarantees = holds.quotas.guarantees
-    if within := within_guarantee(unit, holds, guarantees, queue_use(unit, holds)):
-        return within
-    if lower := holds.nominated_below(work):
-        use = holds.use_beside(work, unit.owner, unit.members[0].group, lower)
-        if within_guarantee(unit, holds, guarantees, use):
-            return unit._replace(entitlement=work._replace(is_next_for_guarantee=True))
+    lower, is_next = holds.nominated_below(work) if len(holds) else (), False
+    for account in (work.queue, *work.above):
+        use = queue_use(unit, holds, account)
+        if within := within_guarantee(unit, holds, guarantees, use, account):
+            unit = within
+            break
+        if lower and not is_next:
+            use = holds.use_beside(work, unit.owner, unit.members[0].group, lower, account)
+            is_next = bool(within_guarantee(unit, holds, guarantees, use, account))
+    if is_next:
+        return unit._replace(entitlement=unit.entitlement._replace(is_next_for_guarantee=True))
     return unit
 
 
@@ -129,20 +138,22 @@ def _beside_nominees(unit: SchedulingUnit, gang: Gang, holds: Holds) -> Scheduli
 
 
 def within_guarantee(
-    unit: SchedulingUnit, holds: Holds, guarantees: Guarantees, use: Use
+    unit: SchedulingUnit, holds: Holds, guarantees: Guarantees, use: Use, account: str = ""
 ) -> SchedulingUnit | None:
     """Returns the unit as guaranteed work, confined to where it is that, or None if nowhere."""
-    cover = holds.arbiter.cover(unit.pods, unit.requests, use, guarantees)
+    account = account or unit.entitlement.queue
+    cover = holds.arbiter.cover(unit.pods, unit.requests, account, use, guarantees)
     if cover.is_complete:
-        return unit.as_guaranteed()
+        return unit.as_guaranteed(account)
     if not cover.balances:
         return None
     shortage: Shortage = {}
     if over := cover.over:
         with holds.seen_by(unit.as_borrower().requester(may_backfill=False)):
             shortage = likely_shortage(unit.pods, over, holds.cluster)
-    ceiling = holds.arbiter.ceiling(unit.entitlement.queue, cover, shortage, guarantees)
-    return ceiling and unit.as_guaranteed(ceiling)
+            shortage = joined([shortage, *at_shared_limits(unit, holds).values()])
+    ceiling = holds.arbiter.ceiling(account, cover, shortage, guarantees)
+    return ceiling and unit.as_guaranteed(account, ceiling)
 
 
 def each_way(unit: SchedulingUnit) -> Iterator[SchedulingUnit]:
@@ -164,32 +175,34 @@ def as_placed(
         return unit
     asked = tuple({each for pod in placed for each in pod.demand.charged}) + unit.requests
     named = holds.arbiter.as_borrower(unit.priority, placed[0].namespace, asked).named
-    work = unit.entitlement._replace(is_guaranteed=False, named=named)
+    work = unit.entitlement.as_borrower()._replace(named=named)
     unit = unit._replace(entitlement=work, ceiling=None)
-    if not work.queue:
-        return unit
-    is_guaranteed = holds.arbiter.is_guaranteed(
-        placed,
-        gone,
-        queue_use(unit, holds),
-        guarantees or holds.quotas.guarantees,
-        partial(_shortage_of_a_borrower, unit, placed, holds),
-        unit.pods.min_resources,
-    )
-    return unit.as_guaranteed() if is_guaranteed else unit
+    gone, shortage = list(gone), partial(_shortage_of_a_borrower, unit, placed, holds)
+    for account in (work.queue, *work.above) if work.queue else ():
+        if holds.arbiter.is_guaranteed(
+            placed,
+            gone,
+            account,
+            queue_use(unit, holds, account),
+            guarantees or holds.quotas.guarantees,
+            shortage,
+            unit.pods.min_resources,
+        ):
+            return unit.as_guaranteed(account)
+    return unit
 
 
-def turn_of(unit: SchedulingUnit, requests: Amounts, holds: Holds) -> Turn:
-    work = Entitlement(unit.priority, holds.quotas.name_of(unit.members[0].namespace))
-    use = holds.use_beside(work, unit.owner, unit.members[0].group)
-    return holds.arbiter.turn(unit.pods, unit.priority, requests, use)
-
-
-def queue_use(unit: SchedulingUnit, holds: Holds) -> Use:
+def queue_use(unit: SchedulingUnit, holds: Holds, account: str = "") -> Use:
     """Returns all that the unit's Queue keeps from others, but for what is held for the unit."""
-    return holds.use_beside(unit.entitlement, unit.owner, unit.members[0].group)
+    return holds.use_beside(unit.entitlement, unit.owner, unit.members[0].group, (), account)
+
+
+def at_shared_limits(unit: SchedulingUnit, holds: Holds) -> dict[str, Shortage]:
+    queue, gang = unit.entitlement.queue, unit.members[0].group
+    return under_shared_limits(queue, unit.requests, gang, holds.cluster)
 
 
 def _shortage_of_a_borrower(unit: SchedulingUnit, placed: Sequence[Pod], holds: Holds) -> Shortage:
     with holds.seen_by(unit.requester(may_backfill=True)):
-        return shortage_for(placed, unit.entitlement.named, holds.cluster)
+        shortage = shortage_for(placed, unit.entitlement.named, holds.cluster)
+        return joined([shortage, *at_shared_limits(unit, holds).values()])

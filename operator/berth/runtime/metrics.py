@@ -196,6 +196,17 @@ class Metrics:
                         labels = [report.queue.name, str(at), resource, figure]
                         amounts.add_metric(labels, _in_base_units(resource, amount))
         yield amounts
+        usage = CounterMetricFamily(
+            "berth_queue_usage_seconds",
+            "What a Queue's own bound pods have requested, in cores, bytes or units times seconds.",
+            labels=["queue", "resource"],
+        )
+        for report in self.queues:
+            for resource, amount in report.own_seconds.items():
+                usage.add_metric([report.queue.name, resource], _in_base_units(resource, amount))
+        yield usage
+        recent = {each.queue.name: each.recent_share for each in self.queues}
+        yield _gauge("berth_queue_recent_share", "Its share, averaged over time.", "queue", recent)
         shares = {each.queue.name: each.share for each in self.queues}
         yield _gauge("berth_queue_share", "What a Queue borrows, by its weight.", "queue", shares)
         unmet = {each.queue.name: each.unmet for each in self.queues}

@@ -121,10 +121,11 @@ class DeviceNames:
         """Devices that a Queue is guaranteed under one name are not borrowed under the others."""
         if not charge.aliases or (queue := self._quotas.of(namespace)) is None:
             return charge.aliases
-        guaranteed = {name for quota in queue.quotas for name, _ in quota.guaranteed}
+        entries = self._quotas.tree.entries(queue.name)
+        guaranteed = {name for quota in entries for name, _ in quota.guaranteed}
         if guaranteed.isdisjoint(charge.devices + charge.aliases):
             return charge.aliases
-        own = guaranteed.union(name for quota in queue.quotas for name, _ in quota.limit)
+        own = guaranteed.union(name for quota in entries for name, _ in quota.limit)
         return Counter({name: count for name, count in charge.aliases.items() if name in own})
 
     def _charge(self, class_name: str, names: Names, amount: int) -> Charge:

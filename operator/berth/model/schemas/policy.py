@@ -130,6 +130,9 @@ class PreemptionSpec(Model):
     enabled: bool | None = None
     """Whether the selected pods may displace pods of lower priority. The first policy that sets
     this decides. True if none does."""
+    reclaimable: bool | None = None
+    """False protects the selected pods from reclaim by other Queues. Together they must then fit
+    their Queue's guarantee. The first policy that sets this decides. True if none does."""
     disruption_budgets: Literal["BestEffort", "Strict"] = "BestEffort"
     """BestEffort, the default, breaks a PodDisruptionBudget if there is no other way, as
     kube-scheduler does. Strict never does. It holds if any policy of the preemptor or of the

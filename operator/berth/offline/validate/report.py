@@ -16,6 +16,7 @@ from berth.offline.input.other_kinds import misspelt_group
 from berth.offline.input.unread_keys import misspelt_keys
 from berth.offline.validate.policy_conflicts import Written, policy_conflicts, queue_conflicts
 from berth.offline.validate.pools import Templates
+from berth.offline.validate.queue_tree import tree_problems
 from berth.offline.validate.schema import findings, is_ours
 from berth.text import abridged
 
@@ -62,7 +63,8 @@ def validate(paths: Iterable[str], scheduler_names: Collection[str]) -> Json:
     if not checked and not passed_over and remarks.warnings:
         raise UserError(remarks.warnings[0])
     warnings += ({"document": "the input", "message": each} for each in remarks.warnings)
-    warnings += _queue_overlaps(queues)
+    for name, problem, is_error in _queue_problems(queues):
+        (errors if is_error else warnings).append(_entry(queues[name], problem))
     written = [each for _, each in policies.values()]
     uncarried = templates.pools_not_carried(each.policy for each in written)
     for name, problem in chain(policy_conflicts(written), uncarried):
@@ -87,10 +89,11 @@ def _add_policy(document: Document, policies: dict[str, tuple[Document, Written]
     return problems
 
 
-def _queue_overlaps(documents: dict[str, Document]) -> list[Json]:
+def _queue_problems(documents: dict[str, Document]) -> list[tuple[str, str, bool]]:
     bodies = (normalize(each.body, Checks(templates=False)) for each in documents.values())
-    conflicts = queue_conflicts(list(map(QUEUES.parse, bodies)))
-    return [_entry(documents[name], problem) for name, problem in conflicts]
+    queues = list(map(QUEUES.parse, bodies))
+    overlaps = queue_conflicts([each for each in queues if each.has_pods])
+    return [*tree_problems(queues), *((name, problem, False) for name, problem in overlaps)]
 
 
 def _entry(document: Document, problem: str) -> Json:

@@ -249,6 +249,7 @@ class GangPlacer:
             policy = cluster.policies.effective(pod.identity)
             rules = pod.neighbour_rules
             has_rules = rules.affinity or rules.hard_spread or pod.is_never_reclaimed
+            has_rules = has_rules or cluster.quotas.is_protected(pod)
             if has_rules or pod.claims or pod.demand.ports or policy.filters:
                 return False
             if policy.max_link_utilization is not None:

@@ -45,8 +45,9 @@ def binding_promises(unit: SchedulingUnit, cluster: Cluster) -> dict[PromiseTerm
 
     def binds(terms: PromiseTerms) -> bool:
         # No pod has asked for the room yet, so it keeps out no guaranteed work.
-        held = Entitlement(terms.priority, terms.queue, named=work.named)
-        is_exempt = work.is_guaranteed and terms.queue != work.queue
+        above = cluster.quotas.tree.above(terms.queue)
+        held = Entitlement(terms.priority, terms.queue, named=work.named, above=above)
+        is_exempt = work.beside(above).is_guaranteed and terms.queue != work.queue
         return not is_exempt and must_respect(work, held, Purpose.RESERVATION)
 
     return {

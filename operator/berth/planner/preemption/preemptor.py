@@ -193,7 +193,7 @@ class Preemption:
         is_patient = self.patience.clock(unit.members[0], now).is_patient
         sets = [s for s in found.victims.victim_sets if s and not (is_patient and s[0].terminating)]
         reclaimed = list(filter(policy.reclaims, plan.victims))
-        is_fair_share = bool(reclaimed) and not unit.entitlement.is_guaranteed
+        is_fair_share = bool(reclaimed) and policy.is_for_a_fair_share
         return Preempting(
             plan,
             evictions_of(unit, policy, found.victims._replace(victim_sets=sets), plan.placed),

@@ -25,7 +25,13 @@ from berth.planner.pod_set import bulk
 from berth.planner.preemption.for_gang import clear_for_gang
 from berth.planner.preemption.victim_policy import FREE, UNTOUCHABLE, VictimPolicy
 from berth.planner.reserving.room import ConfinedPlacer, Room
-from berth.planner.unit import SchedulingUnit, each_way, queue_use, within_guarantee
+from berth.planner.unit import (
+    SchedulingUnit,
+    at_shared_limits,
+    each_way,
+    queue_use,
+    within_guarantee,
+)
 
 
 def latest_end(pod: Pod) -> float:
@@ -134,7 +140,9 @@ class BusyNodes:
         """Returns the unit as guaranteed work, if only its Queue's passing pods make it borrow."""
         cluster, quotas, work = self._cluster, self._cluster.quotas, unit.entitlement
         queue = quotas.by_name.get(work.queue)
-        if queue is None or queue.reclaim == "Never" or work.is_guaranteed:
+        if queue is None or work.beside(work.above).is_guaranteed:
+            return None
+        if not self._holds.arbiter.grounds_to_reclaim(work.guaranteed_by(queue.name)):
             return None
 
         def is_passing(pod: Pod) -> bool:
@@ -157,10 +165,11 @@ class BusyNodes:
         quotas, work = self._cluster.quotas, unit.entitlement
         if not quotas.by_name:
             return None
-        reclaims = work.is_guaranteed and quotas.by_name[work.queue].reclaim != "Never"
+        reclaims = Ground.GUARANTEE in self._holds.arbiter.grounds_to_reclaim(work)
         reclaiming = Reclaiming(Ground.GUARANTEE, quotas.guarantees) if reclaims else None
         shortage = likely_shortage(unit.pods, work.named, self._cluster)
-        return VictimRules(self._cluster, work, shortage, reclaiming)
+        at_limits = at_shared_limits(unit, self._holds)
+        return VictimRules(self._cluster, work, shortage, reclaiming, at_limits)
 
     def _has_in_all(self, gang: Gang, unit: SchedulingUnit, policy: EndsSoonest) -> bool:
         """Whether minResources fits beside the pods that stay for ever."""

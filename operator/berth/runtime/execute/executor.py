@@ -197,7 +197,7 @@ class ApiExecutor:
         while True:
             began = clock.stopwatch()
             with self._faults.isolating(Step.WRITE, "the reports on Queues"):
-                reports = self._scheduler.queue_reports()
+                reports = self._scheduler.queue_reports(clock.now())
                 self._metrics.queues = self._metrics.queues if reports is None else reports
                 async for report in paced(reports or ()):
                     self._queues.report(report)
