@@ -9,10 +9,10 @@ from functools import partial
 import aiohttp
 
 from berth.cli.options import read_input
-from berth.cli.progress import Progress
 from berth.dashboard.board import Board
 from berth.dashboard.files import FileSource
 from berth.dashboard.server import serving
+from berth.progress import Meter
 
 
 def save(path, manifests):
@@ -25,8 +25,8 @@ def save(path, manifests):
 @asynccontextmanager
 async def dashboard_of(path):
     paths = [str(path)]
-    board = Board(FileSource(paths, partial(read_input, paths, None, None, Progress())), None)
-    board.load_now()
+    board = Board(FileSource(paths, partial(read_input, paths, None, None)), None)
+    board.load_now(Meter())
     async with serving(board, "127.0.0.1", 0) as url:
         yield url
 

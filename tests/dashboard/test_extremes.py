@@ -14,6 +14,7 @@ from berth.dashboard.pages import Pages
 from berth.offline.input.document import Document
 from berth.offline.input.inventory import Inventory
 from berth.overview.as_json import as_json
+from berth.progress import Meter
 from berth.sandbox.objects import GPU, pod_group, queue
 from tests.builders import node, pod
 from tests.commands import stored
@@ -24,8 +25,8 @@ def board_of(manifests):
     inventory = Inventory("default")
     for each in manifests:
         inventory.take(Document(stored(each), "the test"))
-    board = Board(FileSource(["-"], lambda: inventory), None)
-    board.load_now()
+    board = Board(FileSource(["-"], lambda _: inventory), None)
+    board.load_now(Meter())
     return board
 
 

@@ -1,5 +1,6 @@
 import asyncio
 import json
+import re
 import signal
 import socket
 import sys
@@ -45,7 +46,10 @@ async def test_on_loopback_it_answers_only_to_a_loopback_host(url, host, expecte
     [
         ("POST", "/", 405),
         ("DELETE", "/node?name=gpu-1", 405),
-        ("GET", "/node?name=none", 404),
+        ("GET", "/node?name=gpu", 404),
+        ("GET", "/budget?name=default/none", 404),
+        ("GET", "/nodes?find=%00%ff", 200),
+        ("GET", "/pods?page=0&q=%ff", 200),
         ("GET", "/explain?kind=Pod&name=default/none", 404),
         ("GET", "/explain?kind=Queue", 404),
         ("GET", "/explain?kind=Secret&name=a/b", 400),
@@ -76,9 +80,23 @@ async def test_each_question_gets_what_explain_says_however_often_it_is_asked(ur
     assert "It uses 5 gpu" in await words_at(f"{url}/explain", kind="Queue", name="speech")
 
 
-async def test_a_part_of_a_name_finds_nodes(url):
-    assert "2 names with “CPU” cpu-1 cpu-2" in await words_at(f"{url}/node", name="CPU")
-    assert "Node in pool gpu gpu-3" in await words_at(f"{url}/node", name="u-3")
+async def test_details_come_from_the_planner_that_is_loaded(url, monkeypatch):
+    await words_at(url)
+    monkeypatch.delattr("berth.offline.load.LoadedCluster.__init__")
+    monkeypatch.delattr("berth.planner.scheduler.Scheduler.decide")
+    assert "short of 83 cpu" in await words_at(f"{url}/explain", kind="Pod", name="default/p07")
+
+
+async def test_nodes_and_pods_are_found_by_a_part_of_their_name_or_their_state(url):
+    assert re.findall(r"\w+-\d", await words_at(f"{url}/nodes", find="CPU-"))[-2:] == [
+        "cpu-2",
+        "cpu-1",
+    ]
+    assert "Node in pool gpu gpu-3" in await words_at(f"{url}/nodes", find="gpu-3")
+    cordoned = await words_at(f"{url}/nodes", q="cordoned")
+    assert ("cpu-2" in cordoned, "cpu-1" in cordoned) == (True, False)
+    on_one = await words_at(f"{url}/pods", q="gpu-2")
+    assert ("speech/serve" in on_one, "speech/tune" in on_one) == (True, False)
 
 
 async def test_a_folder_is_followed_and_a_broken_file_leaves_the_last_state(tmp_path):
@@ -89,7 +107,7 @@ async def test_a_folder_is_followed_and_a_broken_file_leaves_the_last_state(tmp_
         (tmp_path / ".draft").write_text("apiVersion: v1\nkind: Node\nmetadata: {name: [")
         (tmp_path / ".draft").rename(tmp_path / "b.yaml")
         broken = await eventually(lambda: words_at(url), lambda text: "b.yaml" in text)
-        assert "This is the last known state. Nodes 2" in broken
+        assert "This is the last known state. Pods waiting 0 Nodes 2" in broken
         save(tmp_path / "b.yaml", [node("third")])
         assert "last known" not in await eventually(lambda: words_at(url), lambda t: "Nodes 3" in t)
 

@@ -56,8 +56,8 @@ def test_a_cordoned_node_s_gpus_are_stranded():
     assert gpus(node("n", gpu=4, unschedulable=True)) == {"stranded": 4}
 
 
-def test_a_node_that_has_lost_a_gpu_shows_no_more_than_it_has():
-    assert gpus(node("n", gpu=3), running("all", "n", gpu=4)) == {"used": 3}
+def test_a_node_that_has_lost_a_gpu_shows_all_that_its_pods_use():
+    assert gpus(node("n", gpu=3), running("all", "n", gpu=4)) == {"used": 4}
 
 
 def test_a_nomination_holds_gpus_but_one_that_the_planner_would_make_does_not():

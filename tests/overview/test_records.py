@@ -75,3 +75,15 @@ def test_a_replacement_that_landed_elsewhere_shows_where():
 @pytest.mark.parametrize(("mode", "outcome"), [("DryRun", "dry run"), ("Active", "evicted")])
 def test_a_move_that_is_listed_only_for_the_last_cycle(mode, outcome):
     assert moves(with_moves(mode, moves=[move("a/b")])) == [("a/b", outcome)]
+
+
+@pytest.mark.parametrize("mode", ["Disabled", "DryRun", "Active"])
+def test_a_mode_that_berth_has_not_seen_yet_changes_no_outcome(mode):
+    def edited(**lists):
+        policy = with_moves(mode, moves=[move("a/first"), move("a/last")], **lists)
+        policy["metadata"]["generation"], policy["status"]["observedGeneration"] = 2, 1
+        return dict(moves(policy))
+
+    assert edited() == {"a/first": "dry run", "a/last": "dry run"}
+    landed = move("a/last", detail="", outcome="landed", time=at(0))
+    assert edited(recent=[landed]) == {"a/first": "evicted", "a/last": "landed"}

@@ -25,6 +25,7 @@ def test_a_waiter_has_its_queue_its_cause_and_what_it_asks_for():
         "queue": "vision",
         "reason": "Unschedulable",
         "message": "1 of 2 fit",
+        "inTheWay": [{"role": "Queue", "kind": "Queue", "name": "vision"}],
         "pods": 2,
         "priority": 0,
         "requests": {"cpu": "8", GPU: "8"},

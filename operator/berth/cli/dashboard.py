@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import signal
+import sys
 from contextlib import AsyncExitStack
 from functools import partial
 
@@ -14,13 +15,11 @@ from berth.cli.progress import Progress
 from berth.cli.run import listen_address
 from berth.cli.status import check_one_source, pool_label_option
 from berth.errors import InputError, UserError
+from berth.progress import Meter
 
-
-class _Silent(Progress):
-    """Keeps the address the first line, for whoever reads both streams as one."""
-
-    def tick(self) -> None:
-        pass
+# A state that comes this soon is awaited, so that a mistake in small files prints no address.
+_FIRST_STATE_SECONDS = 3.0
+_PROGRESS_SECONDS = 0.2
 
 
 @click.command(epilog="Example: berth dashboard --context prod")
@@ -56,15 +55,20 @@ def dashboard(
     from berth.kube.client import open_api
 
     async def serve(board: Board | None) -> None:
-        stopped = asyncio.Event()
-        for number in (signal.SIGINT, signal.SIGTERM):
-            asyncio.get_running_loop().add_signal_handler(number, stopped.set)
         async with AsyncExitStack() as stack:
+            stopped = asyncio.Event()
+            for number in (signal.SIGINT, signal.SIGTERM):
+                asyncio.get_running_loop().add_signal_handler(number, stopped.set)
             if board is None:
                 api = await stack.enter_async_context(open_api(kubeconfig, context))
                 board = Board(LiveSource(api), pool_label)
             address = await stack.enter_async_context(serving(board, *listen))
+            if paths:
+                await board.has_started(_FIRST_STATE_SECONDS)
             click.echo(f"The dashboard is at {address}")
+            with Progress() as progress:
+                while not (stopped.is_set() or await board.has_started(_PROGRESS_SECONDS)):
+                    progress.show(board.meter)
             await stopped.wait()
 
     set_up_logging()
@@ -73,9 +77,13 @@ def dashboard(
     try:
         board = None
         if paths:
-            read = partial(options.read_input, paths, None, None, _Silent())
-            board = Board(FileSource(paths, read), pool_label)
-            board.load_now()
+            source = FileSource(paths, partial(options.read_input, paths, None, None))
+            board = Board(source, pool_label)
+            # A thread that waits for a pipe could not be ended by Ctrl-C.
+            if not source.may_change:
+                # Lines in a log would come before the address, which scripts read first.
+                with Progress() as progress:
+                    board.load_now(progress if sys.stderr.isatty() else Meter())
         asyncio.run(serve(board))
     except UserError as error:
         raise InputError(str(error)) from error

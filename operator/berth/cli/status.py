@@ -45,15 +45,16 @@ def status(
     check_one_source(paths, kubeconfig, context)
     from berth.cli.answers.status import as_text
     from berth.overview.as_json import as_json
+    from berth.overview.forecast import forecast_starts, needs_forecast
     from berth.overview.survey import load, survey
 
     with Progress() as progress:
         cluster = None if paths else (kubeconfig, context)
         inventory = options.read_input(paths, None, cluster, progress)
-        progress.begin("Pods loaded")
-        loaded = load(inventory, None if paths else time.time(), progress.tick)
-        progress.begin("Waiters tried")
-        overview = survey(loaded, pool_label, progress.tick)
+        loaded = load(inventory, None if paths else time.time(), progress)
+        overview, _ = survey(loaded, pool_label, progress)
+        if needs_forecast(loaded, overview.waiting):
+            forecast_starts(loaded, overview.waiting, progress)
     if output == "text":
         screen = None if shows_all else shutil.get_terminal_size((_COLUMNS, _LINES))
         options.print_text(as_text(overview, screen))

@@ -1,31 +1,24 @@
-"""Keeps the page's state current. The planner runs in one worker thread, beside the server."""
+"""Keeps the page's state current."""
 
 import asyncio
-import gc
 import logging
 import time
-from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from hashlib import blake2b
-from typing import NamedTuple, TypeVar
+from functools import partial
 
-from markupsafe import Markup
-
-from berth.dashboard.node_map import NodeMap
-from berth.dashboard.rendering import render
 from berth.dashboard.source import Source
+from berth.dashboard.state import State
+from berth.dashboard.worker import Worker
 from berth.errors import UserError, one_line
-from berth.offline.explain.queue import explain_queue
-from berth.offline.explain.report import explain
 from berth.offline.input.document import Json
-from berth.offline.load import LoadedCluster
-from berth.overview.survey import Overview, load, survey
+from berth.overview.forecast import forecast_starts, needs_forecast
+from berth.overview.survey import load, survey
+from berth.overview.waiting import run_queue
+from berth.progress import Meter
 
 log = logging.getLogger(__name__)
 
-T = TypeVar("T")
-
+_UNUSABLE = "The input cannot be used: "
 _TICK_SECONDS = 0.5
 # Even a quiet cluster changes with time: gangs become overdue, and deadlines come closer.
 _MAX_AGE_SECONDS = 15.0
@@ -36,21 +29,6 @@ _UNWATCHED_SECONDS = 10.0
 _MAX_WAIT_SECONDS = 2.0
 
 
-class State(NamedTuple):
-    """All that the page shows of one moment."""
-
-    overview: Overview
-    node_map: NodeMap
-    map_html: Markup
-    map_digest: str
-    """Lets a browser that has this map already do without it."""
-    number: int
-
-
-class _Stopped(BaseException):
-    """Ends the worker's job early. Nothing that isolates a fault may catch it."""
-
-
 class Board:
     """The latest state of a source, and the answers to questions about it."""
 
@@ -58,48 +36,58 @@ class Board:
         self.source = source
         self.state: State | None = None
         self._pool_label = pool_label
-        self._worker = ThreadPoolExecutor(1, "dashboard")
-        self._is_stopped = self._is_outdated = False
+        self._worker = Worker()
+        self._is_outdated = False
         self._failure = self._lost = ""
         self._asked_at = time.monotonic()
         self._refreshed_at = self._rests_until = 0.0
         self._is_current = asyncio.Event()
+        self._has_started = asyncio.Event()
 
     @property
     def problem(self) -> str:
         return self._lost or self.source.problem or self._failure
 
-    def load_now(self) -> None:
-        """Makes the first state at once, so that a mistake in the input ends the command."""
-        self.source.catch_up()
-        self.state = self._new_state()
+    @property
+    def meter(self) -> Meter:
+        return self._worker
+
+    @property
+    def is_loading(self) -> bool:
+        """Whether a state is being made, for long enough to be worth showing."""
+        return self._worker.busy_seconds > _MAX_WAIT_SECONDS
+
+    def load_now(self, meter: Meter) -> None:
+        """Makes the first state in the caller's thread."""
+        self.source.catch_up(meter)
+        self.state = self._new_state(meter)
 
     async def run(self) -> None:
         try:
             await asyncio.gather(self._follow_source(), self._keep_current())
         finally:
-            self._is_stopped = True
-            self._worker.shutdown(wait=False, cancel_futures=True)
+            self._worker.stop()
+
+    async def has_started(self, seconds: float) -> bool:
+        """Waits so long for the first state or problem. Raises if the first files are unusable."""
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._has_started.wait(), seconds)
+        if self._failure and self.state is None and self.source.now is None:
+            raise UserError(self._failure.removeprefix(_UNUSABLE))
+        return self._has_started.is_set()
 
     async def look(self) -> State | None:
         """Returns the state. After a time without visitors, waits a moment for a fresh one."""
         was_unwatched, self._asked_at = self._is_unwatched, time.monotonic()
-        if was_unwatched or self.state is None:
+        if (was_unwatched or self.state is None) and not self.is_loading:
             self._is_current.clear()
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._is_current.wait(), _MAX_WAIT_SECONDS)
         return self.state
 
-    async def explain(self, kind: str, name: str) -> Json:
+    async def explain(self, state: State, kind: str, name: str) -> Json:
         """Returns what `berth explain` would. Raises `UserError` if there is no such object."""
-
-        def answer() -> Json:
-            loaded, (namespace, _, own_name) = self._load(), name.partition("/")
-            if kind == "Queue":
-                return explain_queue(loaded, name)
-            return explain(loaded, "Pod" if kind == "Pod" else "PodGroup", namespace, own_name)
-
-        return await self._in_worker(answer)
+        return await self._worker.ask(partial(state.explain, kind, name))
 
     @property
     def _is_unwatched(self) -> bool:
@@ -116,16 +104,18 @@ class Board:
         logged = ""
         while True:
             try:
-                self._is_outdated |= await self._in_worker(self.source.catch_up)
+                self._is_outdated |= await self._worker.run(self.source.catch_up)
                 if self._is_due():
                     await self._refresh()
             except UserError as error:
-                self._failure = f"The input cannot be used: {error}"
+                self._failure = f"{_UNUSABLE}{error}"
             except Exception as error:
                 self._failure = f"Internal error ({type(error).__name__}): {one_line(error)}"
             if self.state or self.problem:
                 self._is_current.set()
-            if self.problem != logged:
+                self._has_started.set()
+            # The command itself ends with a mistake in the first files.
+            if self.problem != logged and (self.state or self.source.now):
                 log.warning("%s", (logged := self.problem) or "The page is current again.")
             await asyncio.sleep(_TICK_SECONDS)
 
@@ -141,31 +131,19 @@ class Board:
     async def _refresh(self) -> None:
         began, self._is_outdated = time.monotonic(), False
         try:
-            self.state, self._failure = await self._in_worker(self._new_state), ""
+            self.state, self._failure = await self._worker.run(self._new_state), ""
         finally:
             self._refreshed_at = now = time.monotonic()
             self._rests_until = now + _REST_PER_SECOND * (now - began)
 
-    async def _in_worker(self, job: Callable[[], T]) -> T:
-        def without_collections() -> T:
-            gc.disable()  # Scanning the records again and again would add a third to a large job.
-            try:
-                return job()
-            finally:
-                gc.enable()
-
-        return await asyncio.get_running_loop().run_in_executor(self._worker, without_collections)
-
-    def _new_state(self) -> State:
-        overview = survey(self._load(), self._pool_label, self._end_if_stopped)
-        node_map = NodeMap(overview)
-        html = render("map.html", overview=overview, node_map=node_map)
-        digest = blake2b(html.encode(), digest_size=8).hexdigest()
-        return State(overview, node_map, html, digest, self.state.number + 1 if self.state else 1)
-
-    def _load(self) -> LoadedCluster:
-        return load(self.source.inventory(), self.source.now, self._end_if_stopped)
-
-    def _end_if_stopped(self) -> None:
-        if self._is_stopped:
-            raise _Stopped
+    def _new_state(self, meter: Meter) -> State:
+        now = self.source.now
+        loaded = load(self.source.inventory(), now, meter)
+        overview, outcomes = survey(loaded, self._pool_label, meter)
+        if needs_forecast(loaded, overview.waiting):
+            # The forecast uses its planner up, and the first one is kept for the details.
+            spare = load(self.source.inventory(), now, meter)
+            run_queue(spare, meter)
+            forecast_starts(spare, overview.waiting, meter)
+        number = self.state.number + 1 if self.state else 1
+        return State(number, overview, outcomes, meter)

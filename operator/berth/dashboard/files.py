@@ -8,6 +8,7 @@ from pathlib import Path
 from berth.dashboard.source import copy_of
 from berth.errors import UserError
 from berth.offline.input.inventory import Inventory
+from berth.progress import Meter
 
 
 class FileSource:
@@ -15,36 +16,38 @@ class FileSource:
 
     now = None
 
-    def __init__(self, paths: Sequence[str], read: Callable[[], Inventory]) -> None:
+    def __init__(self, paths: Sequence[str], read: Callable[[Meter], Inventory]) -> None:
         self.name = ", ".join("standard input" if each == "-" else each for each in paths)
         self.problem = ""
         self._paths = [Path(each) for each in paths]
         self._read = read
         # A pipe can be read only once.
-        self._may_change = "-" not in paths and all(p.is_file() or p.is_dir() for p in self._paths)
-        self._stamps = self._current_stamps()
-        self._inventory = read()
-        self._is_new = True
+        self.may_change = "-" not in paths and all(p.is_file() or p.is_dir() for p in self._paths)
+        self._stamps: dict[Path, tuple[int, int]] | None = None
+        self._inventory: Inventory | None = None
 
     async def run(self) -> None:
         """Files need no network."""
 
-    def catch_up(self) -> bool:
-        if (stamps := self._current_stamps()) != self._stamps:
-            self._stamps = stamps
-            try:
-                self._inventory, self._is_new, self.problem = self._read(), True, ""
-            except UserError as error:
-                self.problem = f"The files cannot be read: {error}"
-        is_new, self._is_new = self._is_new, False
-        return is_new
+    def catch_up(self, meter: Meter) -> bool:
+        if (stamps := self._current_stamps()) == self._stamps:
+            return False
+        self._stamps = stamps
+        try:
+            self._inventory, self.problem = self._read(meter), ""
+        except UserError as error:
+            if self._inventory is None:
+                raise
+            self.problem = f"The files cannot be read: {error}"
+        return not self.problem
 
     def inventory(self) -> Inventory:
+        assert self._inventory is not None
         return copy_of(self._inventory)
 
     def _current_stamps(self) -> dict[Path, tuple[int, int]]:
         stamps = {}
-        for given in self._paths if self._may_change else ():
+        for given in self._paths if self.may_change else ():
             for path in _visible_below(given):
                 with suppress(OSError):  # Reading the file will say what is wrong with it.
                     found = path.stat()

@@ -11,11 +11,17 @@ from berth.dashboard.source import copy_of
 from berth.kube import nesting
 from berth.kube.client import Api, ApiError
 from berth.kube.informer import Informer
+from berth.kube.leaders import read_leaders
 from berth.model import kinds, wire
 from berth.model.kinds import Key, Kind
+from berth.model.leader import Leaders
+from berth.offline.input.cluster import is_served
+from berth.offline.input.cluster_read import ClusterRead
 from berth.offline.input.document import Document, cause_of
 from berth.offline.input.inventory import Inventory, Name
+from berth.progress import Meter
 
+_READING = "Objects read"
 _VITAL = kinds.NODES, kinds.PODS
 _UNREADABLE = HTTPStatus.NOT_FOUND, HTTPStatus.FORBIDDEN, HTTPStatus.METHOD_NOT_ALLOWED
 _BROKEN = HTTPStatus.INTERNAL_SERVER_ERROR, HTTPStatus.SERVICE_UNAVAILABLE
@@ -42,6 +48,9 @@ class LiveSource:
         self._changes: deque[tuple[Kind, Name, bytes | None]] = deque()
         self._inventory = Inventory("default")
         self._notes: dict[tuple[Kind, Name], list[str]] = {}
+        self._leaders: Leaders | None = None
+        self._has_read_leaders = False
+        self._shown: object = None
         self._has_changed = True
 
     @property
@@ -62,22 +71,30 @@ class LiveSource:
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._probe())
+            tasks.create_task(self._follow_leaders())
             for kind in kinds.OBSERVED:
                 tasks.create_task(self._follow(kind))
 
-    def catch_up(self) -> bool:
-        is_whole = not self._unread  # This is read first, so the changes below include the lists.
+    def catch_up(self, meter: Meter) -> bool:
+        # This is read first, so the changes below include the lists.
+        is_whole = self._has_read_leaders and not self._unread
+        beside = self._leaders, self._refusals.copy()
+        self._has_changed |= beside != self._shown
+        self._shown = beside
+        if meter.doing != _READING:
+            meter.begin(_READING)
         for _ in range(len(self._changes)):
             self._take(*self._changes.popleft())
             self._has_changed = True
+            meter.tick()
         is_new = is_whole and self._has_changed
         self._has_changed &= not is_new
         return is_new
 
     def inventory(self) -> Inventory:
         inventory = copy_of(self._inventory)
-        for kind, refusal in self._refusals.copy().items():
-            inventory.note(f"The page leaves out {kind}, which could not be listed: {refusal}")
+        unread = {str(kind): refusal for kind, refusal in self._refusals.copy().items()}
+        inventory.take(ClusterRead(self._leaders, unread).document())
         inventory.notes += (note for notes in self._notes.values() for note in notes)
         return inventory
 
@@ -95,6 +112,14 @@ class LiveSource:
                 self._unreachable = str(error) if error.transient else ""
             if not self._unreachable:
                 self._reached_at = time.time()
+            await asyncio.sleep(_PROBE_SECONDS)
+
+    async def _follow_leaders(self) -> None:
+        while True:
+            leaders = await read_leaders(self._api)
+            # In an outage the last known state stays, and the banner says so.
+            if leaders is not None or not self._unreachable:
+                self._leaders, self._has_read_leaders = leaders, True
             await asyncio.sleep(_PROBE_SECONDS)
 
     async def _follow(self, kind: Kind) -> None:
@@ -121,13 +146,14 @@ class LiveSource:
                 await informer.run(gives_up_on=[*_UNREADABLE, *(_BROKEN if may_fail else ())])
             except ApiError as error:
                 if not informer.is_synced:
-                    self._cannot_list(kind, error, names)
+                    await self._cannot_list(kind, error, names)
             pause = _POLL_SECONDS if informer.is_synced else _RETRY_SECONDS
             informer.version, informer.is_synced = "", False
             await asyncio.sleep(pause)
 
-    def _cannot_list(self, kind: Kind, error: ApiError, names: set[Name]) -> None:
-        if kind in _VITAL or error.status != HTTPStatus.NOT_FOUND:
+    async def _cannot_list(self, kind: Kind, error: ApiError, names: set[Name]) -> None:
+        is_absent = error.status == HTTPStatus.NOT_FOUND or not await is_served(self._api, kind)
+        if kind in _VITAL or not is_absent:
             self._refusals[kind] = str(error)
         if kind not in _VITAL:
             self._changes.extend((kind, name, None) for name in names)

@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
-from functools import cache, partial
+from functools import cache, cached_property, partial
 from typing import NamedTuple
 
 from berth.model.node import ZONE
@@ -13,6 +13,7 @@ from berth.model.requests import Requests
 from berth.overview.gpus import claimed, gpus_of
 from berth.overview.pools import NodeUse, PoolSummary
 from berth.overview.survey import Overview
+from berth.progress import Meter
 
 # The stylesheet has this many colours for teams, and these steps of use in percent.
 _COLOURS = 8
@@ -20,6 +21,7 @@ _STEPS = 5, 30, 60, 85
 _OTHERS = "team-others"
 # A node that is sliced into more GPUs than this has its marks in proportion.
 _MAX_MARKS = 64
+_MAX_CARDS, _MAX_TILES = 48, 800
 _NUMBER = re.compile(r"[0-9]+")
 
 
@@ -55,14 +57,22 @@ class Tile(NamedTuple):
 class NodeMap:
     """An overview's pods by node, and the tiles that show them."""
 
-    def __init__(self, overview: Overview) -> None:
+    def __init__(self, overview: Overview, meter: Meter) -> None:
         self._queue_of = overview.queue_of
         self.nodes = {use.node.name: (pool, use) for pool in overview.pools for use in pool.nodes}
+        count = len(self.nodes)
+        self.density = (
+            "cards" if count <= _MAX_CARDS else "tiles" if count <= _MAX_TILES else "dots"
+        )
         self.pods_on = _by_node(overview.placed)
         self.held_on = _by_node(overview.held)
         self._classes = overview.gpu_classes
         self._gpus_and_cpu = cache(partial(_gpus_and_cpu, self._classes))
-        self._shares = {name: self._by_team(pods) for name, pods in self.pods_on.items()}
+        self._shares: dict[str, dict[str, Share]] = {}
+        meter.begin("Nodes drawn", len(self.pods_on))
+        for name, pods in self.pods_on.items():
+            self._shares[name] = self._by_team(pods)
+            meter.tick()
         totals: defaultdict[str, list[Share]] = defaultdict(list)
         for shares in self._shares.values():
             for team, share in shares.items():
@@ -76,6 +86,12 @@ class NodeMap:
             self.teams.append(
                 Team(f"{len(rest):,} more", _OTHERS, _added_up(map(sums.__getitem__, rest)))
             )
+
+    @cached_property
+    def listed(self) -> list[tuple[PoolSummary, NodeUse]]:
+        """The nodes by name, with those in trouble first."""
+        by_name = [self.nodes[name] for name in sorted(self.nodes, key=_in_counting_order)]
+        return sorted(by_name, key=lambda each: not each[1].troubles)
 
     def team_of(self, pod: Pod) -> str:
         return self._queue_of.get(pod.namespace, pod.namespace)
@@ -104,7 +120,7 @@ class NodeMap:
 
     def _marks(self, use: NodeUse, shares: dict[str, Share]) -> Iterator[str]:
         counts: Counter[str] = Counter()
-        gpus, left = use.gpus, use.gpus.used
+        gpus, left = use.gpus, use.gpus.used - use.gpus.excess
         for team, share in sorted(shares.items()) if left else ():
             counts[f"used {self.colour_of(team)}"] += (taken := min(share.gpus, left))
             left -= taken

@@ -1,29 +1,18 @@
 """The page, and the details that a click opens beside it. Each of those is a page too."""
 
-import math
 from http import HTTPStatus
-from typing import NamedTuple
+from urllib.parse import urlencode
 
 from aiohttp import web
 
-from berth.dashboard.board import Board, State
+from berth.dashboard.board import Board
+from berth.dashboard.listing import Listing, Lists, matching
 from berth.dashboard.rendering import render
+from berth.dashboard.state import State
 from berth.errors import UserError
 from berth.overview.waiting import Waiter, folded
 
-_WAITERS_A_PAGE = 20
-_MAX_SEARCH_WORDS = 8
 _EXPLAINED = "Pod", "PodGroup", "Queue"
-
-
-class WaitingList(NamedTuple):
-    """One page of the waiters that match a search."""
-
-    search: str
-    runs: list[list[Waiter]]
-    matches: int
-    page: int
-    pages: int
 
 
 class Pages:
@@ -31,75 +20,100 @@ class Pages:
 
     def __init__(self, board: Board) -> None:
         self._board = board
-        self._last_list: tuple[object, WaitingList] | None = None
+        self._last_search: tuple[object, list[list[Waiter]]] = None, []
 
     async def overview(self, request: web.Request) -> web.Response:
-        state, query = await self._board.look(), request.query
+        state = await self._board.look()
         return self._page(
+            request,
             "overview.html",
             state,
-            waiting=state and self._waiting_list(state, query.get("q", ""), query.get("page", "")),
-            has_map=state is not None and query.get("map") == state.map_digest,
+            waiting=state and self._waiting_list(state, _lists(request)),
+            has_map=state is not None and request.query.get("map") == state.map_digest,
+            by_team=request.query.get("colour") == "team",
         )
 
     async def node(self, request: web.Request) -> web.Response:
-        state, name = await self._board.look(), request.query.get("name", "").strip()
-        if state is None:
-            return self._not_read_yet()
-        nodes = state.node_map.nodes
-        like = [name] if name in nodes else sorted(n for n in nodes if name.lower() in n.lower())
-        if len(like) == 1:
-            pool, use = nodes[like[0]]
-            return self._page("node.html", state, pool=pool, use=use)
-        status = HTTPStatus.OK if like else HTTPStatus.NOT_FOUND
-        return self._page("nodes_found.html", state, status, name=name, names=like)
+        state, name = await self._state(request), request.query.get("name", "")
+        if name not in state.node_map.nodes:
+            return self._gone(request, state, "Node", name)
+        pool, use = state.node_map.nodes[name]
+        problems = [each for each in state.overview.problems if each.node == name]
+        return self._page(request, "node.html", state, pool=pool, use=use, problems=problems)
+
+    async def nodes(self, request: web.Request) -> web.Response:
+        """The search above the map sends `find`, which goes straight to a node of that name."""
+        state = await self._state(request)
+        if (name := request.query.get("find")) is None:
+            return self._page(request, "nodes.html", state)
+        view, key = ("node", "name") if name.strip() in state.node_map.nodes else ("nodes", "q")
+        raise web.HTTPFound(f"{view}?{urlencode({key: name.strip()}, errors='replace')}")
+
+    async def pods(self, request: web.Request) -> web.Response:
+        return self._page(request, "pods.html", await self._state(request))
+
+    async def budget(self, request: web.Request) -> web.Response:
+        state, name = await self._state(request), request.query.get("name", "")
+        if (budget := state.overview.budgets.get(name)) is None:
+            return self._gone(request, state, "PodDisruptionBudget", name)
+        return self._page(request, "budget.html", state, name=name, budget=budget)
 
     async def explain(self, request: web.Request) -> web.Response:
-        kind, name = request.query.get("kind"), request.query.get("name", "")
+        kind, name = request.query.get("kind", ""), request.query.get("name", "")
         if kind not in _EXPLAINED:
             raise web.HTTPBadRequest(text=f"kind must be one of {', '.join(_EXPLAINED)}\n")
-        if (state := await self._board.look()) is None:
-            return self._not_read_yet()
+        state = await self._state(request)
+        if kind == "Queue" and (row := state.queues.get(name)):
+            own = [each for each in state.overview.waiting if each.queue == name]
+            return self._page(request, "queue.html", state, name=name, row=row, own=own)
         try:
-            answer = await self._board.explain(kind, name)
-        except UserError as error:
-            words = {"title": name, "message": f"It cannot be explained: {error}"}
-            return self._page("message.html", state, HTTPStatus.NOT_FOUND, **words)
-        waiter = next((w for w in state.overview.waiting if (w.kind, w.name) == (kind, name)), None)
-        template = "queue.html" if kind == "Queue" else "explain.html"
-        return self._page(template, state, kind=kind, name=name, answer=answer, waiter=waiter)
+            answer = await self._board.explain(state, kind, name)
+        except UserError:
+            return self._gone(request, state, kind, name)
+        pod = state.pod(name) if kind == "Pod" else None
+        reserved = (each for each in state.overview.reservations if each.waiter.name == name)
+        return self._page(
+            request,
+            "explain.html",
+            state,
+            kind=kind,
+            name=name,
+            answer=answer,
+            waiter=state.waiter(kind, name),
+            pod=pod,
+            gang=pod and pod.group and f"{pod.namespace}/{pod.group.name}",
+            queue=state.overview.queue_of.get(name.partition("/")[0]),
+            reservation=next(reserved, None) if kind == "PodGroup" else None,
+        )
 
-    def _waiting_list(self, state: State, search: str, page: str) -> WaitingList:
-        """Keeps the last answer, since a browser asks again every few seconds."""
-        question = state.number, search, page
-        if self._last_list is None or self._last_list[0] != question:
-            self._last_list = question, _searched(state, search, page)
-        return self._last_list[1]
+    async def _state(self, request: web.Request) -> State:
+        if (state := await self._board.look()) is None:
+            page = self._page(request, "loading.html", None)
+            raise web.HTTPServiceUnavailable(text=page.text, content_type="text/html")
+        return state
 
-    def _not_read_yet(self) -> web.Response:
-        words = {"title": "Not yet", "message": "The cluster has not been read yet."}
-        return self._page("message.html", None, HTTPStatus.SERVICE_UNAVAILABLE, **words)
+    def _waiting_list(self, state: State, lists: Lists) -> Listing:
+        """Keeps the last search's result, since a browser asks again every few seconds."""
+        search, runs = lists.search(""), state.runs
+        if search:
+            if self._last_search[0] != (question := (state.number, search)):
+                self._last_search = question, folded(matching(state.overview.waiting, search))
+            runs = self._last_search[1]
+        return lists.page_of("", runs, len(state.overview.waiting))
+
+    def _gone(self, request: web.Request, state: State, kind: str, name: str) -> web.Response:
+        page = self._page(request, "gone.html", state, kind=kind, name=name)
+        page.set_status(HTTPStatus.NOT_FOUND)
+        return page
 
     def _page(
-        self, template: str, state: State | None, status: int = HTTPStatus.OK, /, **values: object
+        self, request: web.Request, template: str, state: State | None, /, **values: object
     ) -> web.Response:
-        board = self._board
-        html = render(template, state=state, source=board.source, problem=board.problem, **values)
-        return web.Response(text=html, content_type="text/html", status=status)
+        html = render(template, state=state, board=self._board, lists=_lists(request), **values)
+        return web.Response(text=html, content_type="text/html")
 
 
-def _searched(state: State, search: str, page: str) -> WaitingList:
-    words = search.lower().split()[:_MAX_SEARCH_WORDS]
-    matches = [each for each in state.overview.waiting if not words or _matches(each, words)]
-    runs = folded(matches)
-    pages = max(math.ceil(len(runs) / _WAITERS_A_PAGE), 1)
-    number = min(max(int(page[:9]), 1), pages) if page.isdecimal() else 1
-    shown = runs[(number - 1) * _WAITERS_A_PAGE : number * _WAITERS_A_PAGE]
-    return WaitingList(search, shown, len(matches), number, pages)
-
-
-def _matches(waiter: Waiter, words: list[str]) -> bool:
-    members = map(str, waiter.pods if waiter.group else ())
-    parts = waiter.name, waiter.kind, waiter.queue, waiter.reason, waiter.message, *members
-    text = " ".join(parts).lower()
-    return all(word in text for word in words)
+def _lists(request: web.Request) -> Lists:
+    """Addresses are relative, so that a proxy may add a path."""
+    query = {key: value for key, value in request.query.items() if key != "map"}
+    return Lists(request.path.removeprefix("/") or "./", query)

@@ -4,7 +4,6 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from berth.model.quantity import timestamp_of
-from berth.model.reasons import Reason
 from berth.overview import moves, pools, wording
 from berth.text import printable
 
@@ -29,9 +28,7 @@ _templates.filters.update(
     percent_of=pools.percent,
     timestamp=timestamp_of,
 )
-_templates.globals.update(
-    wording=wording, IN_FLIGHT=moves.IN_FLIGHT, WOULD_BE_PLACED=Reason.WOULD_BE_PLACED
-)
+_templates.globals.update(wording=wording, IN_FLIGHT=moves.IN_FLIGHT)
 
 
 def render(template: str, **values: object) -> Markup:

@@ -4,6 +4,7 @@ from copy import copy
 from typing import Protocol
 
 from berth.offline.input.inventory import Inventory
+from berth.progress import Meter
 
 
 class Source(Protocol):
@@ -22,7 +23,7 @@ class Source(Protocol):
     async def run(self) -> None:
         """Does what needs the network, until it is cancelled."""
 
-    def catch_up(self) -> bool:
+    def catch_up(self, meter: Meter) -> bool:
         """Takes in the changes so far. Returns whether there is a new state to show."""
 
     def inventory(self) -> Inventory:

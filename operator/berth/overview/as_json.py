@@ -20,6 +20,11 @@ def as_json(overview: Overview) -> Json:
     waiting = Counter(each.queue for each in overview.waiting)
     return {
         "time": timestamp_of(overview.time),
+        **overview.situation.as_json(),
+        "problems": [
+            {"reason": each.reason, "message": printable(each.message), "node": each.node or None}
+            for each in overview.problems
+        ],
         "pools": list(map(_pool, overview.pools)),
         "queues": [_queue(each, waiting[each.queue.name]) for each in overview.queues],
         "waiting": list(map(_waiter, overview.waiting)),
@@ -35,10 +40,11 @@ def _pool(pool: PoolSummary) -> Json:
         "name": pool.name,
         "nodes": len(pool.nodes),
         "unavailableNodes": pool.unavailable,
+        "overcommittedNodes": pool.overcommitted,
         "allocatable": {k: format_quantity(k, pool.allocatable[k]) for k in resources},
         "requested": {k: _quantity(k, pool.requested[k]) for k in resources},
         "percent": {k: round(pool.percent(k), 1) for k in resources},
-        "gpus": {"total": pool.gpus.total, **pool.gpus._asdict()},
+        "gpus": {k: getattr(pool.gpus, k) for k in ("total", "used", "held", "stranded", "free")},
     }
 
 
@@ -63,6 +69,7 @@ def _waiter(waiter: Waiter) -> Json:
         "queue": waiter.queue or None,
         "reason": waiter.reason,
         "message": printable(waiter.message),
+        "inTheWay": [each._asdict() for each in waiter.why.in_the_way],
         "pods": len(waiter.pods),
         "priority": waiter.pods[0].priority,
         "requests": _quantities(waiter.requests),

@@ -10,13 +10,13 @@ from itertools import islice
 
 from berth.model.pod import Pod
 from berth.model.quantity import seconds_of
-from berth.model.reasons import Reason
 from berth.offline.engine.behaviour import Behaviour
 from berth.offline.engine.engine import Engine
 from berth.offline.load import LoadedCluster
 from berth.overview.waiting import Waiter
 from berth.planner.decisions import wait_of
 from berth.planner.reserving.busy_nodes import latest_end
+from berth.progress import Meter
 
 # Tenants choose the deadlines and the waiters, so the work is bounded. It is counted and not timed,
 # so that the same input gives the same answer. A step costs more the more nodes there are.
@@ -26,13 +26,19 @@ _FEW_NODES = 1000
 _STEPS_PER_FAILED_ATTEMPT = 10
 
 
-def forecast_starts(loaded: LoadedCluster, waiting: Sequence[Waiter]) -> None:
-    """Sets `earliest_start` where there is one. The planner is of no use afterwards."""
-    blocked = [each for each in waiting if each.reason != Reason.WOULD_BE_PLACED]
-    if not blocked:
-        return
-    starts = _Forecast(loaded).starts(blocked)
-    for waiter in blocked if starts else ():
+def needs_forecast(loaded: LoadedCluster, waiting: Sequence[Waiter]) -> bool:
+    """Whether somebody waits for room, and some pod is known to leave."""
+    view = loaded.scheduler.view
+    ends = (pod.deletion_due or pod.deadline or pod.ends_by for pod in view.placed.values())
+    return any(each.awaits_room for each in waiting) and (bool(view.evicting) or any(ends))
+
+
+def forecast_starts(loaded: LoadedCluster, waiting: Sequence[Waiter], meter: Meter) -> None:
+    """Sets `earliest_start` where there is one. It uses up a planner whose queue has been run."""
+    meter.begin("Steps of the forecast")
+    blocked = [each for each in waiting if not each.fits]
+    starts = _Forecast(loaded).starts(blocked, meter)
+    for waiter in (each for each in blocked if starts and each.awaits_room):
         times = (starts[pod.uid] for pod in waiter.pods if pod.uid in starts)
         waiter.earliest_start = min(times, default=None)
 
@@ -52,7 +58,7 @@ class _Forecast(Behaviour):
             return seconds_of(pod.deletion_due)
         return latest_end(pod) if pod.deadline or pod.ends_by else math.inf
 
-    def starts(self, waiting: Sequence[Waiter]) -> dict[str, float]:
+    def starts(self, waiting: Sequence[Waiter], meter: Meter) -> dict[str, float]:
         """Returns when each pod that gets a node does so, by UID."""
         engine, view = self._engine, self._view
         engine.adopt_pods()
@@ -63,6 +69,7 @@ class _Forecast(Behaviour):
             engine.clock.at(pod.ends_by or math.inf, partial(self._give_up, uid))
         engine.store.pod_watchers.append(self._pod_changed)
         for decision in engine.play(wakes_planner=False):
+            meter.tick()
             self._steps_left -= decision is not None
             if wait := wait_of(decision):
                 entry = view.entry_of.get(wait.pod.uid)

@@ -20,17 +20,19 @@ _ASSUMED_NEEDS = {CPU: 1000.0, MEMORY: 2.0**30}
 
 
 class Gpus(NamedTuple):
-    """A number of GPUs by state. The four states add up to the total."""
+    """A number of GPUs by state."""
 
     used: int = 0
     held: int = 0
     """Kept for a pod that is not there yet."""
     stranded: int = 0
     free: int = 0
+    excess: int = 0
+    """The part of `used` that overcommitted nodes do not have."""
 
     @property
     def total(self) -> int:
-        return sum(self)
+        return self.used + self.held + self.stranded + self.free - self.excess
 
 
 def added_up(counts: Iterable[Gpus]) -> Gpus:

@@ -1,12 +1,13 @@
 """What is requested and held of each node, and the sums for each pool."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import chain
 from typing import NamedTuple
 
 from berth.allocators.devices.allocator import devices_of
 from berth.cluster.state import Cluster
+from berth.model.devices.slices import class_resource
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.quantity import CPU, MEMORY, is_extended
@@ -29,10 +30,21 @@ class NodeUse(NamedTuple):
     node: Node
     requested: Mapping[str, int]
     gpus: Gpus
+    overcommitted: Sequence[str]
+    """The resources of which its pods request more than it has."""
 
     @property
     def is_available(self) -> bool:
         return _is_available(self.node)
+
+    @property
+    def troubles(self) -> list[str]:
+        applies = {
+            "overcommitted": bool(self.overcommitted),
+            "not ready": not self.node.ready,
+            "cordoned": self.node.cordoned,
+        }
+        return [words for words, is_so in applies.items() if is_so]
 
     def percent(self, resource: str) -> float:
         return percent(self.requested.get(resource, 0), self.node.allocatable.get(resource, 0))
@@ -51,6 +63,10 @@ class PoolSummary(NamedTuple):
     def unavailable(self) -> int:
         """The number of its nodes that are cordoned or not ready."""
         return sum(not each.is_available for each in self.nodes)
+
+    @property
+    def overcommitted(self) -> int:
+        return sum(bool(each.overcommitted) for each in self.nodes)
 
     def percent(self, resource: str) -> float:
         return percent(self.requested.get(resource, 0), self.allocatable.get(resource, 0))
@@ -97,7 +113,10 @@ def pools(
         gpus = _NO_GPUS
         if not needs.keys().isdisjoint(sizes):
             gpus = _gpus(sizes, taken, held.get(name, {}), needs, is_available=_is_available(node))
-        members[pool].append(NodeUse(node, asked, gpus))
+        # Any number of DeviceClasses can admit one device, so their counts do not add up.
+        over = (k for k, amount in asked.items() if amount > sizes.get(k, amount))
+        overcommitted = sorted(k for k in over if not k.endswith(class_resource("")))
+        members[pool].append(NodeUse(node, asked, gpus, overcommitted))
     found = (_pool(name, nodes) for name, nodes in members.items())
     return sorted(found, key=lambda each: (-each.gpus.total, -len(each.nodes), each.name))
 
@@ -125,9 +144,11 @@ def _gpus(
     counts = []
     for gpu in (each for each in needs if sizes.get(each, 0) > 0):
         free = {k: max(v - requested.get(k, 0) - held.get(k, 0), 0) for k, v in sizes.items()}
-        used = min(requested.get(gpu, 0), sizes[gpu])
+        used = requested.get(gpu, 0)
+        excess = max(used - sizes[gpu], 0)
         of_use = usable(gpu, sizes, free, needs[gpu]) if is_available else 0
-        counts.append(Gpus(used, sizes[gpu] - used - free[gpu], free[gpu] - of_use, of_use))
+        kept = sizes[gpu] + excess - used - free[gpu]
+        counts.append(Gpus(used, kept, free[gpu] - of_use, of_use, excess))
     return added_up(counts)
 
 

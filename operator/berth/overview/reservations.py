@@ -9,7 +9,6 @@ from berth.model import kinds
 from berth.model.gangs.membership import GroupRef
 from berth.model.pod import Pod
 from berth.model.quantity import seconds_of
-from berth.model.reasons import Reason
 from berth.model.schemas.pod_group import ReservationStatus
 from berth.offline.load import LoadedCluster
 from berth.overview.waiting import Waiter
@@ -29,9 +28,7 @@ class Reservation(NamedTuple):
 
 def reservations(loaded: LoadedCluster, waiting: Sequence[Waiter]) -> list[Reservation]:
     """Returns what the PodGroups' status records. Failing that, what the planner has reserved."""
-    gangs = {
-        each.group: each for each in waiting if each.group and each.reason != Reason.WOULD_BE_PLACED
-    }
+    gangs = {each.group: each for each in waiting if each.group and not each.fits}
     planned = {}
     for report in loaded.scheduler.take_gang_reports():
         if (made := report.reservation) and made.gang in gangs:

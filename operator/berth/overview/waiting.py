@@ -1,6 +1,6 @@
 """Who waits, in the order of their turn, and what the planner says when it tries each."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
 
@@ -14,8 +14,9 @@ from berth.offline.load import LoadedCluster
 from berth.offline.outcomes import Outcomes
 from berth.overview.gpus import as_asked
 from berth.planner.arbiter.order import Urgency, rank
-from berth.planner.diagnosis.diagnosis import Diagnosis, stated
+from berth.planner.diagnosis.diagnosis import UNTRIED, Diagnosis, stated
 from berth.planner.pod_set import total_requests
+from berth.progress import Meter
 
 
 @dataclass(eq=False, slots=True)
@@ -28,11 +29,23 @@ class Waiter:
     turn: int = 0
     requests: Amounts = ()
     """What its pods ask for in all."""
-    reason: str = ""
+    why: Diagnosis = UNTRIED
     message: str = ""
-    headline: str = ""
-    """The message with its most telling sentence first, since its end may be cut off."""
     earliest_start: float | None = None
+
+    @property
+    def fits(self) -> bool:
+        """Whether the planner has found room for it, whatever its scheduler has done."""
+        return self.why.cause.reason is Reason.WOULD_BE_PLACED
+
+    @property
+    def awaits_room(self) -> bool:
+        """Room would not start one that no scheduler is at work on."""
+        return not self.fits and self.why.unattended is None
+
+    @property
+    def reason(self) -> Reason:
+        return self.why.reason
 
     @property
     def kind(self) -> str:
@@ -71,19 +84,29 @@ def waiters(loaded: LoadedCluster) -> list[Waiter]:
     return ordered
 
 
-def try_each(loaded: LoadedCluster, waiting: Iterable[Waiter], tick: Callable[[], None]) -> None:
+def try_each(loaded: LoadedCluster, waiting: Iterable[Waiter], meter: Meter) -> Outcomes:
     """Runs the queue once, and gives each waiter its reason. Those that fit count as placed."""
-    outcomes = Outcomes(loaded)
-    for _ in outcomes.run_queue(loaded.now):
-        tick()
-    placed = loaded.cluster.pods
+    outcomes, placed = run_queue(loaded, meter), loaded.cluster.pods
     for waiter in waiting:
-        first = waiter.pods[0]
-        if nodes := {placed[pod.uid].node_name for pod in waiter.pods if pod.uid in placed}:
-            why = _fits(first, nodes)
-        else:
-            why = outcomes.of(first)
-        waiter.reason, waiter.message, waiter.headline = why.reason, why.full_message, why.headline
+        why = outcomes.of_waiter(waiter.pods)
+        if why.cause.reason is Reason.WOULD_BE_PLACED:
+            nodes = {placed[pod.uid].node_name for pod in waiter.pods if pod.uid in placed}
+            why = _fits(waiter.pods[0], nodes)._replace(unattended=why.unattended)
+        waiter.why = why
+        waiter.message = waiter.why.full_message
+    return outcomes
+
+
+def run_queue(loaded: LoadedCluster, meter: Meter) -> Outcomes:
+    outcomes = Outcomes(loaded)
+
+    def tick() -> None:
+        meter.count = max(len(outcomes.by_uid) - 1, 0)  # One decision can speak for many pods.
+        meter.tick()
+
+    meter.begin("Waiting pods tried", len(loaded.scheduler.view.pending))
+    outcomes.settle(tick)
+    return outcomes
 
 
 def folded(waiting: Iterable[Waiter]) -> list[list[Waiter]]:
@@ -93,7 +116,7 @@ def folded(waiting: Iterable[Waiter]) -> list[list[Waiter]]:
         pod = waiter.pods[0]
         if waiter.group or not pod.controller:
             return waiter
-        cause = "" if waiter.reason == Reason.WOULD_BE_PLACED else waiter.message
+        cause = waiter.why.unattended if waiter.fits else waiter.message
         return pod.namespace, pod.controller, pod.demand, waiter.reason, cause
 
     return [list(alike) for _, alike in groupby(waiting, likeness)]

@@ -7,7 +7,6 @@ from berth.model.queue import Quota
 from berth.model.requests import Amounts
 from berth.overview.gpus import as_asked
 from berth.overview.waiting import Waiter
-from berth.planner.quota.status import QueueReport
 from berth.text import printable
 
 _MAX_RESOURCES = 4
@@ -64,15 +63,4 @@ def duration(seconds: float) -> str:
 
 
 def cause(waiter: Waiter) -> str:
-    return printable(waiter.headline)
-
-
-def trouble(report: QueueReport) -> str:
-    """Says why a Queue does not get what its spec promises, if that is so."""
-    if report.queue.problem:
-        return f"unusable: {report.queue.problem}"
-    if report.is_overpromised:
-        return "the nodes cannot keep its guarantee"
-    if any(each.without_queue for each in report.quotas):
-        return "namespaces without a Queue keep its guarantee unmet"
-    return "waits within its guarantee" if report.unmet else ""
+    return printable(waiter.why.headline)

@@ -10,6 +10,7 @@ from berth.cli import tables
 from berth.model.quantity import CPU, MEMORY, timestamp_of
 from berth.overview import wording
 from berth.overview.pools import PoolSummary
+from berth.overview.queues import QuotaBar, queue_rows
 from berth.overview.survey import Overview
 from berth.overview.waiting import Waiter, folded
 from berth.overview.wording import amount, counted, duration
@@ -37,6 +38,7 @@ def as_text(overview: Overview, screen: terminal_size | None) -> str:
     runs = folded(overview.waiting) if screen else [[each] for each in overview.waiting]
     is_wide = not screen or screen.columns >= _WIDE
     sections = [
+        _Table(["PROBLEMS"], [[each.message] for each in overview.problems], weight=2),
         _pools(overview.pools, is_wide=is_wide),
         _queues(overview),
         _waiting(runs, overview.time, is_wide=is_wide),
@@ -45,9 +47,12 @@ def as_text(overview: Overview, screen: terminal_size | None) -> str:
         _notes(overview.notes, screen),
     ]
     sections = [each for each in sections if each.rows]
-    # The headline and the shell's next prompt take a line each.
-    sizes = _share_out(sections, screen.lines - 2) if screen else [len(s.rows) for s in sections]
     lines = [click.style(_cut(_headline(overview), screen), bold=True)]
+    if overview.situation.leader and overview.situation.has_leader is not False:
+        lines.append(_cut(printable(overview.situation.leader), screen))
+    sizes = [len(each.rows) for each in sections]
+    if screen:  # The shell's next prompt takes a line too.
+        sizes = _share_out(sections, screen.lines - len(lines) - 1)
     for section, size in zip(sections, sizes, strict=True):
         head, *rows = _lines(section, size, screen)
         lines += ["", click.style(head, bold=True), *rows]
@@ -94,7 +99,9 @@ def _headline(overview: Overview) -> str:
 
 def _pools(pools: Sequence[PoolSummary], *, is_wide: bool) -> _Table:
     def row(pool: PoolSummary) -> Row:
-        nodes = f"{len(pool.nodes):,}", f"{pool.unavailable:,}" if pool.unavailable else ""
+        nodes = [
+            f"{n:,}" if n else "" for n in (len(pool.nodes), pool.unavailable, pool.overcommitted)
+        ]
         use = [
             f"{pool.percent(each):.0f}%"
             + f" of {amount(each, pool.allocatable.get(each, 0))}" * is_wide
@@ -104,38 +111,37 @@ def _pools(pools: Sequence[PoolSummary], *, is_wide: bool) -> _Table:
         figures = [f"{n:,}" for n in (gpus.total, gpus.used, gpus.held, gpus.free, gpus.stranded)]
         return [pool.name, *nodes, *use, *(each if gpus.total else "" for each in figures)]
 
-    head = ["POOL", "NODES", "UNAVAILABLE", "CPU", "MEMORY"]
+    head = ["POOL", "NODES", "UNAVAILABLE", "OVERCOMMITTED", "CPU", "MEMORY"]
     return _Table([*head, "GPUS", "USED", "HELD", "FREE", "STRANDED"], list(map(row, pools)))
 
 
 def _queues(overview: Overview) -> _Table:
     rows = []
-    for report in overview.queues:
+    for row in queue_rows(overview.queues):
         own = [
             [
-                f"{wording.short_name(k)} {wording.on_nodes(each.quota)}".strip(),
-                _bar(used, each.guaranteed.get(k, 0)),
-                amount(k, used),
-                amount(k, each.guaranteed.get(k, 0)),
-                amount(k, limits[k]) if k in (limits := dict(each.quota.limit)) else "",
-                *(amount(k, n) if n else "" for n in (each.borrowed[k], each.waiting[k])),
+                f"{wording.short_name(bar.resource)} {wording.on_nodes(bar.quota)}".strip(),
+                _bar(bar),
+                amount(bar.resource, bar.used),
+                amount(bar.resource, bar.guaranteed),
+                "" if bar.limit is None else amount(bar.resource, bar.limit),
+                *(amount(bar.resource, n) if n else "" for n in (bar.borrowed, bar.waiting)),
             ]
-            for each in report.quotas
-            for k, used in each.used.items()
+            for bar in row.bars
         ]
         first, *others = own or [["no quotas", *[""] * 6]]
-        rows += [[report.queue.name, *first, wording.trouble(report)]]
+        rows += [[row.name, *first, row.trouble]]
         rows += [["", *each, ""] for each in others]
     head = ["QUEUE", "RESOURCE", "", "USED", "GUARANTEED", "LIMIT", "BORROWED", "WAITING", ""]
     return _Table(head, rows)
 
 
-def _bar(used: float, guaranteed: float) -> str:
-    """Draws the use of a guarantee, with a plus sign for use beyond it."""
-    if not guaranteed:
+def _bar(bar: QuotaBar) -> str:
+    """Draws the use of a guarantee, with a plus sign for what is borrowed."""
+    if not bar.guaranteed:
         return ""
-    cells = round(_BAR_CELLS * min(used / guaranteed, 1))
-    return f"[{'#' * cells:.<{_BAR_CELLS}}]{'+' * (used > guaranteed)}"
+    cells = round(_BAR_CELLS * min(bar.used / bar.guaranteed, 1))
+    return f"[{'#' * cells:.<{_BAR_CELLS}}]{'+' * bool(bar.borrowed)}"
 
 
 def _waiting(runs: Sequence[Sequence[Waiter]], now: float, *, is_wide: bool) -> _Table:

@@ -1,15 +1,26 @@
 // Keeps the page current, and opens details beside it. The server renders all of the HTML, and
 // every link and form also works without this script.
+//
+// The address holds all that is shown. Its query has the lists' searches and pages, and its
+// fragment the address of the open details, so that Back, reloading and a shared link all work.
 
 const POLL_MS = 2000;
+const LOADING_POLL_MS = 500;
 const TYPING_MS = 150;
 const TIMEOUT_MS = 30000;
+// The question mark tells details from a part of the page, such as #nodes.
+const DETAILS = /^(node|nodes|pods|budget|explain)\?/;
 
 const byId = (id) => document.getElementById(id);
+// A page of details that is opened by itself has no drawer.
+const drawer = byId("drawer");
 
 async function fetchPage(url, signal) {
-  const response = await fetch(url, { signal });
-  return new DOMParser().parseFromString(await response.text(), "text/html");
+  const response = await fetch(url, { signal: AbortSignal.any([signal, AbortSignal.timeout(TIMEOUT_MS)]) });
+  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  // A proxy in front of the dashboard may answer in its place.
+  if (!page.getElementById("freshness")) throw new Error(response.statusText);
+  return page;
 }
 
 // Changes only what differs, so that focus, typing, scrolling and selections are kept.
@@ -19,7 +30,7 @@ function morph(shown, fresh) {
     return;
   }
   const isSameMap = shown.dataset.digest && shown.dataset.digest === fresh.dataset.digest;
-  if (isSameMap || shown instanceof HTMLInputElement || shown.isEqualNode(fresh)) return;
+  if (isSameMap || shown.isEqualNode(fresh)) return;
   for (const name of shown.getAttributeNames()) {
     if (!fresh.hasAttribute(name)) shown.removeAttribute(name);
   }
@@ -35,108 +46,193 @@ function element(tag, text, className = "") {
   return Object.assign(document.createElement(tag), { textContent: text, className });
 }
 
-// The overview.
+function markStaleDetails() {
+  const isStale = byId("freshness").classList.contains("stale");
+  byId("stale-details").textContent = isStale ? "These details are stale: they show the last known state." : "";
+}
+
+function showDisconnected() {
+  const words = "berth dashboard does not answer. This is the last known state.";
+  if (byId("banner").textContent !== words) byId("banner").replaceChildren(element("p", words));
+  byId("freshness").className = "stale";
+  byId("freshness").querySelector(".how")?.replaceChildren("Last known");
+  byId("freshness").querySelector("progress")?.remove();
+  markStaleDetails();
+}
+
+// The page itself.
 
 let refreshing;
 let nextRefresh;
+let shownQuery = location.search;
 
 async function refresh() {
   clearTimeout(nextRefresh);
   refreshing?.abort();
   const { signal } = (refreshing = new AbortController());
   const url = new URL(location);
-  url.searchParams.set("map", byId("map")?.dataset.digest ?? "");
+  shownQuery = url.search;
+  if (byId("map")) url.searchParams.set("map", byId("map").dataset.digest);
   try {
-    const page = await fetchPage(url, AbortSignal.any([signal, AbortSignal.timeout(TIMEOUT_MS)]));
+    const page = await fetchPage(url, signal);
     const before = byId("freshness").dataset.state;
-    for (const id of ["freshness", "banner", "overview"]) morph(byId(id), page.getElementById(id));
-    if (byId("freshness").dataset.state !== before && !opening) loadDetail();
+    for (const id of ["top", "view"]) morph(byId(id), page.getElementById(id));
+    markStaleDetails();
+    const isNew = byId("freshness").dataset.state !== before;
+    if (isNew && before === "0" && !detailsInAddress()) byId(location.hash.slice(1))?.scrollIntoView();
+    detailsAreOld ||= isNew || before === "0";
+    if (detailsAreOld && !opening) loadDetails();
   } catch {
     if (signal.aborted) return;
-    const words = "berth dashboard does not answer. This is the last known state.";
-    if (byId("banner").textContent !== words) byId("banner").replaceChildren(element("p", words));
-    byId("freshness").className = "stale";
+    showDisconnected();
+    // A dashboard that is started again numbers its states from the start.
+    detailsAreOld = true;
   }
-  if (!document.hidden) nextRefresh = setTimeout(refresh, POLL_MS);
+  if (!document.hidden) pollSoon();
 }
 
-function showWaiting(search) {
-  history.replaceState(null, "", search || location.pathname);
-  return refresh();
+function pollSoon() {
+  nextRefresh = setTimeout(refresh, document.querySelector("progress") ? LOADING_POLL_MS : POLL_MS);
 }
 
 // The drawer.
 
-let detailUrl;
+let shownDetails = "";
+let detailsAreOld = false;
 let opening;
 let opener;
 
-async function loadDetail() {
-  if (!detailUrl) return;
+function detailsInAddress() {
+  return drawer && DETAILS.test(location.hash.slice(1)) ? location.hash.slice(1) : "";
+}
+
+async function loadDetails() {
   opening?.abort();
+  opening = undefined;
+  detailsAreOld = false;
+  if (!shownDetails) return;
   const { signal } = (opening = new AbortController());
   try {
-    const fresh = (await fetchPage(detailUrl, signal)).getElementById("detail");
-    fresh.removeAttribute("class");
-    morph(byId("detail"), fresh);
+    morph(byId("detail"), (await fetchPage(shownDetails, signal)).getElementById("detail"));
   } catch {
     if (signal.aborted) return;
-    byId("detail").replaceChildren(element("p", "berth dashboard does not answer.", "bad"));
+    byId("detail").querySelector(".pending")?.replaceChildren("The details cannot be loaded.");
+    showDisconnected();
+    detailsAreOld = true;
   }
   opening = undefined;
 }
 
-function openDetail(url, from) {
-  const drawer = byId("drawer");
-  if (!drawer.contains(from)) opener = from;
-  // A large cluster takes seconds to explain, so what the list already says is shown meanwhile.
+function openDrawer(address, from) {
+  if (from && !drawer.contains(from)) opener = from;
+  // What the list already says is shown until the details come.
   byId("detail").replaceChildren(
-    element("h1", new URL(url).searchParams.get("name")),
-    element("p", from.closest(".waiters li")?.querySelector(".why").title ?? "", "summary"),
-    element("p", "Working it out ...", "muted"),
+    element("h1", new URL(address, location).searchParams.get("name") ?? ""),
+    element("p", from?.closest(".waiters .who")?.parentNode.querySelector(".why").title ?? "", "summary"),
+    element("p", "Loading ...", "muted pending"),
   );
   drawer.hidden = false;
   drawer.scrollTop = 0;
   byId("close").focus();
-  detailUrl = url;
-  loadDetail();
 }
 
-function closeDetail() {
-  opening?.abort();
-  detailUrl = opening = undefined;
-  byId("drawer").hidden = true;
-  opener?.focus({ preventScroll: true });
+// Shows what the address says. With `inPlace`, only a list in the open details has changed.
+function follow({ from, inPlace } = {}) {
+  const [details, loads] = [detailsInAddress(), []];
+  if (details !== shownDetails) {
+    shownDetails = details;
+    if (details && !inPlace) openDrawer(details, from);
+    if (!details) {
+      drawer.hidden = true;
+      opener?.focus({ preventScroll: true });
+    }
+    loads.push(loadDetails());
+  }
+  if (location.search !== shownQuery) loads.push(refresh());
+  return Promise.all(loads);
+}
+
+function openDetails(address, from) {
+  if (address !== shownDetails) history.pushState(null, "", `#${address}`);
+  follow({ from });
+}
+
+function closeDetails() {
+  history.pushState(null, "", location.pathname + location.search);
+  follow();
+}
+
+// Changes the query of the view that holds the element. That makes no step for Back.
+function changeQuery(inside, change) {
+  const isInDrawer = drawer?.contains(inside);
+  const url = new URL(isInDrawer ? shownDetails : location, location);
+  change(url);
+  history.replaceState(null, "", isInDrawer ? `#${lastPart(url)}` : url);
+  return follow({ inPlace: true });
+}
+
+function lastPart(url) {
+  return url.pathname.split("/").pop() + (url.search || "?");
+}
+
+function setOrDelete(url, key, value) {
+  if (value) url.searchParams.set(key, value);
+  else url.searchParams.delete(key);
+}
+
+function search(input) {
+  clearTimeout(typing);
+  if (!input.isConnected) return;
+  changeQuery(input, (url) => {
+    setOrDelete(url, input.name, input.value);
+    url.searchParams.delete(input.form.dataset.pageKey);
+  });
 }
 
 // What the user does.
 
 let typing;
 
-document.addEventListener("click", (event) => {
-  const link = event.target.closest("a[data-detail], a[data-page]");
+document.addEventListener("click", async (event) => {
+  const link = event.target.closest(drawer ? "a[data-detail], a[data-page]" : "a[data-page]");
   if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
-  if ("detail" in link.dataset) openDetail(link.href, link);
-  else showWaiting(link.search).then(() => byId("waiting").scrollIntoView({ block: "nearest" }));
+  if ("detail" in link.dataset) return openDetails(lastPart(link), link);
+  const list = link.closest("section");
+  await changeQuery(link, (url) => (url.search = link.search));
+  list.querySelector(".head").scrollIntoView({ block: "nearest" });
 });
 
 document.addEventListener("submit", (event) => {
   const form = event.target;
   event.preventDefault();
-  if ("detail" in form.dataset) {
-    openDetail(`${form.action}?${new URLSearchParams(new FormData(form))}`, form.elements[0]);
-  }
+  const [input] = form.elements;
+  if ("list" in form.dataset) search(input);
+  else openDetails(`${form.getAttribute("action")}?${new URLSearchParams(new FormData(form))}`, input);
 });
 
 document.addEventListener("input", ({ target }) => {
-  if (target.form?.id !== "search") return;
+  if (target.name === "colour") changeQuery(target, (url) => setOrDelete(url, "colour", target.value));
+  if (!target.form?.matches("[data-list]")) return;
   clearTimeout(typing);
-  const search = target.value && `?${new URLSearchParams({ q: target.value })}`;
-  typing = setTimeout(showWaiting, TYPING_MS, search);
+  typing = setTimeout(search, TYPING_MS, target);
 });
 
-document.addEventListener("keydown", ({ key }) => key === "Escape" && detailUrl && closeDetail());
+addEventListener("popstate", async () => {
+  const isOtherQuery = location.search !== shownQuery;
+  await follow();
+  // What was typed or chosen gives way to what the address says.
+  for (const input of isOtherQuery ? byId("view").querySelectorAll("input") : []) {
+    [input.value, input.checked] = [input.defaultValue, input.defaultChecked];
+  }
+});
+
+document.addEventListener("keydown", ({ key }) => key === "Escape" && shownDetails && closeDetails());
 document.addEventListener("visibilitychange", () => document.hidden || refresh());
-byId("close").addEventListener("click", closeDetail);
-nextRefresh = setTimeout(refresh, POLL_MS);
+byId("close")?.addEventListener("click", closeDetails);
+new ResizeObserver(() => {
+  document.documentElement.style.setProperty("--top", `${byId("top").offsetHeight}px`);
+}).observe(byId("top"));
+markStaleDetails();
+follow();
+pollSoon();

@@ -1,0 +1,105 @@
+"""The Queues in the order in which they are shown, each with the bars of its quotas."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from berth.model.queue import Quota
+from berth.overview.pools import percent
+from berth.planner.quota.figures import shortfall, summary
+from berth.planner.quota.status import QueueReport
+
+# A long backlog or a far limit must not squeeze the use and the guarantee out of a bar.
+_MAX_STRETCH = 1.5
+
+
+class QuotaBar(NamedTuple):
+    """The planner's figures for one resource of one entry of a Queue's quotas."""
+
+    quota: Quota
+    resource: str
+    used: float
+    borrowed: float
+    guaranteed: float
+    limit: float | None
+    waiting: float
+
+    @property
+    def length(self) -> float:
+        fixed = max(self.used, self.guaranteed)
+        if self.limit:
+            fixed = max(
+                fixed, min(self.limit, _MAX_STRETCH * fixed) if self.guaranteed else self.limit
+            )
+        return max(fixed, min(self.used + self.waiting, _MAX_STRETCH * fixed or self.waiting))
+
+    @property
+    def segments(self) -> dict[str, float]:
+        """The width of each part, in percent."""
+        amounts = {
+            "used": self.used - self.borrowed,
+            "borrowed": self.borrowed,
+            "waiting": min(self.waiting, self.length - self.used),
+        }
+        return {name: percent(amount, self.length) for name, amount in amounts.items() if amount}
+
+    @property
+    def guarantee_at(self) -> float:
+        return percent(self.guaranteed, self.length)
+
+
+class QueueRow(NamedTuple):
+    report: QueueReport
+    bars: list[QuotaBar]
+    trouble: str
+    """Why the Queue does not get what its spec promises, if that is so."""
+
+    @property
+    def name(self) -> str:
+        return self.report.queue.name
+
+    @property
+    def figures(self) -> dict[str, str]:
+        """As its status words them."""
+        return summary(self.report)
+
+    @property
+    def shortfall(self) -> str:
+        """The trouble in full."""
+        _, message = shortfall(self.report) or ("", "")
+        return self.trouble if self.report.queue.problem else message or self.trouble
+
+
+def queue_rows(reports: Iterable[QueueReport]) -> list[QueueRow]:
+    """Returns those in trouble, then those with waiters, then the borrowers, then the rest."""
+    rows = [QueueRow(each, list(_bars(each)), _trouble(each)) for each in reports]
+    return sorted(rows, key=_by_need)
+
+
+def _by_need(row: QueueRow) -> tuple[bool, bool, float, str]:
+    has_waiters = any(bar.waiting for bar in row.bars)
+    return not row.trouble, not has_waiters, -row.report.share, row.name
+
+
+def _bars(report: QueueReport) -> Iterator[QuotaBar]:
+    for each in report.quotas:
+        limits = dict(each.quota.limit)
+        for resource, used in each.used.items():
+            yield QuotaBar(
+                each.quota,
+                resource,
+                used=used,
+                borrowed=each.borrowed[resource],
+                guaranteed=each.guaranteed.get(resource, 0),
+                limit=limits.get(resource),
+                waiting=each.waiting[resource],
+            )
+
+
+def _trouble(report: QueueReport) -> str:
+    if report.queue.problem:
+        return f"unusable: {report.queue.problem}"
+    if report.is_overpromised:
+        return "the nodes cannot keep its guarantee"
+    if any(each.without_queue for each in report.quotas):
+        return "namespaces without a Queue keep its guarantee unmet"
+    return "waits within its guarantee" if report.unmet else ""
