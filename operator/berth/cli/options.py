@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from berth.cli.logs import set_up_logging
-from berth.cli.progress import Progress
 from berth.errors import InputError, UserError, one_line
+from berth.progress import Meter
 
 kubeconfig_option = click.option(
     "--kubeconfig",
@@ -101,7 +101,7 @@ def read_input(
     paths: Sequence[str],
     namespace: str | None,
     cluster: tuple[str | None, str | None] | None,
-    progress: Progress,
+    progress: Meter,
     kustomizations: Sequence[str] = (),
     ignored_kinds: Sequence[str] = (),
 ) -> "Inventory":
