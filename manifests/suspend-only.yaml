@@ -1,4 +1,4 @@
-# RBAC cannot grant one field, so this narrows Berth's right to patch Jobs.
+# RBAC cannot grant one field, so this narrows Berth's right to patch jobs.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
@@ -11,6 +11,10 @@ spec:
       apiVersions: ["*"]
       operations: [UPDATE]
       resources: [jobs]
+    - apiGroups: [jobset.x-k8s.io, kubeflow.org, ray.io, trainer.kubeflow.org]
+      apiVersions: ["*"]
+      operations: [UPDATE]
+      resources: [jobsets, mpijobs, pytorchjobs, rayclusters, rayjobs, trainjobs]
   matchConditions:
   # Berth is known by its rights, since an overlay that renames it cannot rewrite an expression.
   # The cost limit allows two checks in each.
@@ -26,10 +30,18 @@ spec:
   variables:
   - {name: now, expression: dyn(object)}
   - {name: before, expression: dyn(oldObject)}
+  - {name: nowRuns, expression: "dyn(object).spec.?runPolicy.orValue({})"}
+  - {name: beforeRuns, expression: "dyn(oldObject).spec.?runPolicy.orValue({})"}
   validations:
   - expression: >-
-      [variables.now, variables.before].all(job, job.spec.all(field, field == 'suspend'
+      [variables.now, variables.before].all(job, job.spec.all(field, field in ['suspend', 'runPolicy']
       || variables.now.spec[?field] == variables.before.spec[?field]))
+    message: Berth may change only spec.suspend of a Job
+    reason: Forbidden
+  # Kubeflow's jobs have it in spec.runPolicy.
+  - expression: >-
+      [variables.nowRuns, variables.beforeRuns].all(policy, policy.all(field, field == 'suspend'
+      || variables.nowRuns[?field] == variables.beforeRuns[?field]))
     message: Berth may change only spec.suspend of a Job
     reason: Forbidden
   # The API server itself changes the three that are named.

@@ -21,6 +21,7 @@ IRRELEVANT = {
         "nominated_node",
         "eviction_blockers",
         "is_rejected",
+        "is_late",
         "bandwidth",
         "scheduled_condition",
     },

@@ -26,7 +26,8 @@ class ExtenderResults:
         self.by_pod: dict[str, ExtenderResult] = {}
 
     def are_needed_for(self, pod: Pod) -> bool:
-        return any(each.is_about(pod) for each in self.extenders)
+        return not pod.is_late and any(each.is_about(pod) for each in self.extenders)
 
     def can_refuse(self, pod: Pod) -> bool:
-        return any(each.filter_verb and each.is_about(pod) for each in self.extenders)
+        refusing = (each for each in self.extenders if each.filter_verb)
+        return not pod.is_late and any(each.is_about(pod) for each in refusing)

@@ -6,12 +6,13 @@ from http import HTTPStatus
 import msgspec
 
 from berth.kube.client import MERGE_PATCH, Api, ApiError, Json
+from berth.model.frameworks.table import BY_KIND
 from berth.model.gangs.suspension import FIELD_MANAGER, JobRef, Suspended
 from berth.model.gangs.workload import Workload
-from berth.model.kinds import JOBS, Kind
+from berth.model.kinds import FRAMEWORKS, JOBS, Kind
 
-SUSPENDABLE = {(kind.api_version, kind.name): kind for kind in (JOBS,)}
-"""The kinds whose controllers delete their pods while spec.suspend is true."""
+SUSPENDABLE = {(kind.api_version, kind.name): kind for kind in (JOBS, *FRAMEWORKS.values())}
+"""The kinds of job. Each one's reader says whether it can be suspended."""
 
 _APPLY = "application/apply-patch+yaml"
 # By minor version, the first patch release whose API server takes a resumed Job's new startTime.
@@ -40,7 +41,7 @@ async def read_again(api: Api, job: JobRef) -> Workload | None:
 
 
 async def suspend(api: Api, job: JobRef) -> Workload:
-    reply = await _apply(api, job, {}, spec={"suspend": True})
+    reply = await _apply(api, job, {}, spec=_spec(job, suspend=True))
     suspended: Workload = kind_of(job).parse(msgspec.json.decode(reply))
     return suspended
 
@@ -52,9 +53,15 @@ async def resume(api: Api, job: JobRef, seen: Suspended) -> None:
         # This gives the field up. It goes back to false, unless someone else has applied it too.
         await _apply(api, job, unchanged)
     else:
-        patch = {"metadata": unchanged | {"uid": job.uid}, "spec": {"suspend": False}}
+        patch = {"metadata": unchanged | {"uid": job.uid}, "spec": _spec(job, suspend=False)}
         query = {"fieldManager": FIELD_MANAGER}
         await api.send("PATCH", _path(job), patch, query=query, content_type=MERGE_PATCH)
+
+
+def _spec(job: JobRef, *, suspend: bool) -> Json:
+    framework = BY_KIND.get((job.api_version, job.kind))
+    above, _, name = (framework.suspend if framework else "suspend").rpartition(".")
+    return {above: {name: suspend}} if above else {name: suspend}
 
 
 async def _apply(api: Api, job: JobRef, preconditions: Json, **fields: Json) -> bytes:

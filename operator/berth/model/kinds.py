@@ -14,6 +14,8 @@ import msgspec
 from berth.model import provisioning, selectors, snapshot, wire
 from berth.model.devices import claims, slices
 from berth.model.devices import wire as device_wire
+from berth.model.frameworks import kept, reading
+from berth.model.frameworks import table as frameworks
 from berth.model.gangs.foreign import read_foreign_group
 from berth.model.gangs.membership import COSCHEDULING, KUBERNETES, VOLCANO
 from berth.model.gangs.pod_group import read_stored_group
@@ -93,7 +95,8 @@ class Kind:
     @property
     def is_custom(self) -> bool:
         """Whether it may be missing, and is validated by its reader, as a custom resource is."""
-        return self.group == GROUP or self.name == "PodGroup"
+        is_framework = (self.api_version, self.name) in frameworks.BY_KIND
+        return self.group == GROUP or self.name == "PodGroup" or is_framework
 
     @property
     def in_each_version(self) -> list["Kind"]:
@@ -240,7 +243,7 @@ RESOURCE_CLAIMS = _row(
     ),
 )
 CLAIM_TEMPLATES = _row(
-    *_DEVICES, "resourceclaimtemplates", "ResourceClaimTemplate", optional=True, **_OFFLINE,
+    *_DEVICES, "resourceclaimtemplates", "ResourceClaimTemplate", optional=True,
     shape=device_wire.ClaimTemplate, read=lambda found: claims.read_spec(found.spec.spec.devices),
     kept=keep("", spec=keep("", spec=_CLAIM_SPEC)),
 )
@@ -252,7 +255,7 @@ POLICIES = _row(
 POD_GROUPS = _row(
     GROUP, VERSION, "podgroups", "PodGroup", **_POD_GROUP,
     source=Source.HANDLER, read=read_stored_group,
-    act_verbs=("get", "create", "patch", "patch/status"),
+    act_verbs=("get", "create", "patch", "delete", "patch/status"),
 )
 QUEUES = _row(
     GROUP, VERSION, "queues", "Queue", namespaced=False, optional=True,
@@ -304,6 +307,15 @@ JOBS = _row(
     shape=wire.Job, read=read_job, kept=snapshot.WORKLOAD, act_verbs=("get", "patch"),
 )
 CRON_JOBS = _row("batch", "v1", "cronjobs", "CronJob", **_OFFLINE, kept=snapshot.CRON_JOB)
+FRAMEWORKS = {
+    each: _row(
+        each.api_version.partition("/")[0], each.api_version.partition("/")[2],
+        f"{each.kind.lower()}s", each.kind, optional=True,
+        shape=reading.Stored, read=partial(reading.read_framework, each), kept=kept.FRAMEWORK,
+        act_verbs=("get", "patch") if each.suspend else (),
+    )
+    for each in frameworks.ALL
+}
 PODS = _row(
     "", "v1", "pods", "Pod",
     source=Source.HANDLER, shape=wire.Pod, read=read_pod, kept=snapshot.POD,

@@ -224,6 +224,10 @@ class Holds:
         found = {hold.order: pod.on(hold.pod.node_name) for hold, pod in held if hold}
         return [found[order] for order in sorted(found)]
 
+    def nominees_of_gang(self, gang: GroupRef) -> list[Pod]:
+        keys = self._by_group.get(gang, ())
+        return [self._holds[key].pod for key in keys if key[0] is Purpose.NOMINATION]
+
     def nominations_on(self, node_name: str) -> list[Hold]:
         keys = self._by_node.get(node_name, ())
         return [self._holds[key] for key in keys if key[0] is Purpose.NOMINATION]

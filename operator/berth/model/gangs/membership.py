@@ -3,6 +3,7 @@
 from hashlib import sha256
 
 from berth.model import wire
+from berth.model.frameworks import table
 from berth.model.interning import Value, bounded, interned
 from berth.model.schemas.base import GROUP
 from berth.text import printable
@@ -52,12 +53,17 @@ def named_group(pod: wire.Pod) -> GroupRef | None:
 
 
 def group_of_workload(namespace: str, kind: str, name: str) -> GroupRef:
-    """Returns the PodGroup that Berth makes for a Job or StatefulSet."""
+    """Returns the PodGroup that Berth makes for a workload."""
     whole = f"{kind.lower()}-{name}"
     if len(whole) > _MAX_NAME:
         digest = sha256(whole.encode(errors="replace")).hexdigest()[:_HASH_DIGITS]
         whole = f"{whole[: _MAX_NAME - _HASH_DIGITS - 1].rstrip('.-')}-{digest}"
     return _ref(GROUP, namespace, whole)
+
+
+def group_in_set(namespace: str, name: str, index: str) -> GroupRef:
+    """Returns the PodGroup that Berth makes for one group of a LeaderWorkerSet."""
+    return group_of_workload(namespace, "lws", f"{name}-{index}")
 
 
 def asks_for_gang(annotations: dict[str, str]) -> bool | None:
@@ -85,11 +91,12 @@ def why_it_cannot_join(pod: wire.Pod, owner: wire.OwnerReference | None) -> str:
         return ""
     if problem := why_it_is_unclear(annotations):
         return problem
-    if owner and (owner.is_a("batch", "Job") or owner.is_a("apps", "StatefulSet")):
+    if owner and table.makes_pods(owner.api_version, owner.kind):
         return ""
     belongs = f"belongs to a {printable(owner.kind, 64)}" if owner else "has no controller"
     return (
-        f"annotations make a gang only of a Job or StatefulSet, and this pod {belongs};"
+        "annotations make a gang only of a Job, a StatefulSet or a job framework's workload, and"
+        f" this pod {belongs};"
         f" make a PodGroup, and name it in the label {GROUP_LABEL}"
     )
 

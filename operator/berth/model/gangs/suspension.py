@@ -37,6 +37,10 @@ class Suspended(NamedTuple):
 def read_suspended(job: wire.Job) -> Suspended:
     meta, conditions = job.metadata, job.status.conditions
     managers = {each.manager for each in meta.managed_fields if each.owns_suspend}
-    others = managers - {FIELD_MANAGER}
     is_seen = any(each.type == "Suspended" and each.status == "True" for each in conditions)
-    return Suspended(FIELD_MANAGER in managers, bool(others), meta.resource_version, is_seen)
+    return suspended_by(managers, meta.resource_version, is_acknowledged=is_seen)
+
+
+def suspended_by(managers: set[str], version: str, *, is_acknowledged: bool) -> Suspended:
+    others = managers - {FIELD_MANAGER}
+    return Suspended(FIELD_MANAGER in managers, bool(others), version, is_acknowledged)

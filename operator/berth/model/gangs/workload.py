@@ -1,32 +1,38 @@
-"""A Job or StatefulSet, as far as it bears on its pods' gang."""
+"""A Job, a StatefulSet or a framework's workload, as far as it bears on its pods' gang."""
 
 import math
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 from msgspec import structs
 from pydantic import ValidationError
 
 from berth.model import wire
+from berth.model.frameworks import table
+from berth.model.frameworks.parts import Part
+from berth.model.frameworks.table import Framework
 from berth.model.gangs.membership import (
     PREFERRED_TOPOLOGY,
     REQUIRED_TOPOLOGY,
     GroupRef,
     asks_for_gang,
+    group_in_set,
     group_of_workload,
     named_group,
     why_it_is_unclear,
 )
-from berth.model.gangs.pod_group import MADE_BY_BERTH
+from berth.model.gangs.pod_group import MADE_BY_BERTH, Role, SubGroupRule
 from berth.model.gangs.retries import retries_left
 from berth.model.gangs.suspension import JobRef, Suspended, read_suspended
-from berth.model.interning import Value
+from berth.model.interning import Value, bounded
 from berth.model.pod import Pod
 from berth.model.quantity import seconds_of
 from berth.model.schemas.base import GROUP, VERSION
 from berth.model.schemas.pod_group import TopologySpec
+from berth.model.selectors import Selector
 from berth.text import printable
 
-_KINDS = ("batch/v1", "Job"), ("apps/v1", "StatefulSet")
+_KINDS = table.JOB, table.STATEFUL_SET
 _ANNOTATION_OF = {"required": REQUIRED_TOPOLOGY, "preferred": PREFERRED_TOPOLOGY}
 # More than the most label keys that a PodGroup takes can fill.
 _MAX_ANNOTATION = 4096
@@ -35,8 +41,23 @@ _FAILING = ("Failed", "FailureTarget")
 _ENDING = ("Complete", "SuccessCriteriaMet", *_FAILING)
 
 
+class Place(NamedTuple):
+    """Where a pod, or the pods of a Job or StatefulSet, are in a framework's workload."""
+
+    framework: Framework
+    parent: GroupRef
+    """What `Gangs.workloads` has that workload under."""
+    gang: GroupRef
+    """The PodGroup that they get if they are a gang."""
+    name: str
+    """The workload's."""
+    role: str
+    copy: str
+    attempt: str
+
+
 class Workload(Value, frozen=True):
-    """What a Job or StatefulSet says about the pods that it runs."""
+    """What a workload says about the pods that it runs."""
 
     api_version: str
     kind: str
@@ -49,7 +70,7 @@ class Workload(Value, frozen=True):
     names_group: GroupRef | None
     """The PodGroup that its template names, if any."""
     is_annotated: bool
-    """Whether its template asks for a gang, and names no PodGroup."""
+    """Whether it asks to be a gang. A framework's own Jobs and StatefulSets never do."""
     makes_pods: bool
     """False while it is suspended, and once it has ended or is being deleted."""
     required: tuple[str, ...] = ()
@@ -70,6 +91,23 @@ class Workload(Value, frozen=True):
     generation: int = 0
     retries_left: float = math.inf
     """It fails for good if more of its pods than this are evicted."""
+    place: Place | None = None
+    """Set for a Job or StatefulSet that a framework has made."""
+
+    # These are only for a framework's workload.
+    owner: wire.OwnerReference | None = None
+    opts_out: bool = False
+    parts: tuple[Part, ...] = ()
+    stated_minimum: int = 0
+    restarts_whole: bool = False
+    """Whether the loss of one pod makes its controller delete the rest of its group."""
+    groups: int = 0
+    """A LeaderWorkerSet's replicas."""
+    group_index: str = ""
+    """Set where this stands for one group of a LeaderWorkerSet."""
+    roles: tuple[Role, ...] = ()
+    sub_groups: tuple[SubGroupRule, ...] = ()
+    """`planner/gangs/composition.py` works these two out for the parts that run now."""
 
     def __str__(self) -> str:
         return f"{self.kind} {self.namespace}/{self.name}"
@@ -79,8 +117,21 @@ class Workload(Value, frozen=True):
         return max(self.at_once, 1)
 
     @property
+    def framework(self) -> Framework | None:
+        return table.BY_KIND.get((self.api_version, self.kind))
+
+    @property
+    def is_one_gang(self) -> bool:
+        """False for a set of groups, and for a kind that only makes the workload with the pods."""
+        if (framework := self.framework) is None or self.group_index:
+            return True
+        return not (framework.wraps or framework.group_label)
+
+    @property
     def ref(self) -> GroupRef:
         """The PodGroup that it gets if it is a gang."""
+        if self.group_index:
+            return group_in_set(self.namespace, self.name, self.group_index)
         return group_of_workload(self.namespace, self.kind, self.name)
 
     @property
@@ -89,8 +140,17 @@ class Workload(Value, frozen=True):
 
     def pod_group(self) -> dict[str, Any]:
         """Returns the manifest of its PodGroup."""
-        topology = {"required": list(self.required), "preferred": list(self.preferred)}
-        topology = {name: keys for name, keys in topology.items() if keys}
+        roles = [
+            {"name": each.name, "selector": _selecting(each.selector), "minMember": each.minimum}
+            for each in self.roles
+            if each.selector
+        ]
+        sub_groups = [
+            {"name": each.name, "selector": _selecting(each.selector), "topology": _keys_of(each)}
+            | ({"groupBy": list(each.group_by)} if each.group_by else {})
+            for each in self.sub_groups
+        ]
+        more = {"topology": _keys_of(self), "roles": roles, "subGroups": sub_groups}
         owner = {"apiVersion": self.api_version, "kind": self.kind, "name": self.name}
         return {
             "apiVersion": f"{GROUP}/{VERSION}",
@@ -101,8 +161,42 @@ class Workload(Value, frozen=True):
                 "labels": dict([MADE_BY_BERTH]),
                 "ownerReferences": [owner | {"uid": self.uid, "controller": True}],
             },
-            "spec": {"minMember": self.min_member} | ({"topology": topology} if topology else {}),
+            "spec": {"minMember": self.min_member} | {k: v for k, v in more.items() if v},
         }
+
+
+def _keys_of(topology: Workload | SubGroupRule) -> dict[str, list[str]]:
+    both = {"required": list(topology.required), "preferred": list(topology.preferred)}
+    return {name: keys for name, keys in both.items() if keys}
+
+
+def _selecting(selector: Selector) -> dict[str, Any]:
+    expressions = [
+        {"key": each.key, "operator": each.operator, "values": sorted(each.values)}
+        for each in selector.requirements
+    ]
+    return {"matchExpressions": expressions}
+
+
+def place_of(pod: Pod) -> Place | None:
+    """Returns the pod's place, if its controller and its labels say that a framework made it."""
+    if (owner := pod.controller) is None:
+        return None
+    return _place(owner.api_version, owner.kind, owner.name, pod.namespace, pod.identity.labels)
+
+
+def _place(
+    api_version: str, kind: str, controller: str, namespace: str, labels: Mapping[str, str]
+) -> Place | None:
+    if (found := table.parent_of(api_version, kind, controller, labels)) is None:
+        return None
+    framework, name = found
+    parent = gang = group_of_workload(namespace, framework.kind, name)
+    copy = labels.get(framework.group_label or framework.copy_label, "")
+    if framework.group_label and copy:
+        gang = group_in_set(namespace, name, copy)
+    texts = name, framework.role_of(labels), copy, labels.get(framework.attempt_label, "")
+    return Place(framework, parent, gang, *map(bounded, texts))
 
 
 def group_of_controller(pod: Pod) -> GroupRef | None:
@@ -127,7 +221,9 @@ def read_job(job: wire.Job) -> Workload:
     return Workload(
         "batch/v1",
         "Job",
-        **_common(job.metadata, spec.template, makes_pods=not has_ended and not spec.suspend),
+        **_common(
+            table.JOB, job.metadata, spec.template, makes_pods=not has_ended and not spec.suspend
+        ),
         at_once=at_once,
         ends_by=ends_by,
         succeeded=status.succeeded,
@@ -145,31 +241,40 @@ def read_stateful_set(found: wire.StatefulSet) -> Workload:
     return Workload(
         "apps/v1",
         "StatefulSet",
-        **_common(found.metadata, spec.template, makes_pods=spec.replicas > 0),
+        **_common(table.STATEFUL_SET, found.metadata, spec.template, makes_pods=spec.replicas > 0),
         at_once=spec.replicas,
         starts_in_order=spec.pod_management_policy == "OrderedReady",
     )
 
 
-def _common(meta: wire.Metadata, template: wire.PodTemplate, *, makes_pods: bool) -> dict[str, Any]:
+def _common(
+    kind: tuple[str, str], meta: wire.Metadata, template: wire.PodTemplate, *, makes_pods: bool
+) -> dict[str, Any]:
     annotations = template.metadata.annotations
     own = structs.replace(template.metadata, namespace=meta.namespace)
     named = named_group(
         wire.Pod(own, wire.PodSpec(scheduling_group=template.spec.scheduling_group))
     )
-    unclear = why_it_is_unclear(annotations)
+    place = _place(*kind, meta.name, meta.namespace, template.metadata.labels)
     return {
         "namespace": meta.namespace,
         "name": meta.name,
         "uid": meta.uid,
         "names_group": named,
-        "is_annotated": bool(asks_for_gang(annotations)) and named is None,
+        "is_annotated": bool(asks_for_gang(annotations)) and named is None and place is None,
         "makes_pods": makes_pods and meta.deletion_timestamp is None,
-        **({"problem": unclear} if unclear else _topology(annotations)),
+        "place": place,
+        **read_annotations(annotations),
     }
 
 
-def _topology(annotations: dict[str, str]) -> dict[str, Any]:
+def read_annotations(annotations: dict[str, str], also_required: str = "") -> dict[str, Any]:
+    """Returns the topology that they ask for, or else their problem, as fields of a `Workload`."""
+    if unclear := why_it_is_unclear(annotations):
+        return {"problem": unclear}
+    if also_required:
+        both = f"{also_required},{annotations.get(REQUIRED_TOPOLOGY, '')}"
+        annotations = annotations | {REQUIRED_TOPOLOGY: both}
     listed = {
         field: list(dict.fromkeys(annotations[key][:_MAX_ANNOTATION].replace(",", " ").split()))
         for field, key in _ANNOTATION_OF.items()

@@ -1,10 +1,10 @@
 """The defaults that an API server gives a pod, and the bounds that it holds the pod to."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 
-from berth.model import kinds, wire
+from berth.model import kinds, pod_defaults, wire
 from berth.model.storage.wire import ClaimSpec
 from berth.offline.admission.limit_ranges import LimitRanges
 from berth.offline.admission.refusal import Denial
@@ -14,7 +14,6 @@ from berth.offline.input.inventory import Inventory
 from berth.offline.input.normalize import converted
 
 _SYSTEM_CLASSES = {"system-cluster-critical": 2_000_000_000, "system-node-critical": 2_000_001_000}
-_TOLERATED_FOR_A_WHILE = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
 
 
 class _PriorityClass(wire.Wire, frozen=True):
@@ -71,18 +70,17 @@ class Admission:
         try:
             for container in containers:
                 self.limit_ranges.fill(container.setdefault("resources", {}), meta["namespace"])
-                for port in container.get("ports", ()) if spec.get("hostNetwork") else ():
-                    port["hostPort"] = port.get("hostPort") or port.get("containerPort", 0)
+            pod_defaults.open_host_ports(spec, containers)
             _check_claim_templates(spec, at)
-            _fill_pod_level_requests(spec, containers)
+            pod_defaults.fill_pod_level_requests(spec, containers)
             self._set_priority(spec, at)
             self._set_runtime(spec, at)
-            _merge_label_keys(spec, meta.get("labels", {}))
+            pod_defaults.merge_label_keys(spec, meta.get("labels", {}))
             resources = converted(spec, PodResources, at)
             body["status"] = {"qosClass": resources.qos_class} | body.get("status", {})
         except (AttributeError, TypeError) as error:
             raise FieldError(at, f"a field has the wrong type ({error})") from error
-        _tolerate_outages(spec)
+        pod_defaults.tolerate_outages(spec)
         refusal = self._refusal(resources, meta["namespace"])
         return Admitted(converted(body, wire.Pod, path), resources, refusal)
 
@@ -128,35 +126,3 @@ def _check_claim_templates(spec: Json, at: str) -> None:
         if template := volume.get("ephemeral", {}).get("volumeClaimTemplate"):
             path = f"{at}.volumes[{index}].ephemeral.volumeClaimTemplate.spec"
             converted(template.get("spec", {}), ClaimSpec, path)
-
-
-def _fill_pod_level_requests(spec: Json, containers: list[Json]) -> None:
-    """Defaults pod-level requests to the limits, for resources that no container asks for.
-
-    Where the containers ask for a resource, their sum is the pod's request anyway.
-    """
-    if resources := spec.get("resources"):
-        asked = {name for each in containers for name in each["resources"]["requests"]}
-        limits = {k: v for k, v in resources.get("limits", {}).items() if k not in asked}
-        resources["requests"] = limits | resources.get("requests", {})
-
-
-def _tolerate_outages(spec: Json) -> None:
-    tolerations = spec.setdefault("tolerations", [])
-    for key in _TOLERATED_FOR_A_WHILE:
-        own = (t for t in tolerations if t.get("key", "") in ("", key))
-        if not any(each.get("effect", "") in ("", "NoExecute") for each in own):
-            tolerations.append({"key": key, "operator": "Exists", "effect": "NoExecute"})
-
-
-def _merge_label_keys(spec: Json, labels: dict[str, str]) -> None:
-    terms: list[Any] = []
-    for rules in (spec.get("affinity", {}).get(k, {}) for k in ("podAffinity", "podAntiAffinity")):
-        terms += rules.get("requiredDuringSchedulingIgnoredDuringExecution", ())
-        preferred = rules.get("preferredDuringSchedulingIgnoredDuringExecution", ())
-        terms += (each.get("podAffinityTerm", {}) for each in preferred)
-    for term in (each for each in terms if "labelSelector" in each):
-        for field, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")):
-            for key in (each for each in term.get(field, ()) if each in labels):
-                expression = {"key": key, "operator": operator, "values": [labels[key]]}
-                term["labelSelector"].setdefault("matchExpressions", []).append(expression)

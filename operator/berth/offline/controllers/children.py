@@ -1,22 +1,29 @@
 """Turns a workload of the table into the Jobs, StatefulSets and pods that its controller makes."""
 
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from copy import deepcopy
+from dataclasses import replace
 from typing import NamedTuple
 
 from berth.model import kinds
+from berth.model.frameworks import additions, reading
+from berth.model.frameworks.parts import Part, filled_in, stages
+from berth.model.frameworks.table import JOB, JOB_SET, RAY_REPLICA, STATEFUL_SET, Framework, Role
+from berth.model.frameworks.templates import pod_from
 from berth.model.kinds import Kind
-from berth.offline.controllers import additions
-from berth.offline.controllers.table import LAYOUTS, Layout, Role
+from berth.model.quantity import CPU, PODS, is_extended
+from berth.offline.controllers.table import LAYOUTS, VOLCANO_JOBS, volcano_group
 from berth.offline.input import api_schema
 from berth.offline.input.document import FieldError, Json
 from berth.offline.input.fields import Field
-from berth.offline.input.normalize import Checks, normalize
+from berth.offline.input.normalize import Checks, normalize, read_as
 from berth.offline.input.other_kinds import pod_templates
 
 MAX_CHILDREN = 20_000
 
 _KUEUE_LABEL = "kueue.x-k8s.io/queue-name"
-_ENDED = ("Complete", "Completed", "Succeeded", "Failed", "Aborted", "Terminated")
+_MADE_AS: dict[tuple[str, str] | None, Kind] = {JOB: kinds.JOBS, STATEFUL_SET: kinds.STATEFUL_SETS}
 
 
 class Child(NamedTuple):
@@ -30,6 +37,9 @@ class Child(NamedTuple):
     labels: Mapping[str, str]
     indexed_labels: Mapping[str, str]
     has_ordinals: bool
+    hosts: int
+    """How many of its pods make one replica of a Ray worker group."""
+    role: str
 
 
 class Expansion(NamedTuple):
@@ -37,9 +47,11 @@ class Expansion(NamedTuple):
     pod_group: Json | None
     doubts: list[str]
     """Why its pods may not be all that it makes, or not as it makes them."""
+    other_stages: list[str]
+    """The roles that are left out, since they do not run at the same time as the others."""
 
 
-def expand(kind: Kind, manifest: Json) -> Expansion:
+def expand(kind: Kind, manifest: Json, has_begun: Callable[[Child], bool]) -> Expansion:
     layout, spec = LAYOUTS[kind], Field.of(manifest).at("spec")
     children: list[Child] = []
     templates: dict[str, Json] = {}
@@ -51,12 +63,43 @@ def expand(kind: Kind, manifest: Json) -> Expansion:
             if len(children) + copies > MAX_CHILDREN:
                 cause = f"would make more than {MAX_CHILDREN:,} Jobs or StatefulSets"
                 raise FieldError(found.path, cause)
-            children += _copies(kind, role, found, template, copies)
-    group = layout.pod_group(spec) if layout.pod_group else None
+            children += _copies(kind, role, found, spec, template, copies)
+    group = volcano_group(spec) if kind is VOLCANO_JOBS else None
     doubts = list(_doubts(spec, templates)) if kind.optional else []
-    if not templates:
+    if not layout.roles:
+        doubts = ["its pods come from a training runtime, which Berth does not read"]
+    elif not templates:
         doubts.append(f"it makes no pods, since it has no spec.{layout.roles[0].at.strip('.*')}")
-    return Expansion(children, group, doubts)
+    planned = _one_stage(kind, manifest, children, has_begun) if layout is JOB_SET else children
+    left_out = {each.role for each in children} - {each.role for each in planned}
+    return Expansion(planned, group, doubts, sorted(left_out))
+
+
+def _one_stage(
+    kind: Kind, manifest: Json, children: list[Child], has_begun: Callable[[Child], bool]
+) -> list[Child]:
+    """Returns the Jobs of the last stage that has begun, or else of the one that asks for most."""
+    every = [{part.name: part for part in each} for each in stages(read_as(kind, manifest).parts)]
+    if len(every) < 2:
+        return children
+    begun = {child.role for child in children if has_begun(child)}
+    templates = {child.role: child.spec["template"] for child in children}
+
+    def size(stage: dict[str, Part]) -> tuple[int, int, int]:
+        total: Counter[str] = Counter()
+        for name in stage.keys() & templates.keys():
+            demand = pod_from(deepcopy(templates[name]), "", {}).demand
+            total.update(
+                {k: v * stage[name].count * stage[name].copies for k, v in demand.requests}
+            )
+        return sum(v for k, v in total.items() if is_extended(k)), total[CPU], total[PODS]
+
+    seen: set[str] = set()
+    chosen = max(every, key=size)
+    for stage in every:
+        chosen = stage if begun & (stage.keys() - seen) else chosen
+        seen.update(stage)
+    return [child for child in children if child.role in chosen]
 
 
 def is_suspended(manifest: Json, path: str) -> bool:
@@ -67,13 +110,7 @@ def is_suspended(manifest: Json, path: str) -> bool:
 
 
 def has_ended(manifest: Json) -> bool:
-    status = Field.of(manifest).at("status")
-    conditions = status.each("conditions.*")
-    words = [each.get("type", "") for each in conditions if each.get("status", "") == "True"]
-    words.append(status.get("jobDeploymentStatus", ""))
-    if isinstance(status.value.get("state"), dict):
-        words.append(status.at("state").get("phase", ""))
-    return any(each in _ENDED for each in words)
+    return reading.has_ended(Field.of(manifest))
 
 
 def _template_of(role: Role, found: Field) -> Field:
@@ -81,33 +118,31 @@ def _template_of(role: Role, found: Field) -> Field:
         if (template := found.at(path)).value:
             return template
     if role.default_template:
-        return template._replace(value=role.default_template)
+        return replace(template, value=role.default_template)
     raise FieldError(template.path, "must be given, as a pod template")
 
 
-def _copies(kind: Kind, role: Role, found: Field, template: Field, copies: int) -> Iterator[Child]:
-    spec = Field(found.root["spec"], "spec", found.root, found.misspelt)
-    layout, made_as = LAYOUTS[kind], role.made_as or kind
+def _copies(
+    kind: Kind, role: Role, found: Field, spec: Field, template: Field, copies: int
+) -> Iterator[Child]:
+    layout, made_as = LAYOUTS[kind], _MADE_AS.get(role.made_as, kind)
     completed = _checked(role.complete(template.value, found, spec), template.path, layout)
     own = _spec_of(role, found, spec, template)
+    whole, called = found.root["metadata"]["name"], additions.role_name(found)
+    hosts = found.number("numOfHosts", 1) if role.split_by(found) == RAY_REPLICA else 0
     for copy in range(copies):
-        names = {
-            "name": found.root["metadata"]["name"],
-            "role": additions.role_name(found),
-            "copy": copy,
-        }
-        labels, indexed = (
-            {key: value.format(**names) for key, value in each.items()}
-            for each in (role.labels, role.indexed_labels)
-        )
+        labels = filled_in(role.labels, whole, called, copy)
+        indexed = filled_in(role.indexed_labels, whole, called, copy)
         labelled = additions.merged(completed, {"metadata": {"labels": labels}})
         child = own | {"template": labelled, "selector": {"matchLabels": labels}}
         has_ordinals = role.first_ordinal is not None and made_as is not kinds.JOBS
-        name = role.name.format(**names)
-        yield Child(made_as, name, child, template.path, labels, indexed, has_ordinals)
+        name = role.name.format(name=whole, role=called, copy=copy)
+        yield Child(
+            made_as, name, child, template.path, labels, indexed, has_ordinals, hosts, called
+        )
 
 
-def _checked(template: Json, path: str, layout: Layout) -> Json:
+def _checked(template: Json, path: str, layout: Framework) -> Json:
     usual = {"spec": {"restartPolicy": "Never"}} if layout.runs_once else {}
     checked: Json = normalize(template, Checks(quantities=True), path)
     return checked | additions.merged(usual, checked)
@@ -121,7 +156,7 @@ def _spec_of(role: Role, found: Field, spec: Field, template: Field) -> Json:
             job.number(name, 0)
         return job.value | {"suspend": False}  # Something, such as Kueue, is meant to resume it.
     count = int(role.pods(found, spec))
-    if role.made_as is kinds.JOBS:
+    if role.made_as == JOB:
         return {"parallelism": count}
     claims, path = (
         found.value.get("volumeClaimTemplates", []),

@@ -6,18 +6,19 @@ again. Workloads that compete for a quota get it in the order of their kinds and
 
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from berth.cluster.nodes import Nodes
 from berth.model import kinds
+from berth.model.frameworks.table import LEADER_WORKER_SET, Framework
 from berth.model.kinds import Key, Kind
 from berth.model.pod import Pod
 from berth.model.selectors import ControllerSpec
 from berth.offline.admission.validation import mistakes_in_resources, mistakes_in_workload
 from berth.offline.controllers import children, daemons, replicas, rollouts
 from berth.offline.controllers.pods import LoadedPods
-from berth.offline.controllers.table import LAYOUTS, LEADER_WORKER_SETS
+from berth.offline.controllers.table import LAYOUTS
 from berth.offline.controllers.templates import Templates
 from berth.offline.controllers.workloads import Workload, Workloads, at_once, pods_of_a_run
 from berth.offline.input.document import Document, FieldError, Json
@@ -101,6 +102,7 @@ class Controllers:
             return
         if kind in LAYOUTS:
             yield from self._read_children(kind, name, entry)
+            self._observe_as_run(kind, name, entry)
             return
         self._observe_as_run(kind, name, entry)
         if workload := self._workloads.read(kind, name, entry):
@@ -110,15 +112,10 @@ class Controllers:
 
     def _read_children(self, kind: Kind, name: Name, entry: Entry) -> Iterator[Workload]:
         layout, body = LAYOUTS[kind], entry.body
-        if (kind is kinds.CRON_JOBS and not entry.is_change) or "deletionTimestamp" in body[
-            "metadata"
-        ]:
+        is_idle = kind is kinds.CRON_JOBS or self._has_made_its_workload(entry)
+        if (is_idle and not entry.is_change) or "deletionTimestamp" in body["metadata"]:
             return
-        if kind is LEADER_WORKER_SETS:
-            body = self._autoscaled(kind, name, body)
-        expansion = children.expand(kind, body)
-        for doubt in expansion.doubts if entry.is_change else ():
-            self._inventory.warn(f"{entry.document}: {doubt}")
+        expansion = self._expanded(kind, name, entry)
         if self._is_suspended(entry, layout.suspend):
             return
         made = (self._workloads.read_child(kind, name, entry, each) for each in expansion.children)
@@ -138,6 +135,43 @@ class Controllers:
             if each.entry.below:
                 self._taken_over.add((each.kind, (each.namespace, each.name)))
             yield each
+
+    def _expanded(self, kind: Kind, name: Name, entry: Entry) -> children.Expansion:
+        layout, body = LAYOUTS[kind], entry.body
+        if layout is LEADER_WORKER_SET:
+            body = self._autoscaled(kind, name, body)
+        expansion = children.expand(kind, body, partial(self._is_stored, name[0]))
+        if layout.wrapped_at:
+            self._observe_wrapped(layout, name, entry)
+        for doubt in expansion.doubts if entry.is_change else ():
+            self._inventory.warn(f"{entry.document}: {doubt}")
+        if entry.is_change and (roles := ", ".join(expansion.other_stages)):
+            self._inventory.note(f"{entry.document}: one stage is planned, without {roles}.")
+        return expansion
+
+    def _is_stored(self, namespace: str, child: children.Child) -> bool:
+        found = self._inventory.entries[child.kind].get((namespace, child.name))
+        return bool(found and found.is_stored)
+
+    @cached_property
+    def _owners_of_workloads(self) -> set[str]:
+        entries = (e for kind in kinds.FRAMEWORKS.values() for _, e in self._inventory.of(kind))
+        owners = (o for each in entries for o in each.body["metadata"].get("ownerReferences", ()))
+        return {each["uid"] for each in owners if each.get("uid")}
+
+    def _has_made_its_workload(self, entry: Entry) -> bool:
+        """Whether it is a TrainJob, RayJob or RayService whose JobSet or RayCluster was read."""
+        return entry.document.meta("uid") in self._owners_of_workloads
+
+    def _observe_wrapped(self, layout: Framework, name: Name, entry: Entry) -> None:
+        """Tells the planner of the RayCluster that a RayJob or RayService would make."""
+        assert layout.wraps is not None
+        meta: Json = {"namespace": name[0], "name": name[1]}
+        meta["annotations"] = entry.body["metadata"].get("annotations", {})
+        spec = Field.of(entry.body).at(f"spec.{layout.wrapped_at}").value
+        kind = kinds.FRAMEWORKS[layout.wraps]
+        if name not in self._inventory.entries[kind]:
+            self._observe(kind, Key(*name), read_as(kind, {"metadata": meta, "spec": spec}))
 
     def _autoscaled(self, kind: Kind, name: Name, body: Json) -> Json:
         """Its StatefulSet of the same name has the number that an autoscaler has set."""

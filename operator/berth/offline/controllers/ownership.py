@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 
 from berth.model import kinds, selectors, wire
+from berth.model.frameworks.table import RAY_CLUSTER, RAY_JOB, RAY_SERVICE
 from berth.model.kinds import Kind
 from berth.model.pod import Controller, Pod
 from berth.model.selectors import Selector
 from berth.offline.controllers.pods import LoadedPods
-from berth.offline.controllers.table import RAY_CLUSTERS, RAY_JOBS
 from berth.offline.input.document import FieldError, Json
 from berth.offline.input.fields import Field
 from berth.offline.input.inventory import Inventory, Name
@@ -118,10 +118,9 @@ class Ownership:
             for each in job.body["metadata"].get("ownerReferences", ()) if job else ():
                 if each.get("kind") == kinds.CRON_JOBS.name:
                     yield kinds.CRON_JOBS.name, space, each.get("name", "")
-        elif owner.kind == RAY_CLUSTERS.name and (
-            of := _CLUSTER_OF_A_RAY_JOB.fullmatch(owner.name)
-        ):
-            yield _key(RAY_JOBS.group, RAY_JOBS.name, space, of[1])
+        elif owner.kind == RAY_CLUSTER.kind and (of := _CLUSTER_OF_A_RAY_JOB.fullmatch(owner.name)):
+            for above in (kinds.FRAMEWORKS[RAY_JOB], kinds.FRAMEWORKS[RAY_SERVICE]):
+                yield _key(above.group, above.name, space, of[1])
 
 
 def _key(api_group: str, kind: str, namespace: str, name: str) -> _Key:

@@ -42,7 +42,7 @@ def scale_up(workload: Workload, templates: Templates, pods: LoadedPods) -> Grow
         return Growth([])
     sample = templates.sample(workload, workload.spec.template).pod
     has_volumes = len(sample.claims) > len(sample.resource_claims)
-    are_alike = not (workload.has_ordinals or has_volumes or sample.node_name)
+    are_alike = not (workload.has_ordinals or workload.hosts or has_volumes or sample.node_name)
     size = len(msgspec.json.encode([workload.spec.template, workload.spec.volume_claim_templates]))
     templates.allowance.spend(workload, missing, size * (not are_alike))
     made: list[Pod] = []

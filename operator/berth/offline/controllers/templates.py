@@ -6,6 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from berth.model import kinds, selectors, wire
+from berth.model.frameworks.table import RAY_REPLICA
 from berth.model.pod import Controller, Pod, read_pod
 from berth.model.selectors import Selector
 from berth.model.storage.wire import ClaimSpec
@@ -14,6 +15,7 @@ from berth.offline.admission.refusal import Denial
 from berth.offline.admission.resources import PodResources
 from berth.offline.controllers.allowance import Allowance
 from berth.offline.controllers.pods import LoadedPods
+from berth.offline.controllers.table import LAYOUTS
 from berth.offline.controllers.volumes import default_class, with_class
 from berth.offline.controllers.workloads import Workload
 from berth.offline.input.document import Json
@@ -108,10 +110,11 @@ def _owner(workload: Workload, revision: str) -> Json:
     kind, name = workload.kind, workload.name
     if kind is kinds.DEPLOYMENTS:
         kind, name = kinds.REPLICA_SETS, f"{name}-{revision}"
-    elif kind not in kinds.WORKLOADS:
-        name = workload.origin.document.meta("name")
-    owner = {"apiVersion": kind.api_version, "kind": kind.name, "controller": True}
     applied = workload.entry.below or workload.entry.body
+    if kind not in kinds.WORKLOADS:
+        name, applied = workload.origin.document.meta("name"), workload.origin.as_applied
+        kind = kinds.FRAMEWORKS[inner] if (inner := LAYOUTS[kind].wraps) else kind
+    owner = {"apiVersion": kind.api_version, "kind": kind.name, "controller": True}
     uid = applied["metadata"].get("uid") if kind is workload.kind else None
     return owner | {"name": name, "uid": uid or f"{workload.namespace}/{kind.name}/{name}"}
 
@@ -121,6 +124,8 @@ def _added_labels(workload: Workload, name: str, revision: str) -> dict[str, str
         index = name.rpartition("-")[2]
         own = {"statefulset.kubernetes.io/pod-name": name, "apps.kubernetes.io/pod-index": index}
         return own | {key: start + index for key, start in workload.indexed_labels.items()}
+    if workload.hosts and name:
+        return {RAY_REPLICA: str(int(name.rpartition("-")[2]) // workload.hosts)}
     if workload.kind is kinds.JOBS:
         return {"job-name": workload.name, "batch.kubernetes.io/job-name": workload.name}
     return {_REVISION: revision} if workload.kind is kinds.DEPLOYMENTS else {}

@@ -59,6 +59,8 @@ class Workload(NamedTuple):
     """Whether its pods' names are fixed, as those of a StatefulSet are."""
     indexed_labels: Mapping[str, str] = {}
     """Labels whose values end in the pod's ordinal."""
+    hosts: int = 0
+    """For a Ray worker group on several hosts, how many pods make one replica."""
 
     @property
     def is_child(self) -> bool:
@@ -131,6 +133,7 @@ class Workloads:
             path=child.path,
             has_ordinals=child.has_ordinals,
             indexed_labels=child.indexed_labels,
+            hosts=child.hosts,
         )
         if child.kind is kind:
             pods[:] = [pod for pod in pods if _is_of_the_role(pod, workload, child)]

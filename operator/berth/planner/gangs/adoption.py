@@ -3,15 +3,20 @@
 Those can be seen after the pod, or change. So the pods are kept as they were observed.
 """
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Hashable, Iterator
+from functools import partial
 from typing import Any
 
 from msgspec import structs
 
 from berth.cluster.state import Cluster
 from berth.model.gangs.membership import KUBERNETES, VOLCANO, GroupRef
-from berth.model.gangs.workload import Workload, group_of_controller
+from berth.model.gangs.workload import Place, Workload, group_of_controller, place_of
 from berth.model.pod import Pod
+
+# A new CRD is noticed within five seconds. After this long, a pod that does not ask for a gang
+# stops waiting for its framework's workload, which may be gone or of a version that is not read.
+_UNSEEN_SECONDS = 20.0
 
 
 class Adoption:
@@ -24,40 +29,62 @@ class Adoption:
         self._observed: dict[str, Pod] = {}
         self._by_source = cluster.gangs.pods_by_source
         self._outdated: dict[str, None] = {}
+        self._is_awaited: dict[GroupRef, bool] = {}
+        """For each framework's workload that pods have come before, whether they still wait."""
+        self._untimed: list[GroupRef] = []
+        self.has_seen_all = False
+        """Set where no workload can come later, as in a snapshot."""
 
     def observe(self, uid: str, pod: Pod | None) -> Pod | None:
-        if old := self._observed.pop(uid, None):
-            for ref in self._sources(old):
-                del self._by_source[ref][uid]
-                if not self._by_source[ref]:
-                    del self._by_source[ref]
-        if pod is None or not (sources := self._sources(pod)):
-            return pod
-        self._observed[uid] = pod
-        for ref in sources:
-            self._by_source.setdefault(ref, {})[uid] = pod
-        return self.completed(pod)
+        old = self._observed.pop(uid, None)
+        before, sources = (self._sources(each) if each else [] for each in (old, pod))
+        if pod and sources:
+            self._observed[uid] = pod
+            for ref in sources:
+                self._by_source.setdefault(ref, {})[uid] = pod
+        for ref in (each for each in before if each not in sources):
+            del self._by_source[ref][uid]
+            if not self._by_source[ref]:
+                del self._by_source[ref]
+                self._is_awaited.pop(ref, None)
+        return self.completed(pod) if pod and sources else pod
 
     def owner_of(self, uid: str) -> str:
-        """Returns the UID of the pod's Job, if it has one."""
-        return self._observed[uid].owner_uid if uid in self._observed else ""
+        """Returns the UID of the job that Berth would suspend for the pod, if it has one."""
+        job = self._gangs.job_of(self._observed[uid]) if uid in self._observed else None
+        return job.uid if job else ""
 
     def observe_not_pending(self, uid: str) -> None:
         if uid in self._observed and not self._observed[uid].node_name:
             self.observe(uid, None)
 
+    def asks_for_gang(self, pod: Pod) -> bool | None:
+        """Whether the pod or an owner asks for one of Berth's gangs. None if one is yet unseen."""
+        if pod.group or pod.wants_gang is not None:
+            return not pod.group.is_foreign if pod.group else pod.wants_gang
+        if (place := place_of(pod)) is None:
+            return False
+        if self._gangs.unseen_above(pod) or (parent := self._gangs.parent_of(pod)) is None:
+            return None
+        return self._gangs.with_wrapper(parent).is_annotated and _is_member(place, parent)
+
     def completed(self, pod: Pod) -> Pod:
         changes = self._from_group(pod) if pod.group else {}
-        if (ref := group_of_controller(pod)) is not None:
-            workload = self._gangs.workload_of(pod)
-            if workload and workload.ends_by:
-                changes["ends_by"] = workload.ends_by
-            if not pod.group and not pod.gang_problem and self._may_join(pod, workload):
-                if workload:
-                    changes |= {"group": ref, "wants_gang": True}
-                elif not pod.node_name:
-                    changes["awaits_workload"] = True
+        ref, place = group_of_controller(pod), place_of(pod)
+        workload = self._gangs.workload_of(pod) if ref else None
+        if workload and workload.ends_by:
+            changes["ends_by"] = workload.ends_by
+        if not pod.group and not pod.gang_problem and pod.wants_gang is not False:
+            joined = self._in_framework(pod, place) if place else None
+            if joined is None and ref and self._may_join(pod, workload):
+                joined = _joining(ref) if workload else _awaiting(pod)
+            changes |= joined or {}
         return structs.replace(pod, **changes) if changes else pod
+
+    def workload_changed(self, ref: GroupRef, old: Workload | None, new: Workload | None) -> None:
+        if _as_pods_see_it(old) != _as_pods_see_it(new):
+            for each in (ref, *self._gangs.wrapped_by(old), *self._gangs.wrapped_by(new)):
+                self.source_changed(each)
 
     def source_changed(self, ref: GroupRef) -> None:
         self._outdated.update(dict.fromkeys(self._by_source.get(ref, ())))
@@ -67,10 +94,18 @@ class Adoption:
 
     def take_outdated(self) -> Iterator[Pod]:
         """Yields the pods that may have to be completed differently now, as they now are."""
-        outdated, self._outdated = self._outdated, {}
+        outdated, self._outdated, timers = self._outdated, {}, self._cluster.timers
         for uid in self._cluster.pacer.paced(outdated):
             if pod := self._observed.get(uid):
                 yield self.completed(pod)
+        while self._untimed:
+            ref = self._untimed.pop()
+            timers.set(("unseen", ref), timers.now + _UNSEEN_SECONDS, partial(self._give_up, ref))
+
+    def _give_up(self, ref: GroupRef) -> None:
+        if self._is_awaited.get(ref):
+            self._is_awaited[ref] = False
+            self.source_changed(ref)
 
     def _sources(self, pod: Pod) -> list[GroupRef]:
         is_ours = pod.scheduler_name in self._names
@@ -78,7 +113,28 @@ class Adoption:
             return []
         workload = group_of_controller(pod) if pod.wants_gang or not pod.is_stateful else None
         has_priority = is_ours and pod.group and pod.group.api_group in (VOLCANO, KUBERNETES)
-        return [ref for ref in (workload, pod.group if has_priority else None) if ref]
+        found = [ref for ref in (workload, pod.group if has_priority else None) if ref]
+        if place := place_of(pod):
+            found += {place.parent, place.gang}
+        return found
+
+    def _in_framework(self, pod: Pod, place: Place) -> dict[str, Any] | None:
+        """Returns the pod's changes, or None if it counts as a pod of its controller alone."""
+        parent, is_ours = self._gangs.parent_of(pod), pod.scheduler_name in self._names
+        if not self.has_seen_all and self._gangs.unseen_above(pod):
+            if place.parent not in self._is_awaited and place.parent in self._by_source:
+                self._is_awaited[place.parent] = True
+                self._untimed.append(place.parent)
+            is_sure = pod.wants_gang and parent is None
+            if is_sure or (is_ours and not pod.node_name and self._is_awaited.get(place.parent)):
+                return _awaiting(pod)
+        if parent is None:
+            return None
+        parent = self._gangs.with_wrapper(parent)
+        is_wanted = pod.wants_gang or parent.is_annotated
+        if not is_wanted and is_ours and parent.at_once > 1 and not parent.opts_out:
+            is_wanted = self._cluster.policies.effective(pod.identity).automatic_gangs
+        return _joining(place.gang) if is_wanted and _is_member(place, parent) else {}
 
     def _may_join(self, pod: Pod, workload: Workload | None) -> bool:
         if pod.wants_gang is not None:
@@ -99,3 +155,24 @@ class Adoption:
         if isinstance(found, tuple):
             changes = {"priority": found[0], "may_preempt": pod.may_preempt and found[1]}
         return changes if gang.group.may_preempt else changes | {"may_preempt": False}
+
+
+def _joining(ref: GroupRef) -> dict[str, Any]:
+    return {"group": ref, "wants_gang": True}
+
+
+def _awaiting(pod: Pod) -> dict[str, Any]:
+    return {} if pod.node_name else {"awaits_workload": True}
+
+
+def _is_member(place: Place, parent: Workload) -> bool:
+    has_group = bool(place.copy) or not place.framework.group_label
+    return has_group and all(part.is_member for part in parent.parts if part.name == place.role)
+
+
+def _as_pods_see_it(workload: Workload | None) -> Hashable:
+    if workload is None:
+        return None
+    left_out = tuple(part.name for part in workload.parts if not part.is_member)
+    asks = workload.framework and (workload.is_annotated, workload.opts_out, workload.owner)
+    return workload.uid, workload.at_once > 1, workload.ends_by, asks, left_out

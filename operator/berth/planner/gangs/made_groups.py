@@ -14,16 +14,25 @@ IMAGINED_UID = "imagined"
 
 
 class GroupWrite(NamedTuple):
-    """A workload whose PodGroup is missing or outdated."""
+    """A workload whose PodGroup is missing, outdated, or of no more use."""
 
     workload: Workload
     stored: Group | None
+    is_deletion: bool = False
 
 
 def is_wanted(gang: Gang, workload: Workload | None) -> bool:
     return workload is not None and (
         gang.adopted > 0 or (workload.is_annotated and workload.makes_pods)
     )
+
+
+def leftover(gang: Gang, workload: Workload | None) -> GroupWrite | None:
+    """Returns the deletion of the PodGroup of a group that a LeaderWorkerSet no longer has."""
+    is_gone = workload and workload.group_index and not workload.makes_pods and not gang.size
+    if workload and is_gone and gang.group and gang.group.made_for == workload.uid:
+        return GroupWrite(workload, gang.group, is_deletion=True)
+    return None
 
 
 def compare(
@@ -37,13 +46,16 @@ def compare(
             f" rename it, or have the pods name it in the label {GROUP_LABEL}"
         )
         return None, Obstacle(Reason.INVALID_SPEC, message) if gang.adopted else None
-    wanted = workload.uid, workload.min_member, workload.required, workload.preferred
-    stored = group and (group.made_for, group.min_member, group.required, group.preferred)
-    write = None if stored == wanted else GroupWrite(workload, group)
+    write: GroupWrite | None = GroupWrite(workload, group)
+    if write and imagined(write) == group:
+        write = None
     if workload.problem:
         return write, Obstacle(Reason.INVALID_SPEC, f"{workload} is unusable: {workload.problem}")
     if write and refusal:
         return write, Obstacle("SchedulerError", f"cannot write {gang.ref}: {refusal}")
+    if len(gang.attempts) > 1:
+        message = f"waiting for the pods of the last start of {gang.ref} to be deleted"
+        return write, Obstacle(Reason.WAITING_FOR_WORKLOAD, message)
     return write, write and Obstacle(
         "WaitingForWorkload", f"{gang.ref} is being made for {workload}"
     )
@@ -52,10 +64,12 @@ def compare(
 def imagined(write: GroupWrite) -> Group:
     """Returns the PodGroup as it would be after the write."""
     workload = write.workload
+    parts = {"roles": workload.roles, "sub_groups": workload.sub_groups}
     return structs.replace(
         write.stored or Group(workload.ref, IMAGINED_UID, generation=0, created=0.0),
         min_member=workload.min_member,
         required=workload.required,
         preferred=workload.preferred,
         made_for=workload.uid,
+        **(parts if workload.framework else {}),
     )

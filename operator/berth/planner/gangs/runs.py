@@ -55,9 +55,10 @@ def begin_if_due(gang: Gang, group: Group, *, was_over: bool) -> bool:
         # A bare pod may stand in for one that has failed.
         is_due = was_over and (gang.need().is_met or not gang.count(*ENDED))
     else:
+        late = gang.late.size
         # A job that came early, and has waited for the last one to end, is a run of its own too.
         is_due = was_over or (
-            not gang.count(*STAYING) and gang.count(Stage.PENDING) >= group.min_member
+            not gang.count(*STAYING) and gang.count(Stage.PENDING) >= group.min_member - late
         )
     if is_due:
         gang.retire(lambda pod: not pod.owner_uid or pod.owner_uid not in owners)

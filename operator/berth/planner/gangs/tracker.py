@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from functools import partial
 
-from berth.cluster.gangs import CONFIRMED, STAYING, Gang, Obstacle, Stage
+from berth.cluster.gangs import CONFIRMED, STAYING, Gang, LateMembers, Obstacle, Stage
+from berth.cluster.indexes.query_index import discard_from
 from berth.cluster.state import Cluster
 from berth.filters.rejection import RequeueOn
 from berth.model.gangs.membership import GroupRef
@@ -17,6 +18,8 @@ from berth.planner.arbiter.order import Urgency, rank
 from berth.planner.decisions import Evict, Fault
 from berth.planner.diagnosis.diagnosis import Diagnosis
 from berth.planner.gangs import made_groups, runs, waiting
+from berth.planner.gangs.frameworks import composition
+from berth.planner.gangs.frameworks.late_members import late_members
 from berth.planner.gangs.made_groups import GroupWrite
 from berth.planner.gangs.promises import update_promise
 from berth.planner.gangs.status import (
@@ -63,6 +66,8 @@ class GangTracker:
         self._of_other_schedulers: dict[str, tuple[GroupRef, str]] = {}
         self._writes: dict[GroupRef, GroupWrite] = {}
         self._awaiting_budgets: dict[str, set[GroupRef]] = {}
+        self._groups_of_sets: dict[str, set[GroupRef]] = {}
+        """The gangs of each LeaderWorkerSet, by its namespace and name."""
         self._has_newly_stranded = False
         self.stuck: dict[GroupRef, None] = {}
         """The stranded gangs whose last attempt has failed, which a fresh start may help."""
@@ -95,14 +100,26 @@ class GangTracker:
             self._touch(gang).arrivals.add(uid)
 
     def observe_workload(self, ref: GroupRef, workload: Workload | None) -> None:
-        """Takes a Job or StatefulSet, under the PodGroup that it would get."""
-        old = self._gangs.workloads.get(ref)
-        self._gangs.set_workload(ref, workload)
-        if workload and workload.is_annotated and workload.makes_pods:
-            self._gangs.named(ref)
-        for each in (ref, *(w.names_group for w in (old, workload) if w and w.names_group)):
-            if each in self._gangs.by_ref:
-                self._touch(self._gangs.by_ref[each])
+        """Takes a workload, under its kind and name."""
+        gangs, old = self._gangs, self._gangs.workloads.get(ref)
+        gangs.set_workload(ref, workload)
+        if workload and workload.is_annotated and workload.makes_pods and workload.is_one_gang:
+            gangs.named(ref)
+        concerned: list[GroupRef | None] = [ref]
+        for each in filter(None, (old, workload)):
+            concerned += [each.names_group, each.place and each.place.gang, *gangs.wrapped_by(each)]
+            # The leaders' StatefulSet has the name of its set, and says which groups there are.
+            concerned += self._groups_of_sets.get(f"{each.namespace}/{each.name}", ())
+        for gang in concerned:
+            if gang in gangs.by_ref:
+                self._touch(gangs.by_ref[gang])
+
+    def bound(self, gang: Gang, stand_ins: list[Pod], now: float) -> None:
+        """Takes a gang's new Bindings, and holds the room that was planned for its late members."""
+        progress, holds = self._touch(gang), self._queue.holds
+        if stand_ins:
+            progress.vacancies.give_up(gang, holds)
+        progress.late_hold.first_members_bound(gang, stand_ins, holds, now)
 
     def set_foreign_member(self, uid: str, pod: Pod | None) -> None:
         """Takes a pending pod of another scheduler, or None once it is not that any more."""
@@ -171,6 +188,12 @@ class GangTracker:
     def planned(self, plan: Evict, now: float) -> None:
         """Takes a plan whose victims have been marked as evicting."""
         self.suspensions.planned(plan, now)
+        for victim in (each.pod for each in plan.evictions):
+            if (gang := self._gangs.by_member.get(victim.uid)) and gang.place:
+                self._touch(gang).vacancies.displaced(victim.uid)
+        gang = self._gangs.by_ref.get(plan.group.ref) if plan.group else None
+        if gang and gang.displacement.late:  # its nominations take the place of that hold
+            self._touch(gang).late_hold.hold(gang, [], self._queue.holds)
         if plan.group and plan.fresh_start:
             gang = self._gangs.by_ref[plan.group.ref]
             self._touch(gang).fresh_start.hold(gang, [*plan.fresh_start], self._queue.holds, now)
@@ -234,11 +257,17 @@ class GangTracker:
     def _review(self, gang: Gang, progress: Progress, now: float) -> bool:
         """Brings one gang up to date. Returns whether it must be released now."""
         is_wanted = self._check_group(gang, progress)
+        earlier = gang.count(Stage.EARLIER)
         self._follow_run(gang, progress, now)
+        if gang.place and gang.count(Stage.EARLIER) != earlier:  # which says what stage has begun
+            self._check_group(gang, progress)
+        self._find_late_members(gang)
+        progress.late_hold.review(gang, self._queue.holds, now)
         progress.vacancies.review(gang, self._cluster, self._queue.holds, now)
         progress.fresh_start.review(gang, self._queue.holds, now)
         progress.history = advanced(progress.history, gang, now)
-        if progress.vacancies.awaits_a_job:  # the time to fit the replacement starts when it comes
+        # The time to fit a replacement or a late member starts when it comes.
+        if progress.vacancies.awaits_a_job or self._awaits_late_members(gang, progress):
             progress.history = progress.history._replace(partly_bound_since=None)
         if update_promise(gang, self._cluster):
             self._queue.on_cluster_event(RequeueOn.PROTECTION)
@@ -252,6 +281,7 @@ class GangTracker:
         self._cluster.timers.cancel(gang.ref)
         if gang.group is None and not (gang.size or gang.pending_for_other_schedulers or is_wanted):
             del self._gangs.by_ref[gang.ref], self._progress[gang.ref]
+            self._set_workload(gang, None)
             self._unreported.discard(gang.ref)
             self._gangs.stranded.discard(gang.ref)
             return False
@@ -271,7 +301,9 @@ class GangTracker:
 
     def _check_group(self, gang: Gang, progress: Progress) -> bool:
         """Finds the gang's obstacle, if any. Returns whether Berth is to make its PodGroup."""
-        workload, write = self._gangs.workloads.get(gang.ref), None
+        workload = composition.workload_for(gang, self._gangs)
+        self._set_workload(gang, workload)
+        write = made_groups.leftover(gang, workload)
         gang.obstacle, gang.later_completions = None, 0
         is_wanted = made_groups.is_wanted(gang, workload)
         if workload and is_wanted:
@@ -280,6 +312,9 @@ class GangTracker:
                 self.observe_group(StoredGroup(made_groups.imagined(write)))
                 del self._changed[gang.ref]
                 write, gang.obstacle = made_groups.compare(gang, workload, "")
+        elif write and self._imagines_groups:
+            gang.set_group(None)
+            write = None
         elif workload is None and gang.group and gang.group.uid == made_groups.IMAGINED_UID:
             gang.set_group(None)
         elif gang.group and isinstance(problem := self._gangs.priority_of(gang.group), str):
@@ -292,6 +327,32 @@ class GangTracker:
             self._writes.pop(gang.ref, None)
             progress.write_refusal = ""
         return is_wanted
+
+    def _set_workload(self, gang: Gang, new: Workload | None) -> None:
+        old, gang.workload = gang.workload, new
+        if old and old.group_index:
+            discard_from(self._groups_of_sets, f"{old.namespace}/{old.name}", gang.ref)
+        if new and new.group_index:
+            self._groups_of_sets.setdefault(f"{new.namespace}/{new.name}", set()).add(gang.ref)
+
+    def _find_late_members(self, gang: Gang) -> None:
+        workload, gang.late, gang.counted_successes = gang.workload, LateMembers(), None
+        if workload is None or gang.group is None or gang.group.made_for != workload.uid:
+            return
+        if (successes := composition.successes(gang, workload, self._gangs)) is not None:
+            gang.counted_successes = sum(successes.values())
+        begun = {key for key, count in (successes or {}).items() if count}
+        found = late_members(gang, workload, begun, self._cluster)
+        if isinstance(found, str):
+            gang.obstacle = Obstacle(Reason.INVALID_SPEC, f"{workload} is unusable: {found}")
+        else:
+            gang.late = found
+
+    def _awaits_late_members(self, gang: Gang, progress: Progress) -> bool:
+        """Releasing a leader that is slow to get ready would only make it start over."""
+        if not gang.late.size or gang.group is None or gang.group.has_own_timeout:
+            return False
+        return not progress.late_hold.has_expired or not all(p.ready for p in gang.at(*STAYING))
 
     def _follow_run(self, gang: Gang, progress: Progress, now: float) -> None:
         if (group := gang.group) is None:
@@ -312,6 +373,8 @@ class GangTracker:
             self.suspensions.record(job, gang.ref, now)
         if stored and stored.fresh_start:
             progress.fresh_start.hold(gang, [*stored.fresh_start], self._queue.holds, now)
+        if stored and stored.late_members and self._our_name(gang):
+            progress.late_hold.hold(gang, [*stored.late_members], self._queue.holds)
         if gang.run.whole_with and not had_started and not stored and self._our_name(gang):
             since, progress.waiting_since = progress.waiting_since, None
             progress.news.append(Started(None if since is None else max(now - since, 0.0)))
@@ -368,6 +431,7 @@ class GangTracker:
 
     def _set_alarms(self, gang: Gang, progress: Progress, release_at: float, now: float) -> None:
         dues = [release_at, progress.vacancies.next_due, progress.fresh_start.next_due]
+        dues.append(progress.late_hold.next_due)
         if progress.place:
             clocks = waiting.overdue_at, waiting.lapses_at
             dues += (

@@ -7,17 +7,22 @@ from berth.cluster.gangs import STAYING, Gang, Stage
 from berth.cluster.state import Cluster
 from berth.model.pod import Pod
 from berth.planner.arbiter.entitlement import Purpose
+from berth.planner.gangs.frameworks.late_hold import seconds_held
 from berth.planner.holds import Holds
 
 _VACANCY_SECONDS = 15.0
 # A Job waits 10 s before it replaces a failed pod, and twice as long each time up to this.
 _MAX_JOB_BACKOFF_SECONDS = 600.0
+# So long may a framework take to make a gang's new pods, once the last old one has gone.
+_RESTART_SECONDS = 60.0
 
 
 class _Vacancy(NamedTuple):
     pod: Pod
     has_failed: bool
     """False if it was deleted."""
+    may_restart: bool
+    """False if Berth has taken it, or has found other room for its successor."""
     since: float = math.inf
 
 
@@ -26,13 +31,24 @@ class Vacancies:
 
     def __init__(self) -> None:
         self._lost: dict[str, _Vacancy] = {}
+        self._displaced: set[str] = set()
         self.next_due = math.inf
         self.awaits_a_job = False
         """Whether a Job has yet to make a replacement that the gang needs."""
 
     def keep(self, lost: Pod, holds: Holds, *, has_failed: bool) -> None:
-        self._lost[lost.uid] = _Vacancy(lost, has_failed)
+        self._lost[lost.uid] = _Vacancy(lost, has_failed, lost.uid not in self._displaced)
+        self._displaced.discard(lost.uid)
         holds.add(Purpose.VACANCY, lost)
+
+    def displaced(self, uid: str) -> None:
+        self._displaced.add(uid)
+
+    def give_up(self, gang: Gang, holds: Holds) -> None:
+        """Ends the holds, since room has been planned for all the gang's new members."""
+        self._displaced.update(gang.members[Stage.LEAVING])
+        while self._lost:
+            holds.drop(Purpose.VACANCY, self._lost.popitem()[0])
 
     def resume(self, gang: Gang, cluster: Cluster, holds: Holds) -> None:
         """Holds the room of the members that failed last, as an earlier leader will have."""
@@ -44,24 +60,41 @@ class Vacancies:
     def review(self, gang: Gang, cluster: Cluster, holds: Holds, now: float) -> None:
         """Ends the holds that are of no more use."""
         self.next_due, self.awaits_a_job = math.inf, False
+        self._displaced = {uid for uid in self._displaced if uid in gang.members[Stage.LEAVING]}
         if not self._lost:
             return
         need, runs = gang.need(*STAYING), gang.count(*STAYING) > 0
         is_replaced = gang.count(Stage.PENDING) >= need.size
-        for uid, (pod, has_failed, since) in cluster.pacer.paced(list(self._lost.items())):
+        restarts_until = self._restarts_until(gang, now)
+        for uid, (pod, has_failed, may_restart, since) in cluster.pacer.paced(
+            list(self._lost.items())
+        ):
             # A gang that was deleted whole was preempted or released, and gives up its room.
             backs_off = (runs or has_failed) and _job_will_replace(pod, cluster)
             since = min(since, now)
             if backs_off and is_replaced:
                 since = min(since, now - _MAX_JOB_BACKOFF_SECONDS)
             until = since + _VACANCY_SECONDS + _MAX_JOB_BACKOFF_SECONDS * backs_off
-            if until <= now or need.is_met or not (runs or backs_off):
+            if restarts := may_restart and restarts_until > now:
+                until = max(until, restarts_until)
+            if until <= now or need.is_met or not (runs or backs_off or restarts):
                 del self._lost[uid]
                 holds.drop(Purpose.VACANCY, uid)
             else:
-                self._lost[uid] = _Vacancy(pod, has_failed, since)
+                self._lost[uid] = _Vacancy(pod, has_failed, may_restart, since)
                 self.next_due = min(self.next_due, until)
                 self.awaits_a_job |= backs_off and not is_replaced
+
+    def _restarts_until(self, gang: Gang, now: float) -> float:
+        """Returns until when a gang that its framework is starting anew keeps all its room."""
+        workload = gang.workload
+        if workload is None or workload.framework is None or not workload.makes_pods:
+            return -math.inf
+        times = [min(each.since, now) for each in self._lost.values()]
+        if gang.late.size and gang.count(*STAYING):
+            return min(times) + seconds_held(gang.group)
+        latest = min(times) + _MAX_JOB_BACKOFF_SECONDS + _RESTART_SECONDS
+        return latest if gang.count(Stage.LEAVING) else min(max(times) + _RESTART_SECONDS, latest)
 
 
 def _job_will_replace(pod: Pod, cluster: Cluster) -> bool:

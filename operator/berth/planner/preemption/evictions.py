@@ -44,4 +44,5 @@ def plan_for(
     victim_sets.sort(key=lambda victim_set: not victim_set[0].keeps_budgets)
     groups = (each.pod.group for each in evictions.values() if each.pod.group)
     stranded = frozenset(cluster.gangs.stranded.intersection(groups))
-    return Evict(victim_sets, nominees, group, suspensions, stranded)
+    real = [pod for pod in nominees if not pod.is_late]
+    return Evict(victim_sets, real, group, suspensions, stranded)

@@ -1,4 +1,7 @@
-"""Which jobs some evictions would harm, so that they are suspended with all their pods instead."""
+"""Which jobs some evictions would harm, so that all their pods count as victims.
+
+Such a job is suspended if it can be. A LeaderWorkerSet's group restarts as one by itself.
+"""
 
 from collections.abc import Iterable, Iterator
 from functools import cache
@@ -37,11 +40,15 @@ class Jobs:
         """Yields the pods that are left of each job with too few retries for these victims."""
         for job, own in self._by_job(victims).items():
             running, taken = self._running(job), self._taken.get(job, set())
-            if len(own) + len(taken) > running.spare and len(running.pods) > len(taken) + 1:
+            restarts = any(map(self._cluster.gangs.restarts_its_group, own.values()))
+            is_harmed = restarts or len(own) + len(taken) > running.spare
+            if is_harmed and len(running.pods) > len(taken) + 1:
                 yield [pod for pod in running.pods if pod.uid not in taken]
 
     def suspensions(self, victims: Iterable[Pod]) -> Iterator[Suspension]:
         for job, own in self._by_job(victims).items():
+            if not job.can_be_suspended:
+                continue
             running = self._running(job)
             staying = [pod for pod in running.pods if pod.uid not in own]
             is_taken_whole = not staying and any(pod.group for pod in own.values())
@@ -51,7 +58,8 @@ class Jobs:
     def _by_job(self, victims: Iterable[Pod]) -> dict[Workload, dict[str, Pod]]:
         gangs, by_job = self._cluster.gangs, dict[Workload, dict[str, Pod]]()
         for pod in self._cluster.pacer.paced(victims) if gangs.workloads else ():
-            if (job := gangs.workload_of(pod)) and job.can_be_suspended and not pod.terminating:
+            job = None if pod.terminating else gangs.job_of(pod)
+            if job and (job.can_be_suspended or job.group_index):
                 by_job.setdefault(job, {})[pod.uid] = pod
         return by_job
 
@@ -64,4 +72,7 @@ class Jobs:
                 uncounted += pod.phase != "Succeeded"
             elif pod.node_name and not pod.finished:
                 running.append(pod)
-        return _Running(running, job.retries_left - uncounted)
+        # One Job that fails for good fails or restarts its framework's workload.
+        below = map(cluster.gangs.workload_of, running if job.framework else ())
+        retries = min(each.retries_left for each in (job, *below) if each)
+        return _Running(running, retries - uncounted)

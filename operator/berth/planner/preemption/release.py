@@ -67,7 +67,7 @@ class Releases:
         return plan._replace(fresh_start=room)
 
     def _comes_back(self, pod: Pod) -> bool:
-        job = self._cluster.gangs.workload_of(pod)
+        job = self._cluster.gangs.job_of(pod)
         return job is not None and job.can_be_suspended and job.makes_pods
 
     def _room_for_all(self, gang: Gang, members: list[Pod]) -> list[Pod]:

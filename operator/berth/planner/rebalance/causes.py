@@ -17,6 +17,7 @@ class Cause(Enum):
     EXTENDER = "whose node an extender must approve"
     NODE_IN_TEMPLATE = "whose template names their node"
     NEEDED_BY_GANG = "needed by their gang"
+    RESTARTS_GROUP = "whose loss would restart their whole group"
     GUARANTEED = "within the guarantee of another Queue"
     FEW_REPLICAS = "of a workload with fewer than minReplicas"
     UNREADY_REPLICA = "of a workload with a missing or unready replica"

@@ -91,7 +91,8 @@ class Cycle:
         batch = plan.batches.pop(0)
         if not windows.is_open(plan.rules.windows, now):
             return None
-        unit = unit_of(plan, batch.nominees[0].uid) if batch.nominees else None
+        waiter = next((pod for pod in batch.nominees if not pod.is_late), None)
+        unit = unit_of(plan, waiter.uid) if waiter else None
         members = {pod.uid for pod in unit.members} if unit else set()
         if not all(pod.uid in members for pod in batch.nominees):
             return None

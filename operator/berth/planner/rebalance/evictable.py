@@ -64,7 +64,7 @@ class Protection:
             return Stays(Cause.EXTENDER)
         if cluster.workloads.names_the_node(pod):
             return Stays(Cause.NODE_IN_TEMPLATE)
-        return Stays(Cause.NEEDED_BY_GANG) if pod.group and not self._is_spare(pod) else None
+        return self._for_its_group(pod)
 
     def any_cause(self, pod: Pod) -> Stays | None:
         """Returns the first cause, if any. A cooldown comes last, as it alone is sure to pass."""
@@ -111,6 +111,11 @@ class Protection:
             if each.missing > len(in_flight.of_owner(each.uid))
         )
         return set(map(cluster.workloads.top_owner, owners))
+
+    def _for_its_group(self, pod: Pod) -> Stays | None:
+        if pod.group and not self._is_spare(pod):
+            return Stays(Cause.NEEDED_BY_GANG)
+        return Stays(Cause.RESTARTS_GROUP) if self._cluster.gangs.restarts_its_group(pod) else None
 
     def _is_spare(self, pod: Pod) -> bool:
         gang = self._cluster.gangs.by_member.get(pod.uid)

@@ -259,7 +259,8 @@ class Rebalancer:
         self._conclude(cycle)
         victim_sets = [[Eviction(move.pod, keeps_budgets=True)] for move in batch.moves]
         group = unit.gang.group if unit and unit.gang else None
-        return Rebalance(policy, batch.moves, Evict(victim_sets, list(batch.nominees), group))
+        nominees = [pod for pod in batch.nominees if not pod.is_late]
+        return Rebalance(policy, batch.moves, Evict(victim_sets, nominees, group))
 
     def _conclude(self, cycle: Cycle) -> None:
         policy, schedule = cycle.plan.policy, self._schedules[cycle.plan.policy]

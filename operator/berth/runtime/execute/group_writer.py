@@ -1,4 +1,4 @@
-"""Makes the PodGroups of Jobs and StatefulSets, and keeps their specs in step."""
+"""Makes the PodGroups of workloads, and keeps their specs in step."""
 
 import asyncio
 from functools import partial
@@ -36,6 +36,9 @@ class GroupWriter:
         try:
             if write.stored is None:
                 await self._api.send("POST", POD_GROUPS.path(ref.namespace), body)
+            elif write.is_deletion:
+                path = POD_GROUPS.path(ref.namespace, ref.name)
+                await self._api.send("DELETE", path, {"preconditions": {"uid": write.stored.uid}})
             else:
                 # The UID keeps the patch off a user's PodGroup that has since taken the name.
                 meta = {
@@ -44,7 +47,8 @@ class GroupWriter:
                 }
                 topology = body["spec"].get("topology")
                 cleared = topology and dict.fromkeys(("required", "preferred")) | topology
-                patch = {"metadata": meta, "spec": body["spec"] | {"topology": cleared}}
+                parts = dict.fromkeys(("roles", "subGroups") if write.workload.framework else ())
+                patch = {"metadata": meta, "spec": parts | body["spec"] | {"topology": cleared}}
                 path = POD_GROUPS.path(ref.namespace, ref.name)
                 await self._api.send("PATCH", path, patch, content_type=MERGE_PATCH)
         except ApiError as error:

@@ -69,7 +69,8 @@ class Suspender:
         uid, delays = suspension.job.uid, iter(_RETRY_SECONDS)
         while True:
             try:
-                status_will_lag = not await jobs.keeps_status_on_resume(self._api)
+                is_job = suspension.job.framework is None
+                status_will_lag = is_job and not await jobs.keeps_status_on_resume(self._api)
                 job = await self._suspend(suspension)
             except ApiError as error:
                 if error.transient and (delay := next(delays, 0)):

@@ -1,0 +1,1 @@
+"""Other projects' workloads: LeaderWorkerSet, JobSet, Ray and Kubeflow."""

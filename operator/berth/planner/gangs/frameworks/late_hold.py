@@ -1,0 +1,108 @@
+"""Holds the room of a gang's late members, from the Binding of its first until they have come."""
+
+import math
+from collections import Counter
+
+from berth.cluster.gangs import CONFIRMED, STAYING, Gang, Need, Stage
+from berth.model.gangs.pod_group import Group
+from berth.model.pod import Pod
+from berth.model.quantity import seconds_of
+from berth.planner.arbiter.entitlement import Purpose
+from berth.planner.gangs.messages import too_varied
+from berth.planner.gangs.placement import GangPlacer, find_layout
+from berth.planner.holds import ABOVE_ALL, Holds
+from berth.planner.unit import entitled, unit_of_gang
+
+# A leader may have to pull a large image and load a model before it is ready.
+_USUAL_SECONDS = 1800.0
+_MAX_SECONDS = 24 * 3600.0
+_CHECK_SECONDS = 15.0
+
+
+def seconds_held(group: Group | None) -> float:
+    own = group.partial_bind_timeout if group and group.has_own_timeout else 0
+    return min(own or _USUAL_SECONDS, _MAX_SECONDS)
+
+
+class LateHold:
+    """The clocks of one gang's hold. The room itself is in `Gang.displacement`."""
+
+    def __init__(self) -> None:
+        self.next_due = math.inf
+        self.has_expired = False
+        self._since = math.inf
+        self._next_check = -math.inf
+
+    def hold(self, gang: Gang, stand_ins: list[Pod], holds: Holds) -> None:
+        for pod in holds.cluster.pacer.paced(gang.displacement.late):
+            holds.drop(Purpose.VACANCY, pod.uid)
+        gang.displacement.late = stand_ins
+        for pod in holds.cluster.pacer.paced(stand_ins):
+            holds.add(Purpose.VACANCY, pod)
+
+    def first_members_bound(
+        self, gang: Gang, stand_ins: list[Pod], holds: Holds, now: float
+    ) -> None:
+        self._since, self._next_check = now, now + _CHECK_SECONDS
+        self.hold(gang, stand_ins, holds)
+
+    def review(self, gang: Gang, holds: Holds, now: float) -> None:
+        """Ends a hold that is of no more use or is too old, and replaces one that was lost."""
+        self.next_due, self.has_expired = math.inf, False
+        if gang.workload and any(part.template for part in gang.workload.parts):
+            _drop_useless_nominations(gang, holds)
+        is_starting = gang.count(*STAYING) and not gang.need(*STAYING).is_met
+        if not is_starting or not (gang.late.size or gang.displacement.late):
+            self._since = math.inf
+            self.hold(gang, [], holds)
+            return
+        if self._since == math.inf:  # An earlier leader has bound the first members.
+            arrivals = (pod.arrived for pod in gang.at(*CONFIRMED) if pod.arrived > "0")
+            self._since = seconds_of(max(arrivals, default=None)) or now
+        self._since = min(self._since, now)
+        until = gang.displacement.late_until = self._since + seconds_held(gang.group)
+        self.has_expired = until <= now
+        if self.has_expired or gang.workload is None or not gang.workload.makes_pods:
+            self.hold(gang, [], holds)
+            return
+        if not now < self._next_check <= now + _CHECK_SECONDS:
+            self._next_check = now + _CHECK_SECONDS
+            if _needs_other_room(gang, holds) and (room := _free_room(gang, holds)):
+                self.hold(gang, room, holds)
+        self.next_due = min(until, self._next_check)
+
+
+def _drop_useless_nominations(gang: Gang, holds: Holds) -> None:
+    nominees = holds.nominees_of_gang(gang.ref)
+    late = [pod for pod in nominees if pod.is_late]
+    if len(late) != gang.late.size or len(late) == len(nominees):
+        for pod in holds.cluster.pacer.paced(late):
+            holds.drop(Purpose.NOMINATION, pod.uid)
+
+
+def _needs_other_room(gang: Gang, holds: Holds) -> bool:
+    """Whether no room is held, or a node has gone, or work that the hold does not bind has come."""
+    cluster, held = holds.cluster, gang.displacement.late
+    # A gang that has been whole has vacancies, and one with pending members has attempts.
+    if gang.run.whole_with or gang.count(Stage.PENDING) or not gang.is_usable:
+        return False
+    nodes = [cluster.nodes.by_name.get(pod.node_name) for pod in held]
+    if not held or not all(node and not node.cordoned for node in nodes):
+        return True
+    asked: Counter[tuple[str, str]] = Counter()
+    for pod in cluster.pacer.paced(held):
+        asked.update({(pod.node_name, k): amount for k, amount in pod.demand.requests})
+    with holds.seen_by(ABOVE_ALL):
+        free = {resource: cluster.free(resource) for resource in {key[1] for key in asked}}
+    return any(free[k][cluster.rows.by_name[name]] < amount for (name, k), amount in asked.items())
+
+
+def _free_room(gang: Gang, holds: Holds) -> list[Pod]:
+    if not gang.late.size:
+        return []
+    unit = unit_of_gang(gang, [])
+    unit = entitled(unit.with_members(unit.members, Need(len(unit.members))), holds).as_borrower()
+    with holds.seen_by(unit.requester(may_backfill=False)):
+        placer = GangPlacer(holds.cluster, unit)
+        layout = None if too_varied(placer) else find_layout(placer, placer.tightest)
+    return layout.placed if layout and layout.is_complete else []

@@ -1,0 +1,141 @@
+"""A JobSet's Jobs that run at the same time are one gang, and so are a TrainJob's."""
+
+import pytest
+
+from berth.model.gangs.membership import GANG, REQUIRED_TOPOLOGY
+from berth.sandbox.objects import policy
+from tests.builders import pod
+from tests.frameworks.manifests import (
+    ANNOTATED,
+    EXCLUSIVE_JOBS,
+    IN_A_RACK,
+    job_set,
+    jobs,
+    racks,
+    template,
+    train_job,
+)
+from tests.frameworks.played import Played
+
+AUTOMATIC = policy("all", gangs={"automatic": True})
+NINE = jobs("driver", 1, 1), jobs("workers", 2, 4)
+
+
+@pytest.mark.parametrize(
+    "manifests",
+    [
+        [job_set("j", *NINE)],
+        [job_set("j", jobs("driver", 1, 1, template(ANNOTATED)), NINE[1], annotations=None)],
+        [job_set("j", NINE[0], jobs("workers", 2, 4, once_ready="driver"))],
+        [job_set("j", *NINE, startupPolicy={"startupPolicyOrder": "InOrder"})],
+        [AUTOMATIC, job_set("j", *NINE, annotations=None)],
+        [train_job("j", *NINE)],
+    ],
+)
+def test_a_set_that_is_one_node_short_does_not_start(manifests):
+    played = Played(*racks(a=8), *manifests)
+    assert (played.bound, list(played.groups)) == ({}, ["jobset-j"])
+    assert "8 of 9 fit" in played.why("jobset-j")
+    assert (len(played.apply(*racks(b=1)).bound), played.held) == (9, 0)
+    assert played.finish("j").groups["jobset-j"]["status"]["phase"] == "Succeeded"
+
+
+@pytest.mark.parametrize(
+    "manifests",
+    [
+        [job_set("j", jobs("w", 2, 3, template(IN_A_RACK)), annotations=None)],
+        [job_set("j", jobs("w", 2, 3), annotations=ANNOTATED | EXCLUSIVE_JOBS)],
+        [AUTOMATIC, job_set("j", jobs("w", 2, 3), annotations=EXCLUSIVE_JOBS)],
+    ],
+)
+def test_each_job_gets_a_rack_that_it_fits(manifests):
+    played = Played(*racks(a=2, b=3, c=2, e=1), *manifests)
+    assert played.bound == {}
+    played.apply(*racks(d=4))
+    assert sorted(played.racks_of(f"j-w-{job}") for job in "01") == ["bbb", "ddd"]
+
+
+def test_exclusive_jobs_share_no_rack_even_if_they_come_late():
+    roles = jobs("first", 1, 2), jobs("then", 2, 2, once_ready="first")
+    played = Played(*racks(a=6, b=2), job_set("j", *roles, annotations=ANNOTATED | EXCLUSIVE_JOBS))
+    assert played.bound == {}
+    assert played.apply(*racks(c=2)).racks_of("j") == "aabbcc"
+
+
+def test_a_topology_on_the_set_binds_all_its_jobs():
+    played = Played(*racks(a=3, b=3, c=4), job_set("j", jobs("w", 2, 2), annotations=IN_A_RACK))
+    assert played.racks_of("j") == "cccc"
+
+
+def test_a_template_may_opt_out():
+    apart = jobs("apart", 1, 2, template({GANG: "false"}, gpu=9))
+    played = Played(*racks(a=2), job_set("j", apart, jobs("w", 2, 1)))
+    assert (played.racks_of("j-w"), played.groups["jobset-j"]["spec"]["minMember"]) == ("aa", 2)
+
+
+@pytest.mark.parametrize("throughout", [[], [jobs("cache", 1, 1, template(gpu=0))]])
+def test_a_later_stage_is_a_gang_that_earlier_successes_do_not_fill(throughout):
+    roles = jobs("fetch", 1, 2), jobs("train", 2, 2, after="fetch"), *throughout
+    played = Played(*racks(a=3), job_set("j", *roles))
+    assert (played.racks_of("j-fetch"), played.held) == ("aa", 0)
+    assert played.finish("j-fetch").racks_of("j-train") == ""
+    assert played.restart().after(1000).racks_of("j-train") == ""
+    assert (len(played.apply(*racks(b=1)).racks_of("j-train")), played.ended) == (4, [])
+
+
+def test_the_room_of_jobs_that_wait_for_a_ready_one_is_held():
+    played = Played(*racks(a=3))
+    played.slow_to_start.add("j-driver-0-0")
+    played.apply(job_set("j", NINE[0], jobs("w", 2, 1, once_ready="driver")))
+    assert (len(played.apply(pod("other", gpu=8)).bound), played.held) == (1, 16)
+    played.slow_to_start.clear()
+    assert played.run().racks_of("j") == "aaa"
+
+
+@pytest.mark.parametrize("annotations", [ANNOTATED, ANNOTATED | EXCLUSIVE_JOBS])
+def test_a_set_keeps_its_room_while_it_restarts(annotations):
+    played = Played(*racks(a=2, b=2), job_set("j", jobs("w", 2, 2), annotations=annotations))
+    played.apply(pod("other", gpu=8)).slow_to_stop.add("j-w-1-1")
+    assert played.finish("j-w-0-1", "Failed").after(100).bound == {}
+    played.slow_to_stop.clear()
+    assert (played.run().racks_of("j"), played.frameworks.restarts) == ("aabb", {"j": 1})
+
+
+def test_successes_of_the_last_attempt_do_not_count():
+    played = Played(*racks(a=4), job_set("j", jobs("w", 2, 2))).finish("j-w-0")
+    played.apply(pod("other", gpu=8)).finish("j-w-1-0", "Failed")
+    assert list(played.bound) == ["other"]
+
+
+@pytest.mark.parametrize(
+    ("workload", "top"),
+    [
+        (job_set("j", jobs("w", 2, 2)), "JobSet/j"),
+        (job_set("j", jobs("w", 2, 2), annotations=None), "JobSet/j"),
+        (train_job("j", jobs("w", 2, 2)), "TrainJob/j"),
+    ],
+)
+def test_a_displaced_set_is_suspended_at_the_top_and_does_not_restart(workload, top):
+    played = Played(*racks(a=4), workload).apply(pod("urgent", gpu=8, priority=9))
+    assert (played.suspended, len(played.ended), played.held) == ([top], 4, 0)
+    assert (len(played.finish("urgent").bound), played.frameworks.restarts) == (4, {})
+
+
+@pytest.mark.parametrize(
+    ("workload", "words"),
+    [
+        (job_set("j", NINE[0], annotations={GANG: "yes"}), 'must be "true" or "false", not "yes"'),
+        (job_set("j", jobs("w", 1, 1, template({REQUIRED_TOPOLOGY: "a//b"}))), "keys of node"),
+        (
+            job_set("j", NINE[0], jobs("w", 2**31 - 1, 2**31 - 1, once_ready="driver")),
+            "pods that come late",
+        ),
+        (
+            job_set("j", NINE[0], jobs("w", 1, 1, template(gpu="many"), once_ready="driver")),
+            "the template of w cannot be read",
+        ),
+    ],
+)
+def test_what_cannot_be_obeyed_keeps_the_pods_pending_and_says_why(workload, words):
+    played = Played(*racks(a=2), workload)
+    assert (played.bound, words in played.why("jobset-j")) == ({}, True), played.why("jobset-j")
