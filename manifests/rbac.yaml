@@ -32,6 +32,25 @@ rules:
 - apiGroups: [batch]
   resources: [jobs]
   verbs: [get, list, watch, patch]
+# So may the job frameworks' workloads, whose CRDs the server need not have.
+- apiGroups: [jobset.x-k8s.io]
+  resources: [jobsets]
+  verbs: [get, list, watch, patch]
+- apiGroups: [kubeflow.org]
+  resources: [mpijobs, pytorchjobs]
+  verbs: [get, list, watch, patch]
+- apiGroups: [trainer.kubeflow.org]
+  resources: [trainjobs]
+  verbs: [get, list, watch, patch]
+- apiGroups: [ray.io]
+  resources: [rayclusters, rayjobs]
+  verbs: [get, list, watch, patch]
+- apiGroups: [ray.io]
+  resources: [rayservices]
+  verbs: [list, watch]
+- apiGroups: [leaderworkerset.x-k8s.io]
+  resources: [leaderworkersets]
+  verbs: [list, watch]
 # Another project's PodGroup may name a class.
 - apiGroups: [scheduling.k8s.io]
   resources: [priorityclasses]
@@ -43,7 +62,7 @@ rules:
   resources: [csidrivers, csinodes, csistoragecapacities, storageclasses, volumeattachments]
   verbs: [list, watch]
 - apiGroups: [resource.k8s.io]
-  resources: [deviceclasses, devicetaintrules, resourceslices]
+  resources: [deviceclasses, devicetaintrules, resourceclaimtemplates, resourceslices]
   verbs: [list, watch]
 # Berth makes and deletes only the claims that serve extended resources.
 - apiGroups: [resource.k8s.io]
@@ -78,10 +97,10 @@ rules:
 - apiGroups: [scheduling.berth.dev, scheduling.k8s.io, scheduling.volcano.sh, scheduling.x-k8s.io]
   resources: [podgroups]
   verbs: [get, list, watch]
-# Berth makes the PodGroups of Jobs and StatefulSets.
+# Berth makes the PodGroups of workloads, and deletes those of groups that are scaled away.
 - apiGroups: [scheduling.berth.dev]
   resources: [podgroups]
-  verbs: [create, patch]
+  verbs: [create, patch, delete]
 # For gangs.provisioning. The server need not have ProvisioningRequests.
 - apiGroups: [autoscaling.x-k8s.io]
   resources: [provisioningrequests]

@@ -177,6 +177,8 @@ class Pod(Struct, frozen=True, gc=False):
     """When its Job's activeDeadlineSeconds ends it, or 0."""
     topology: Topology | None = None
     """What its annotations ask for, if it names its PodGroup. Else that is in its workload's."""
+    is_late: bool = False
+    """Whether it stands in for a gang's member that its controller has yet to make."""
     allocations: tuple[Allocation, ...] = ()
     """Set only from the decision until the watch shows the pod on its node."""
 

@@ -4,6 +4,11 @@ from collections.abc import Mapping
 from typing import Any
 
 from berth.model.devices.claims import EXTENDED_ANNOTATION
+from berth.model.frameworks.additions import (
+    EXCLUSIVE_GROUPS,
+    EXCLUSIVE_JOBS,
+    UNMODELLED_ANNOTATIONS,
+)
 from berth.model.gangs.membership import GANG, PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY, TASK_KEY
 from berth.model.node import MAX_NODES
 from berth.model.protection import RECLAIMABLE
@@ -26,6 +31,7 @@ _ANNOTATIONS = keep(
     " cluster-autoscaler.kubernetes.io/safe-to-evict volume.beta.kubernetes.io/storage-class"
     f" storageclass.kubernetes.io/is-default-class {GANG} {REQUIRED_TOPOLOGY} {PREFERRED_TOPOLOGY}"
     " cluster-autoscaler.kubernetes.io/scale-down-disabled karpenter.sh/do-not-consolidate"
+    f" {EXCLUSIVE_GROUPS} {EXCLUSIVE_JOBS} {' '.join(UNMODELLED_ANNOTATIONS)}"
     f" karpenter.sh/do-not-evict {EXTENDED_ANNOTATION} {ATTEMPT_ANNOTATION} {MAX_NODES}"
     f" {RECLAIMABLE}"
 )

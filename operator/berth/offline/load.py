@@ -55,6 +55,7 @@ _LOADED_APART = {
     kinds.RESOURCE_SLICES,
     kinds.RESOURCE_CLAIMS,
     *kinds.WORKLOADS,
+    *kinds.FRAMEWORKS.values(),
 }
 
 _Copies = dict[str, list[Node]]
@@ -84,6 +85,7 @@ class LoadedCluster:
         self.scheduler = Scheduler(
             options.scheduler_names, Random(options.seed), imagines_groups=True
         )
+        self.scheduler.expect_no_workloads()
         self.cluster = self.scheduler.cluster
         self._own_name = options.scheduler_names[0]
         self.objects: defaultdict[Kind, dict[Name, Any]] = defaultdict(dict)

@@ -12,6 +12,7 @@ from berth.cluster.gangs import Stage
 from berth.cluster.state import Cluster
 from berth.filters.rejection import RequeueOn
 from berth.model import kinds
+from berth.model.devices.claims import ClaimSpec
 from berth.model.gangs.membership import GroupRef, group_of_workload
 from berth.model.gangs.pod_group import StoredGroup
 from berth.model.gangs.workload import Workload
@@ -75,6 +76,8 @@ class EventHandlers:
             **{kind: partial(self._pod_group, kind) for kind in groups},
             kinds.PRIORITY_CLASSES: self._priority_class,
             kinds.JOBS: partial(self._workload, kinds.JOBS),
+            **{kind: partial(self._workload, kind) for kind in kinds.FRAMEWORKS.values()},
+            kinds.CLAIM_TEMPLATES: self._claim_template,
             kinds.STATEFUL_SETS: self._stateful_set,
             **{kind: partial(self._controller, kind) for kind in controllers},
             **{
@@ -220,9 +223,14 @@ class EventHandlers:
         if (old := self._cluster.gangs.workloads.get(ref)) == new:
             return
         self._gangs.observe_workload(ref, new)
-        before, after = (w and (w.uid, w.at_once > 1, w.ends_by) for w in (old, new))
-        if before != after:
-            self.adoption.source_changed(ref)
+        self.adoption.workload_changed(ref, old, new)
+
+    def _claim_template(self, key: Key, spec: ClaimSpec | None) -> None:
+        templates = self._cluster.gangs.claim_templates
+        if templates.pop(key[:2], None) != spec:
+            self._queue.on_cluster_event(RequeueOn.CLAIMS)
+        if spec:
+            templates[key[:2]] = spec
 
     def _budget(self, key: Key, budget: Budget | None) -> None:
         old = self._cluster.budgets.by_name.get((key.namespace, key.name))

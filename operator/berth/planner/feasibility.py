@@ -125,7 +125,8 @@ def _refusal_of_the_pod_itself(pod: Pod, cluster: Cluster) -> Diagnosis | None:
     if pod.gang_problem:
         return stated(Reason.INVALID_SPEC, pod.gang_problem)
     if pod.awaits_workload and (owner := pod.controller):
-        message = f"waiting to see {owner.kind} {pod.namespace}/{owner.name}, which may be a gang"
+        unseen = cluster.gangs.unseen_above(pod) or f"{owner.kind} {pod.namespace}/{owner.name}"
+        message = f"waiting to see {unseen}, which may be a gang"
         return stated(Reason.WAITING_FOR_WORKLOAD, message)
     if pod.unsupported:
         cause = NoNodeFits(len(cluster.nodes), (pod.unsupported,), Reason.UNSUPPORTED_FEATURE)

@@ -85,8 +85,10 @@ class LongPlan:
             and gang is not None
             and gang.group is self._group
             and gang.need(*STAYING) == self._need
+            and gang.late.size == sum(pod.is_late for pod in self._unit.members)
             and all(
                 pod.uid in self._entry.uids and signature(pod) == signature(pending[pod.uid])
                 for pod in self._cluster.pacer.paced(self._unit.members)
+                if not pod.is_late
             )
         )

@@ -146,8 +146,9 @@ class SchedulingCycle:
         if nodes and self._queue.promote_rivals(entry, nodes):
             return Pause()
         if not isinstance(outcome, FailedAttempt):
-            decision = self._bind(unit, entry, outcome)
-            self._drop_nominations(members)  # those of the members that were not needed
+            decision = self._bind(unit, entry, [pod for pod in outcome if not pod.is_late])
+            self._drop_nominations(unit.members)  # those of the members that were not bound
+            self._gangs.bound(gang, [pod for pod in outcome if pod.is_late], now)
             return decision
         outcome = self._with_reservation(gang, unit, entry, outcome, now)
         outcome = self._nominate(unit, outcome, now)

@@ -138,6 +138,8 @@ class Scheduler:
         job = self._events.adoption.owner_of(key.uid) if kind is kinds.PODS else key.uid
         if kind is kinds.POD_GROUPS and value and value.fresh_start:
             value = value._replace(fresh_start=tuple(map(with_devices_claimed, value.fresh_start)))
+        if kind is kinds.POD_GROUPS and value and value.late_members:
+            value = value._replace(late_members=(*map(with_devices_claimed, value.late_members),))
         self._events.observe(kind, key, value, now)
         if job:
             self._gangs.suspensions.job_changed(job, now)
@@ -237,6 +239,10 @@ class Scheduler:
     def rebalance_again(self) -> bool:
         """Makes a simulation's next cycles due at once. Returns False once it has settled."""
         return self._rebalancer.again(self._now)
+
+    def expect_no_workloads(self) -> None:
+        """Has no pod wait for a framework's workload, since a snapshot will not show more."""
+        self._events.adoption.has_seen_all = True
 
     @property
     def cluster(self) -> Cluster:

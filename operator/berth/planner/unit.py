@@ -81,6 +81,7 @@ def unit_of_pod(pod: Pod, gang: Gang | None) -> SchedulingUnit:
 
 def unit_of_gang(gang: Gang, members: Sequence[Pod]) -> SchedulingUnit:
     """Returns the gang's minimum or, if it has that, one more sub-group that starts whole."""
+    members = [*members, *gang.late.stand_ins()] if gang.late.size else members
     need, is_growing = gang.need(*STAYING), False
     if quorum := need.quorum:
         members, is_growing = quorum.startable(members) or members, need.is_met

@@ -72,6 +72,20 @@ class ClaimResolver:
                 charges.append((ref, self._charge_for(claim.spec, claim.allocated)))
         return structs.replace(self._charged(pod, charges), claims=(*others, *refs))
 
+    def before_it_exists(self, pod: Pod, templates: Mapping[ClaimKey, ClaimSpec]) -> Pod:
+        """Completes a stand-in, whose generated claims ask for what their templates do."""
+        served = any(self._is_served(each.resource) for each in pod.demand.extended)
+        refs = [*self._refs(pod), *([_EXTENDED_REF] if served else [])]
+        made_from = {each.entry: each.template for each in pod.resource_claims}
+        for at, ref in enumerate(refs):
+            template = made_from.get(ref.need.entry, "") if ref.need else ""
+            if ref.need and (spec := templates.get((pod.namespace, template))):
+                refs[at] = ref._replace(need=Need(ref.need.entry, ref.need.label, spec))
+        charged = self._charged(pod, [(ref, self._charge(pod, ref)) for ref in refs])
+        self._following_offers.discard(pod.uid)
+        others = (each for each in pod.claims if each.kind != RESOURCE_CLAIM)
+        return structs.replace(charged, claims=(*others, *refs))
+
     def charged_as_chosen(self, pod: Pod) -> Pod:
         """Returns the pod charged for the devices that the planner has chosen for it."""
         chosen = dict(chosen_devices(pod))

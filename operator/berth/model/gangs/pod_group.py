@@ -146,6 +146,7 @@ class StoredGroup(NamedTuple):
     suspended_jobs: tuple[JobRef, ...] = ()
     fresh_start: tuple[Pod, ...] = ()
     """Stand-ins for the gang's next pods, on the nodes where room is held for them."""
+    late_members: tuple[Pod, ...] = ()
 
 
 def read_stored_group(found: wire.CustomResource) -> StoredGroup:
@@ -175,7 +176,10 @@ def read_stored_group(found: wire.CustomResource) -> StoredGroup:
         for each in status.suspended_jobs or ()
     )
     room = tuple(_stand_in(group, *each) for each in enumerate(status.fresh_start or ()))
-    return StoredGroup(group, history, remembered, status.succeeded, jobs, room)
+    late = tuple(
+        _stand_in(group, *each) for each in enumerate(status.late_members or (), len(room))
+    )
+    return StoredGroup(group, history, remembered, status.succeeded, jobs, room, late)
 
 
 def _stand_in(group: Group, index: int, held: HeldRoom) -> Pod:

@@ -180,6 +180,8 @@ class GroupStatus(Model):
     """The jobs that Berth is suspending, and will resume once their pods have gone."""
     fresh_start: Annotated[list[HeldRoom], Field(max_length=MAX_HELD_MEMBERS)] | None = None
     """The room that is held while the gang's members are replaced, so that it can start whole."""
+    late_members: Annotated[list[HeldRoom], Field(max_length=MAX_HELD_MEMBERS)] | None = None
+    """The room that is held for members that are made only once others are bound or ready."""
     observed_generation: int = 0
     """The generation of the spec that Berth last read."""
     conditions: Conditions = []
@@ -188,7 +190,7 @@ class GroupStatus(Model):
 
 class PodGroup(Model):
     """A gang: pods that start together or not at all. Pods join it with the label
-    scheduling.berth.dev/pod-group. Berth makes one for each Job or StatefulSet that is a gang."""
+    scheduling.berth.dev/pod-group. Berth makes one for each workload that is a gang."""
 
     spec: GroupSpec
     """What the gang needs in order to start."""

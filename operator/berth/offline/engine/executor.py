@@ -81,6 +81,9 @@ class Executor:
         store, writes = self._store, self._scheduler.take_group_writes()
         for write in writes:
             group, name = imagined(write), (write.workload.namespace, write.workload.ref.name)
+            if write.is_deletion:
+                store.put(POD_GROUPS, name, None)
+                continue
             group = structs.replace(group, generation=group.generation + 1)
             group = structs.replace(group, created=group.created or self._clock.now)
             old = store.objects[POD_GROUPS].get(name) or StoredGroup(group)
@@ -169,4 +172,5 @@ class Executor:
 
 def _stored(report: GangReport) -> StoredGroup:
     jobs, room = tuple(report.displacement.suspended.values()), tuple(report.displacement.room)
-    return StoredGroup(report.group, report.history, report.run, report.succeeded, jobs, room)
+    held = jobs, room, tuple(report.displacement.late)
+    return StoredGroup(report.group, report.history, report.run, report.succeeded, *held)

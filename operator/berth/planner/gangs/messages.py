@@ -8,6 +8,7 @@ from berth.cluster.gangs import STAYING, Gang, Gangs, Need, Stage
 from berth.filters.rejection import RequeueOn
 from berth.model.gangs.workload import Workload
 from berth.model.pod import Pod
+from berth.model.quantity import timestamp_of
 from berth.model.reasons import Reason
 from berth.planner.diagnosis.causes import PromisesShort
 from berth.planner.diagnosis.diagnosis import Diagnosis, GangFit, NextMember, stated
@@ -37,6 +38,7 @@ def not_ready(gang: Gang, available: Sequence[Pod], gangs: Gangs) -> Diagnosis |
     if gang.group.problem:
         return stated(Reason.INVALID_SPEC, f"{gang.ref} is unusable: {gang.group.problem}")
     need = gang.need(*STAYING)
+    need = need._replace(members=need.members - gang.late.size * bool(available))
     if not need.given(available).is_met and (ended := stopped(gangs.makers_of(gang.ref))):
         return ended
     in_order, later = _started_in_order(available, gangs)
@@ -59,12 +61,20 @@ def _too_few_members(gang: Gang, wanted: int) -> Diagnosis:
     causes = _roles_short(missing)
     if missing.members > 0:
         causes.insert(0, f"{wanted - missing.members} of {wanted} members exist")
+    causes += _held_for_late_members(gang)
     if gated := sum(pod.gated for pod in pending):
         causes.append(f"{gated} more cannot count until their scheduling gates go")
     if gang.pending_for_other_schedulers:
         causes.append(other_schedulers(gang.pending_for_other_schedulers))
     message = f"waiting for {missing.size} more pod(s) of {gang.ref}: {'; '.join(causes)}"
     return stated(Reason.NOT_ENOUGH_MEMBERS, message)
+
+
+def _held_for_late_members(gang: Gang) -> list[str]:
+    if not (held := len(gang.displacement.late)):
+        return []
+    until = timestamp_of(gang.displacement.late_until)
+    return [f"room is held until {until} for {held} that are made later"]
 
 
 def stopped(workloads: Sequence[Workload]) -> Diagnosis | None:

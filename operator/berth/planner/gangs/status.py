@@ -12,6 +12,7 @@ from berth.model.reasons import Reason
 from berth.planner.arbiter.entitlement import Entitlement
 from berth.planner.arbiter.order import Age, Rank, Urgency
 from berth.planner.diagnosis.diagnosis import UNTRIED, Diagnosis, stated
+from berth.planner.gangs.frameworks.late_hold import LateHold
 from berth.planner.gangs.fresh_start import FreshStart
 from berth.planner.gangs.messages import not_ready, other_schedulers, stopped
 from berth.planner.gangs.vacancies import Vacancies
@@ -71,6 +72,7 @@ class Progress:
     """Pending members that may not be in the right queue entry yet."""
     vacancies: Vacancies = field(default_factory=Vacancies)
     fresh_start: FreshStart = field(default_factory=FreshStart)
+    late_hold: LateHold = field(default_factory=LateHold)
     diagnosis: Diagnosis | None = None
     no_release_until: float = -math.inf
     reservation: Reservation | None = None

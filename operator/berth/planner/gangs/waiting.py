@@ -15,7 +15,7 @@ _URGENT_AFTER_SECONDS = 300.0
 def waiting_since(gang: Gang) -> float | None:
     """Returns when enough members existed, which can still be told after a restart."""
     created = sorted(pod.created for pod in gang.at(Stage.PENDING))
-    needed = gang.need(*STAYING).size
+    needed = gang.need(*STAYING).size - gang.late.size
     if gang.group is None or not 0 < needed <= len(created):
         return None
     return max(gang.group.created, seconds_of(created[needed - 1]))

@@ -180,7 +180,8 @@ class LowerPriority(VictimPolicy):
         is_lower = pod.priority < self._priority or self._is_stranded(pod)
         if pod.deletion_due:
             # Nobody is evicted for the room that a pod's own predecessor is about to free.
-            is_awaited = is_lower or pod.leaves_for in self._own_controllers
+            is_own = pod.group is not None and pod.group == self._own_group
+            is_awaited = is_lower or is_own or pod.leaves_for in self._own_controllers
             return FREE if is_awaited and not self._is_stuck(pod) else UNTOUCHABLE
         return self._importance(pod) if is_lower and self._can_be_removed(pod) else UNTOUCHABLE
 

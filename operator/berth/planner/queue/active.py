@@ -186,7 +186,7 @@ class ActiveQueue:
         if gang is None:
             unit = unit_of_pod(entry.example, None)
         else:
-            is_ready = len(entry.uids) >= gang.need(*STAYING).size
+            is_ready = len(entry.uids) + gang.late.size >= gang.need(*STAYING).size
             members = [pod for pod in gang.pending if pod.uid in entry.uids] if is_ready else []
             unit = unit_of_gang(gang, members or [entry.example])
         requests = arbiter.requests(unit.pods)

@@ -314,7 +314,10 @@ class SchedulingQueue:
             self.activate(waiting.repelled_by(pod))
             changes.events |= RequeueOn.CLAIMS if pod.claims else RequeueOn.NONE
         for name in paced(changes.taken_on | freed_on):
-            nominees = (self.entry_of.get(each.pod.uid) for each in self.holds.nominations_on(name))
+            held = (each.pod for each in self.holds.nominations_on(name))
+            nominees = (
+                self.entries.get(p.group) if p.is_late else self.entry_of.get(p.uid) for p in held
+            )
             self.activate(each for each in nominees if each and each in waiting.entries)
         for name in paced({pod.node_name for pod in changes.arrived} if self.holds else ()):
             reservers = map(self.entries.get, self.holds.reserved_for(name))

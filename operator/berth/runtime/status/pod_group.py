@@ -58,11 +58,18 @@ def displacement_status(displacement: Displacement) -> Json:
         {"apiVersion": job.api_version, "kind": job.kind, "name": job.name, "uid": job.uid}
         for job in displacement.suspended.values()
     ]
-    room = [
+    return {
+        "suspendedJobs": jobs[:MAX_LISTED_JOBS] or None,
+        "freshStart": _held_room(displacement.room) or None,
+        "lateMembers": _held_room(displacement.late) or None,
+    }
+
+
+def _held_room(stand_ins: list[Pod]) -> list[Json]:
+    return [
         {"node": pod.node_name, "priority": pod.priority, "requests": _requests(pod)}
-        for pod in displacement.room[:MAX_HELD_MEMBERS]
+        for pod in stand_ins[:MAX_HELD_MEMBERS]
     ]
-    return {"suspendedJobs": jobs[:MAX_LISTED_JOBS] or None, "freshStart": room or None}
 
 
 def _requests(pod: Pod) -> Json:
