@@ -31,9 +31,17 @@ spec:
       containers:
       - name: berth
         image: berth-scheduler:0.2.0
-        args: [run, "--listen=:8080"]
+        args:
+        - run
+        - --listen=:8080
+        - --webhook-listen=$(POD_IP):10250
+        - --webhook-service
+        - berth-webhooks
+        env:
+        - {name: POD_IP, valueFrom: {fieldRef: {fieldPath: status.podIP}}}
         ports:
         - {name: http, containerPort: 8080}
+        - {name: webhooks, containerPort: 10250}
         livenessProbe:
           httpGet: {path: /healthz, port: http}
           initialDelaySeconds: 10

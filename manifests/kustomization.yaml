@@ -6,6 +6,7 @@ resources:
 - namespace.yaml
 - rbac.yaml
 - deployment.yaml
+- webhooks.yaml
 - flowschema.yaml
 - tenants.yaml
 - suspend-only.yaml

@@ -117,6 +117,11 @@ rules:
   resources: [leases]
   resourceNames: [scheduling.berth.dev]
   verbs: [create, get, update]
+# Berth writes the rules and the certificates of its own two webhooks.
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+  resourceNames: [berth-webhooks]
+  verbs: [get, patch]
 # To find out whether a token may read /metrics.
 - apiGroups: [authentication.k8s.io]
   resources: [tokenreviews]

@@ -6,6 +6,7 @@ image:
   pullSecrets: []              # names of Secrets
 
 schedulerNames: [berth]
+dryRun: false                  # write nothing; with [default-scheduler] above, shadow kube-scheduler
 logFormat: text                # or json
 config: {}                     # what --config takes: HTTP extenders
 extraArgs: []
@@ -23,7 +24,11 @@ topologySpreadConstraints: []  # by host if empty; one without a labelSelector g
 commonLabels: {}               # on every object but the CRDs, and on the pods
 podLabels: {}
 podAnnotations: {}
-scheduledBy: default-scheduler # of Berth's own pods; not one of schedulerNames
+scheduledBy: default-scheduler # of Berth's own pods; not one of schedulerNames, unless in a dry run
+
+webhooks:
+  enabled: true                # routing and the room check
+  port: 10250                  # of the pods; the API server and the other replicas must reach it
 
 priorityClass:
   create: true                 # false, to use one that exists, such as system-cluster-critical

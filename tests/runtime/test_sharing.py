@@ -198,7 +198,7 @@ def test_a_custom_resource_s_message_is_escaped_and_cut():
 async def test_a_dry_run_logs_its_lines_later_and_escaped(caplog):
     caplog.set_level(logging.INFO)
     world = World(*pods("p", 2))
-    dry_run = DryRun(world.view, print, Metrics(world.view, Rig(world).api, None, Health()))
+    dry_run = DryRun(world.scheduler, print, Metrics(world.view, Rig(world).api, None, Health()))
     waiting = list(world.view.pending.values())
     dry_run.wait(Wait(waiting[0], stated(Reason.UNSCHEDULABLE, "\x1b"), waiting))
     assert caplog.messages == []

@@ -42,6 +42,24 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: A recount has mended Berth's figures for {{ $labels.book }}. That is a fault in Berth.
+  - alert: BerthWebhooksWithdrawn
+    expr: max(berth_webhooks_withdrawn{job="berth"}) > 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: The API server cannot reach Berth's webhooks, so other schedulers' pods pass unchecked. berth status says why.
+  - alert: BerthNodeOvercommitted
+    expr: max(berth_overcommitted_nodes{job="berth"}) > 0
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: A node's pods request more than it has. berth status names it.
+  - alert: BerthDeviceInTwoClaims
+    expr: max(berth_overused_devices{job="berth"}) > 0
+    for: 1m
+    labels: {severity: critical}
+    annotations:
+      summary: A device is in more claims than it can serve. berth status names it.
   - alert: BerthGuaranteeUnmet
     expr: max by (queue) (berth_queue_unmet_guarantees{job="berth"}) > 0
     for: 15m

@@ -38,6 +38,21 @@ labels: {{ include "berth.labels" . }}
 {{ include "berth.labelled" (list . dict) }}
 {{- end }}
 
+{{- define "berth.isDryRun" -}}
+{{ if or .Values.dryRun (has "--dry-run" (.Values.extraArgs | default list)) }}true{{ end }}
+{{- end }}
+
+{{/* The name of the webhooks' Service and configurations, or nothing if they are off. */}}
+{{- define "berth.webhooks" -}}
+{{- if and (dig "enabled" true (.Values.webhooks | default dict)) (not (include "berth.isDryRun" .)) -}}
+{{ include "berth.name" . | trunc 54 | trimSuffix "-" }}-webhooks
+{{- end }}
+{{- end }}
+
+{{- define "berth.webhookPort" -}}
+{{ dig "port" 10250 (.Values.webhooks | default dict) | int }}
+{{- end }}
+
 {{- define "berth.priorityClass" -}}
 {{ .Values.priorityClass.name | default (include "berth.name" .) }}
 {{- end }}

@@ -1,5 +1,7 @@
-{{- if has .Values.scheduledBy .Values.schedulerNames }}
-{{- fail (printf "scheduledBy is %s, which Berth would serve itself, so nothing would place its first pod; name another scheduler" .Values.scheduledBy) }}
+{{- $webhooks := include "berth.webhooks" . }}
+{{- $port := include "berth.webhookPort" . }}
+{{- if and (has .Values.scheduledBy .Values.schedulerNames) (not (include "berth.isDryRun" .)) }}
+{{- fail (printf "scheduledBy is %s, which Berth would serve itself, so nothing would place its first pod; name another scheduler, or set dryRun to shadow it" .Values.scheduledBy) }}
 {{- end }}
 {{- /* Whoever may view a namespace may read its ConfigMaps, so a key or password goes in a Secret. */}}
 {{- $isSecret := toJson .Values.config | regexMatch `"keyData"|://[^/"]*@` }}
@@ -52,17 +54,28 @@ spec:
         {{- range .Values.schedulerNames }}
         - --scheduler-name={{ . }}
         {{- end }}
+        {{- if .Values.dryRun }}
+        - --dry-run
+        {{- end }}
+        {{- with $webhooks }}
+        - --webhook-listen=$(POD_IP):{{ $port }}
+        - --webhook-service={{ . }}
+        {{- end }}
         {{- if .Values.config }}
         - --config=/etc/berth/config.yaml
         {{- end }}
         {{- range .Values.extraArgs }}
         - {{ . | quote }}
         {{- end }}
-        {{- with .Values.extraEnv }}
+        {{- $podIp := dict "name" "POD_IP" "valueFrom" (dict "fieldRef" (dict "fieldPath" "status.podIP")) }}
+        {{- with concat (ternary (list $podIp) list (ne $webhooks "")) (.Values.extraEnv | default list) }}
         env: {{ toJson . }}
         {{- end }}
         ports:
         - {name: http, containerPort: 8080}
+        {{- if $webhooks }}
+        - {name: webhooks, containerPort: {{ $port }}}
+        {{- end }}
         livenessProbe:
           httpGet: {path: /healthz, port: http}
           initialDelaySeconds: 10

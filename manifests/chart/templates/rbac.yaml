@@ -118,6 +118,13 @@ rules:
   resources: [leases]
   resourceNames: [scheduling.berth.dev]
   verbs: [create, get, update]
+{{- with include "berth.webhooks" . }}
+# Berth writes the rules and the certificates of its own two webhooks.
+- apiGroups: [admissionregistration.k8s.io]
+  resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
+  resourceNames: [{{ . }}]
+  verbs: [get, patch]
+{{- end }}
 # To find out whether a token may read /metrics.
 - apiGroups: [authentication.k8s.io]
   resources: [tokenreviews]

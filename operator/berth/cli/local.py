@@ -38,12 +38,13 @@ def sandbox(no_scheduler: bool) -> None:
         from berth.dashboard.board import Board
         from berth.dashboard.live import LiveSource
         from berth.dashboard.server import serving
+        from berth.sandbox.control_plane import with_webhooks
         from berth.sandbox.example import example_cluster
         from berth.sandbox.processes import LOOPBACK
         from berth.sandbox.welcome import welcome
 
         async with example_cluster(click.echo, with_scheduler=False) as cluster:
-            scheduler = None if no_scheduler else cluster.start_berth()
+            scheduler = None if no_scheduler else cluster.start_berth(with_webhooks())
             async with serving(Board(LiveSource(cluster.api), None), LOOPBACK, 0) as page:
                 click.echo(await welcome(cluster, scheduler, page))
                 await cluster.processes.fail_when_one_exits()

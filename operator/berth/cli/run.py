@@ -4,6 +4,7 @@ import gc
 import re
 from importlib import import_module
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import click
 
@@ -12,7 +13,13 @@ from berth.cli.logs import log_format_option, logging_as
 from berth.cli.options import kubeconfig_option
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?")
+_WEBHOOK_URL = re.compile(
+    r"https://([-.A-Za-z0-9]+|\[[0-9a-fA-F]*:[0-9a-fA-F:]+\])(:(?P<port>[0-9]{1,5}))?/?"
+)
 _MAX_PORT = 65535
+_HTTPS_PORT = 443
+# A managed cluster's firewall lets the API server reach this port, which is also the kubelet's.
+_WEBHOOK_LISTEN = "", 10250
 # Python's defaults would scan the objects of a burst many times over. Yet kopf leaves each event's
 # object in a reference cycle, so the youngest generation must not wait long either.
 _GC_THRESHOLDS = 5_000, 100
@@ -33,6 +40,13 @@ def listen_address(_: click.Context, __: click.Parameter, text: str) -> tuple[st
     if not colon or not port.isdecimal() or int(port) > _MAX_PORT:
         raise click.BadParameter(f"{text!r} must be HOST:PORT, such as 127.0.0.1:8080")
     return host.strip("[]"), int(port)
+
+
+def _webhook_url(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
+    found = _WEBHOOK_URL.fullmatch(text or "")
+    if text is not None and not (found and 0 < int(found["port"] or _HTTPS_PORT) <= _MAX_PORT):
+        raise click.BadParameter(f"{text!r} must be https://HOST:PORT, with no path")
+    return text and text.rstrip("/")
 
 
 @click.command(epilog="Example: berth run --dry-run --scheduler-name default-scheduler")
@@ -61,6 +75,24 @@ def listen_address(_: click.Context, __: click.Parameter, text: str) -> tuple[st
     help="Serve /healthz, /readyz and /metrics here, over HTTP and HTTPS. Port 0 picks a free one. "
     "Off loopback, /metrics takes HTTPS and a token.",
 )
+@click.option(
+    "--webhook-url",
+    metavar="https://HOST:PORT",
+    callback=_webhook_url,
+    help="Serve routing and the room check there, and register them until Berth stops.",
+)
+@click.option(
+    "--webhook-service",
+    metavar="NAME",
+    help="The same in a pod, behind this Service, whose port must be that of --webhook-listen. "
+    "It fills in the two webhook configurations of that name.",
+)
+@click.option(
+    "--webhook-listen",
+    metavar="HOST:PORT",
+    callback=lambda *given: given[-1] and listen_address(*given),
+    help="Listen for the webhooks' requests here. If absent: as in the URL, else :10250.",
+)
 @click.option("--dry-run", is_flag=True, help="Log each decision, and write nothing.")
 @click.option("--seed", type=int, help="Break ties the same way each time.")
 @click.option(
@@ -77,11 +109,20 @@ def run(
     no_leader_elect: bool,
     lease_namespace: str | None,
     listen: tuple[str, int],
+    webhook_url: str | None,
+    webhook_service: str | None,
+    webhook_listen: tuple[str, int] | None,
     dry_run: bool,
     seed: int | None,
     config: Path | None,
 ) -> None:
     """Run the scheduler, until SIGTERM or Ctrl-C."""
+    if webhook_url and webhook_service:
+        raise click.UsageError("pass either --webhook-url or --webhook-service")
+    if dry_run and (webhook_url or webhook_service):
+        raise click.UsageError("--dry-run writes nothing, so it cannot register webhooks")
+    if webhook_listen and not (webhook_url or webhook_service):
+        raise click.UsageError("--webhook-listen needs --webhook-url or --webhook-service")
     gc.disable()  # importing makes no garbage, and scanning what it makes delays the start
     # This comes first: pydantic looks through all loaded modules for each docstring it reads.
     import_module("berth.model.kinds")
@@ -89,8 +130,20 @@ def run(
     import uvloop
 
     from berth.cli.configuration import read_configuration
+    from berth.kube.auth.access import own_namespace
     from berth.runtime import main
-    from berth.runtime.settings import Settings
+    from berth.runtime.settings import Settings, WebhookAddress, lease_name
+
+    namespace, webhooks = own_namespace() or lease_namespace or "", None
+    if webhook_url:
+        url = urlsplit(webhook_url)
+        at = webhook_listen or (url.hostname or "", url.port or _HTTPS_PORT)
+        name = f"{lease_name(scheduler_names)}-webhooks"
+        webhooks = WebhookAddress(name, at, webhook_url, namespace)
+    elif webhook_service and not namespace:
+        raise click.UsageError("outside a pod, --webhook-service needs --lease-namespace")
+    elif webhook_service:
+        webhooks = WebhookAddress(webhook_service, webhook_listen or _WEBHOOK_LISTEN, "", namespace)
 
     gc.freeze()
     gc.set_threshold(*_GC_THRESHOLDS)
@@ -106,5 +159,6 @@ def run(
             dry_run=dry_run,
             seed=seed,
             extenders=read_configuration(config).extenders if config else (),
+            webhooks=webhooks,
         )
         uvloop.run(main.run(settings))

@@ -13,7 +13,7 @@ from msgspec import structs
 
 from berth.allocators.protocol import ClaimWrite, Patch
 from berth.kube import finalizers, nesting
-from berth.kube.client import MERGE_PATCH, Api, ApiError, Json
+from berth.kube.client import FIELD_MANAGER, MERGE_PATCH, Api, ApiError, Json
 from berth.model import wire
 from berth.model.devices import wire as device_wire
 from berth.model.devices.claims import EXTENDED_ANNOTATION, FINALIZER, Ask, Result, read_allocation
@@ -189,6 +189,7 @@ async def _put_status(api: Api, write: ClaimWrite, stored: _Stored, query: _Quer
             "devices": status.devices,
         },
     }
+    query = {"fieldManager": FIELD_MANAGER, **(query or {})}
     await api.send("PUT", _path(write.key, "status"), body, query=query)
 
 

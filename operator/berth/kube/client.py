@@ -29,6 +29,8 @@ Json = dict[str, Any]
 MERGE_PATCH = "application/merge-patch+json"
 STRATEGIC_PATCH = "application/strategic-merge-patch+json"
 NO_REPLY = 0
+FIELD_MANAGER = "berth"
+"""Named in our Bindings and allocations, so that the API server skips the room check for them."""
 
 _TIMEOUT_SECONDS = 30.0
 # The server gives up before we do, so that a write cannot land after we have taken it for lost.

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from berth.kube import nesting, timestamps
-from berth.kube.client import STRATEGIC_PATCH, Api, ApiError, Json
+from berth.kube.client import FIELD_MANAGER, STRATEGIC_PATCH, Api, ApiError, Json
 from berth.model import wire
 from berth.model.kinds import PODS
 from berth.model.pod import Pod, read_pod
@@ -39,7 +39,12 @@ async def bind(api: Api, pod: Pod, node: str, *, dry_run: bool = False) -> None:
         "target": {"kind": "Node", "name": node},
     }
     path = PODS.path(pod.namespace, pod.name, "binding")
-    await api.send("POST", path, binding, query=_dry_run_query(dry_run))
+    await api.send(
+        "POST",
+        path,
+        binding,
+        query={"fieldManager": FIELD_MANAGER, **(_dry_run_query(dry_run) or {})},
+    )
 
 
 async def read_again(api: Api, pod: Pod) -> Pod | None:

@@ -11,12 +11,14 @@ A pod keeps its assumed room until the informer shows it placed or gone, or its 
 A nominee then gets its nomination back, since pods were evicted for that room.
 """
 
+from collections import Counter
 from collections.abc import Callable, Collection, Iterable
 from functools import partial
 
 from msgspec import structs
 
 from berth.cluster.gangs import Stage
+from berth.cluster.overcommitment import overcommitment
 from berth.cluster.state import Cluster
 from berth.filters.rejection import RequeueOn
 from berth.model.pod import Pod
@@ -52,6 +54,8 @@ class PodStates:
         self.pending: dict[str, Pod] = {}
         """Our pods that the watch shows without a node, by UID."""
         self.assumed: set[str] = set()
+        self.overtaken: set[str] = set()
+        """The assumed pods whose room has gone to a pod that Berth did not place."""
         self._finished_members: dict[str, Pod] = {}
         self._suspended_nominations: dict[str, Entitlement] = {}
         """That of the nomination that each assumed nominee had."""
@@ -98,7 +102,9 @@ class PodStates:
 
     def observe_placed(self, uid: str, pod: Pod | None) -> None:
         """Takes a pod of any scheduler that has a node, or None once any pod is gone."""
+        is_expected = uid in self._cluster.pods
         self.assumed.discard(uid)
+        self.overtaken.discard(uid)
         self._drop_pending(uid)
         if pod and pod.finished and pod.group:
             self._finished_members[uid] = pod
@@ -106,6 +112,8 @@ class PodStates:
             self._finished_members.pop(uid, None)
         was_evicted = uid in self._cluster.evicting
         old = self._set_pod(uid, None if pod is None or pod.finished else pod)
+        if pod and self.assumed and not is_expected:
+            self._look_again(pod.node_name)
         is_lost = pod is None or pod.phase == "Failed"
         if old and old.group and old.controller and is_lost:
             has_failed = pod is not None and not pod.terminating and not was_evicted
@@ -171,6 +179,18 @@ class PodStates:
             self._queue.recheck_nominations(self._cluster.pods[uid].node_name)
             self._queue.on_cluster_event(RequeueOn.PROTECTION)
 
+    def _look_again(self, node_name: str) -> None:
+        """Marks as many of the node's assumed pods as must stay away, the lowest priority first."""
+        cluster = self._cluster
+        if not (there := self.assumed.intersection(cluster.uids_by_node.get(node_name, ()))):
+            return
+        excess = Counter(overcommitment(cluster, node_name))
+        pods = (cluster.pods[uid] for uid in there)
+        for pod in sorted(pods, key=lambda p: (p.uid not in self.overtaken, p.priority, p.uid)):
+            if any(map(pod.demand.takes, excess)):
+                self.overtaken.add(pod.uid)
+                excess -= Counter(dict(pod.demand.requests))
+
     def _retry(self, uid: str) -> None:
         self._enqueue(self.pending[uid])
         self._reindex(uid)
@@ -192,6 +212,7 @@ class PodStates:
         if uid not in self.assumed:
             return None
         self.assumed.remove(uid)
+        self.overtaken.discard(uid)
         cluster, old = self._cluster, self._cluster.pods[uid]
         is_still_its_room = uid not in cluster.evicting and old.node_name in cluster.nodes.by_name
         self._on_forget(old)

@@ -47,6 +47,8 @@ class View:
         self.entry_of: Mapping[str, QueueEntry] = context.queue.entry_of
         """The queue entry of each pending pod that is not gated, assumed or backing off."""
         self.assumed: Set[str] = pods.assumed
+        self.overtaken: Set[str] = pods.overtaken
+        """The assumed pods whose room has gone to a pod that Berth did not place."""
         self.placed: Mapping[str, Pod] = context.cluster.pods
         """Every scheduler's pods that take room on a node, by UID. Assumed ones are among them."""
         self.evicting: Set[str] = context.cluster.evicting

@@ -83,6 +83,7 @@ class Loop:
             sees_all_pending = lag is None or lag < _MAX_LAG_SECONDS
             if self._scheduler.is_mid_decision:  # nothing can be observed until it ends
                 self._decide(sees_all_pending=sees_all_pending)
+                await self._inbox.deliver()  # ahead of its Bindings, if the decision has ended
                 await asyncio.sleep(_BETWEEN_STEPS_SECONDS if lag is None else _SLICE_SECONDS / 2)
             elif not has_room:
                 await self._changed.wait()

@@ -4,8 +4,10 @@ import asyncio
 import gc
 import logging
 import signal
+from contextlib import nullcontext
 from functools import partial
 from random import Random
+from typing import TYPE_CHECKING
 
 from berth.kube import preflight
 from berth.kube.auth.access import own_namespace
@@ -16,6 +18,7 @@ from berth.model.kinds import POD_GROUPS, POLICIES, REQUIRED_CRDS
 from berth.planner.results import Result
 from berth.planner.scheduler import Scheduler
 from berth.runtime import clock, rbac
+from berth.runtime.conflicts import ConflictReporter
 from berth.runtime.execute.dry_run import DryRun
 from berth.runtime.execute.executor import ApiExecutor, Executor
 from berth.runtime.execute.extenders import ExtenderCaller
@@ -24,12 +27,16 @@ from berth.runtime.inbox import Inbox
 from berth.runtime.loop import Loop, report_failure
 from berth.runtime.metrics import Metrics
 from berth.runtime.serving import serving
-from berth.runtime.settings import Settings
+from berth.runtime.settings import Settings, WebhookAddress, lease_name
 from berth.runtime.supervisor import Supervisor
 from berth.runtime.watch.feed import Feed
 from berth.runtime.watch.informers import Watches
 from berth.runtime.watch.kopf_setup import KopfRunner
 from berth.runtime.watch.metrics_server import UsagePoller
+from berth.runtime.webhooks import configurations
+
+if TYPE_CHECKING:
+    from berth.runtime.webhooks.service import Webhooks
 
 log = logging.getLogger(__name__)
 
@@ -45,9 +52,12 @@ async def run(settings: Settings) -> None:
             namespace = settings.lease_namespace or own_namespace() or "default"
             # Whoever can write to Berth's namespace can be Berth. Other namespaces may be tenants'.
             is_ours = bool(settings.lease_namespace or own_namespace())
-            own = DeploymentLock(api, namespace, settings.lease_name)
+            name = lease_name(settings.scheduler_names)
+            own = DeploymentLock(api, namespace, name)
             lease = Lease(own, NamesLock(api, settings.scheduler_names), trusts_own=is_ours)
-            needed += rbac.to_lead(namespace, settings.lease_name)
+            needed += rbac.to_lead(namespace, name)
+        if settings.webhooks:
+            needed += configurations.permissions(settings.webhooks.name)
         await preflight.check(api, REQUIRED_CRDS, needed)
         await _Operator(settings, api, lease).run()
 
@@ -77,16 +87,20 @@ class _Operator:
         )
         self._inbox = inbox = Inbox(scheduler, api.faults, wake)
         self._metrics = metrics = Metrics(scheduler.view, api, lease, self._health)
-        self._executor: Executor = (
-            DryRun(scheduler.view, self._report, metrics)
-            if settings.dry_run
-            else ApiExecutor(api, scheduler, self._report, metrics, wake)
+        dry_run = DryRun(scheduler, self._report, metrics) if settings.dry_run else None
+        self._executor: Executor = dry_run or ApiExecutor(
+            api, scheduler, self._report, metrics, wake
         )
+        self._conflicts = ConflictReporter(scheduler.room_check, inbox)
+        metrics.registry.register(dry_run or self._conflicts)
+        # A dry run shows what Berth would do once it is installed.
+        scheduler.room_check.is_in_force = settings.dry_run
+        self._webhooks = settings.webhooks and self._new_webhooks(settings.webhooks)
         failed = partial(report_failure, self._executor, metrics)
         self._extenders = ExtenderCaller(
             api, settings.extenders, scheduler.view, inbox, self._report, failed
         )
-        self._feed = Feed(scheduler, self._executor, inbox)
+        self._feed = Feed(scheduler, self._executor, inbox, dry_run.compare if dry_run else None)
         self._watches = watches = Watches(api, self._feed, self._extenders.node_manifests)
         self._kopf = KopfRunner(
             api, names, watches.deliveries, watches.memo, on_started=self._catch_signals
@@ -109,9 +123,14 @@ class _Operator:
         settings, tasks, watches = self._settings, self._tasks, self._watches
         self._health.expect([*watches.informers, *watches.deliveries])
         registry = self._metrics.registry
-        async with serving(settings.host, settings.port, self._api, registry, self._health):
+        async with (
+            serving(settings.host, settings.port, self._api, registry, self._health),
+            self._webhooks.serving() if self._webhooks else nullcontext(),
+        ):
             kopf = tasks.start("kopf", self._kopf.run())
             try:
+                if self._webhooks:
+                    tasks.start("the webhooks", self._webhooks.run())
                 for informer in watches.informers:
                     tasks.start(f"the informer of {informer.kind}", informer.run())
                 if await tasks.until(self._stand_by()):
@@ -122,9 +141,25 @@ class _Operator:
             finally:
                 # kopf writes nothing, so the next leader need not wait for it to stop.
                 await tasks.cancel(sparing=kopf)
+                if self._webhooks:
+                    await self._webhooks.stop()
                 if self._lease and self._may_release:
                     await self._lease.release()
                 await tasks.cancel()
+
+    def _new_webhooks(self, address: WebhookAddress) -> "Webhooks":
+        # Importing cryptography would delay the start of a replica that has none.
+        from berth.runtime.webhooks.service import Webhooks
+
+        room_check = self._scheduler.room_check
+        room_check.system_namespaces = sorted(
+            {*room_check.system_namespaces, address.namespace} - {""}
+        )
+        webhooks = Webhooks(
+            self._api, address, self._scheduler, self._inbox, self._health, self._changed.set
+        )
+        self._metrics.registry.register(webhooks)
+        return webhooks
 
     async def _stand_by(self) -> None:
         """Fills the caches first, so that a cold replica never takes the Lease from a warm one."""
@@ -149,6 +184,8 @@ class _Operator:
             await self._watches.catch_up()  # with the last leader's last Bindings and statuses
         await self._feed.lead()
         await self._usage.poll_if_due()
+        if self._webhooks:
+            await self._webhooks.lead()
 
     async def _schedule(self) -> None:
         gc.freeze()  # a full collection over the caches would stall the loop
@@ -163,6 +200,8 @@ class _Operator:
         tasks.start("writing", self._executor.run())
         tasks.start("the extenders", self._extenders.run())
         tasks.start("polling usage", self._usage.run())
+        if not self._settings.dry_run:  # its books have pods that it has only imagined
+            tasks.start("looking for conflicts", self._conflicts.run())
         # A Binding that has had no answer may yet land, until the Lease expires.
         self._health.loop, self._may_release = self._loop.heartbeat, False
         await tasks.until(self._loop.run())

@@ -38,8 +38,8 @@ async def find_binaries(
         except Exception as error:  # rattler's errors share no base class
             raise UserError(
                 f"cannot install Kubernetes {version} from conda-forge ({one_line(error)}); "
-                "check the network, or put etcd, kube-apiserver, kube-controller-manager and "
-                "kubectl in a folder and name it in $KUBEBUILDER_ASSETS"
+                "check the network, or put etcd, kube-apiserver, kube-controller-manager, "
+                "kube-scheduler and kubectl in a folder and name it in $KUBEBUILDER_ASSETS"
             ) from error
         found = {name: folder / name for name in names} | found
     return found

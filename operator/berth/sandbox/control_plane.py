@@ -1,4 +1,4 @@
-"""Starts etcd, kube-apiserver and kube-controller-manager on loopback."""
+"""Starts etcd, kube-apiserver and the rest of a control plane on loopback."""
 
 import asyncio
 import json
@@ -19,6 +19,7 @@ from berth.sandbox.kubelets import Kubelets
 from berth.sandbox.processes import LOOPBACK, Process, Processes, free_ports
 from berth.transport.certificates import as_pem, new_key
 
+KUBE_SCHEDULER = "kube-scheduler"
 _PROGRAMS = ("etcd", "kube-apiserver", "kube-controller-manager", "kubectl")
 # Not the node lifecycle controller: simulated nodes send no heartbeats, and it would evict.
 _CONTROLLERS = (
@@ -52,6 +53,7 @@ class Sandbox:
         version = subprocess.check_output([binaries["kube-apiserver"], "--version"], text=True)
         self._minor = int(version.split(".")[1])
         self.has_devices = self._minor >= _FIRST_WITH_DEVICES
+        self._needs_gates = self.has_devices and self._minor < _FIRST_WITH_GATES_ON
         self.kubeconfig = self.write_kubeconfig("admin", self.token)
 
     def write_kubeconfig(self, name: str, token: str, server: str = "") -> Path:
@@ -124,7 +126,7 @@ class Sandbox:
             service_cluster_ip_range="10.96.0.0/16",
             # One makes pods wait for a controller; the other taints nodes until a kubelet reports.
             disable_admission_plugins="ServiceAccount,TaintNodesByCondition",
-            **(gates if self.has_devices and self._minor < _FIRST_WITH_GATES_ON else {}),
+            **(gates if self._needs_gates else {}),
         )
         await self._wait_for(self._is_listening)
         self.api = await stack.enter_async_context(open_api(str(self.kubeconfig)))
@@ -141,6 +143,12 @@ class Sandbox:
             kube_api_qps=500,
             kube_api_burst=500,
         )
+
+    def start_kube_scheduler(self) -> Process:
+        """It must be among the programs that `start_sandbox` was asked to find."""
+        options = {"leader_elect": "false", "secure_port": 0, "kube_api_qps": 500}
+        options |= {"feature_gates": DEVICE_GATES} if self._needs_gates else {}
+        return self._start(KUBE_SCHEDULER, kubeconfig=self.kubeconfig, **options)
 
     def _start(self, program: str, **flags: object) -> Process:
         options = [f"--{name.replace('_', '-')}={value}" for name, value in flags.items()]
@@ -163,6 +171,11 @@ class Sandbox:
                 if asyncio.get_running_loop().time() > deadline:
                     raise UserError(f"kube-apiserver did not start in time: {error}") from error
             await asyncio.sleep(_POLL_SECONDS)
+
+
+def with_webhooks() -> str:
+    """Returns the option that has Berth serve them on a free port."""
+    return f"--webhook-url=https://{LOOPBACK}:{free_ports(1)[0]}"
 
 
 @asynccontextmanager

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 from berth.model.node import ZONE
-from berth.sandbox.control_plane import Sandbox, start_sandbox
+from berth.sandbox.control_plane import KUBE_SCHEDULER, Sandbox, start_sandbox, with_webhooks
 from berth.sandbox.device_objects import device, device_class, resource_slice
 from berth.sandbox.objects import GPU, node
 
@@ -32,10 +32,11 @@ DEVICES = [
 async def example_cluster(
     say: Callable[[str], None], *, with_scheduler: bool = True
 ) -> AsyncIterator[Sandbox]:
-    say("Starting etcd, kube-apiserver and kube-controller-manager on loopback ...")
-    async with start_sandbox(say) as sandbox:
+    say("Starting etcd, kube-apiserver, kube-controller-manager and kube-scheduler on loopback ...")
+    async with start_sandbox(say, also_find=[KUBE_SCHEDULER]) as sandbox:
+        sandbox.start_kube_scheduler()
         await sandbox.install_crds()
         await sandbox.apply(*NODES, *(DEVICES if sandbox.has_devices else []))
         if with_scheduler:
-            sandbox.start_berth()
+            await sandbox.start_berth(with_webhooks()).says("scheduling as")
         yield sandbox

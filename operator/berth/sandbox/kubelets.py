@@ -106,4 +106,5 @@ def _terminated(phase: str) -> Json:
 def _status_of(container: wire.Container, state: Json) -> Json:
     runs = "running" in state
     fixed = {"name": container.name, "image": container.image, "imageID": "", "restartCount": 0}
-    return fixed | {"ready": runs, "started": runs, "state": state}
+    # Without `resources`, the API server takes the node for one that cannot resize a pod.
+    return fixed | {"ready": runs, "started": runs, "state": state, "resources": {}}

@@ -26,7 +26,7 @@ _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 async def take_tour(say: Callable[[str], None]) -> None:
     async with example_cluster(say) as sandbox:
         narrator = Narrator(sandbox, say)
-        say("The control plane is real and the kubelets are simulated. Berth is the scheduler.\n")
+        say("The control plane is real and the kubelets are simulated. kube-scheduler runs too.\n")
         await narrator.show("get", "nodes", "-L", f"{ZONE},disk,tier,pool")
         for step in (
             _selector,
@@ -38,6 +38,7 @@ async def take_tour(say: Callable[[str], None]) -> None:
             _preemption,
             *([_devices] if sandbox.has_devices else []),
             _queues,
+            _beside_kube_scheduler,
             _rebalancing,
         ):
             await step(narrator)
@@ -171,6 +172,32 @@ async def _queues(narrator: Narrator) -> None:
         "wait", "--for=jsonpath={.status.summary.waiting}=4 gpu (h100)", "bq/speech"
     )
     await narrator.show("get", "bq")
+
+
+async def _beside_kube_scheduler(narrator: Narrator) -> None:
+    sandbox, model = narrator.sandbox, {"gpu-model": "l4"}
+    story = "research may use 2 of 4 new GPUs. It asks for all 4, and leaves out schedulerName."
+    narrator.step("Beside kube-scheduler", story)
+    await sandbox.apply(node("l4-1", {"cpu": "8", "memory": "32Gi", GPU: "4"}, model))
+    await sandbox.kubectl("create", "namespace", "research")
+    await sandbox.apply(queue("research", {"limit": {GPU: 2}}))
+    await sandbox.kubectl("wait", "--for=condition=Ready", "bq/research")
+
+    async def submit(name: str, namespace: str, count: int) -> None:
+        fields = {"schedulerName": "default-scheduler", "nodeSelector": model}
+        work = deployment(count, pod(name, {GPU: "1"}, {"app": name}, **fields))
+        await sandbox.apply(work | {"metadata": {"name": name, "namespace": namespace}})
+
+    await submit("sweep", "research", 4)
+    await narrator.expect_running("sweep", 2, lambda nodes: set(nodes) == {"l4-1"}, waiting=2)
+    await narrator.expect_waiting("sweep", "Queue research", running=2)
+    narrator.tell(
+        "Routing gave those pods to Berth. render has no Queue, so kube-scheduler places it."
+    )
+    await submit("render", "default", 2)
+    await narrator.expect_running("render", 2, lambda nodes: set(nodes) == {"l4-1"})
+    columns = "custom-columns=APP:.metadata.labels.app,BY:.spec.schedulerName,NODE:.spec.nodeName"
+    await narrator.show("get", "pods", "-A", "-l", "app in (sweep,render)", "-o", columns)
 
 
 async def _rebalancing(narrator: Narrator) -> None:

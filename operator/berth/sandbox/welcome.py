@@ -20,6 +20,7 @@ async def welcome(sandbox: Sandbox, scheduler: Process | None, page: str) -> str
     places = {"Dashboard": page}
     if scheduler:
         address = await scheduler.says(r"/metrics on (http://\S+)\n")
+        await scheduler.says("scheduling as")  # by then it has registered its webhooks
         places |= {"Metrics": f"{address[1]}/metrics", "Berth's log": str(scheduler.log)}
     kubectl = str(sandbox.binaries["kubectl"])
     finish = kubectl, "patch", "pod", "NAME", "--subresource=status", "-p", _SUCCEEDED

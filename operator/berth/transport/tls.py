@@ -38,7 +38,7 @@ class Tls:
             context.load_default_certs()
         if self.certificate:
             try:
-                _load_pair(context, self.certificate, self.key or self.certificate)
+                load_pair(context, self.certificate, self.key or self.certificate)
             except OSError as error:
                 raise ValueError("its client certificate and key are not a pair in PEM") from error
         return context
@@ -46,7 +46,7 @@ class Tls:
 
 def serving_context(certificate: bytes, key: bytes) -> ssl.SSLContext:
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    _load_pair(context, certificate, key)
+    load_pair(context, certificate, key)
     return context
 
 
@@ -65,7 +65,7 @@ class _Context(ssl.SSLContext):
         return super().wrap_bio(*buffers, **options)
 
 
-def _load_pair(context: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
+def load_pair(context: ssl.SSLContext, certificate: bytes, key: bytes) -> None:
     with _piped(certificate) as chain_path, _piped(key) as key_path:
         context.load_cert_chain(chain_path, key_path, password="")
 

@@ -10,16 +10,18 @@ from pathlib import Path
 import pytest
 import yaml
 
-from berth.kube.client import open_api
+from berth.kube.client import MERGE_PATCH, open_api
 from berth.kube.reviews import Reviewer
-from berth.model.kinds import Kind
+from berth.model.kinds import SERVICES, Kind
 from berth.model.schemas import crds
 from berth.sandbox.control_plane import start_sandbox
+from berth.sandbox.processes import LOOPBACK, free_ports
 from tests.builders import namespace, node, pod, schemaless_crd
 from tests.checkout import VERSION
 from tests.e2e.stage import Stage, eventually
 from tests.e2e.tools import CHART, of_kind
 
+WEBHOOKS = "mutatingwebhookconfigurations,validatingwebhookconfigurations"
 ON = {"enabled": True}
 ENV = [{"name": "NO_PROXY", "value": "10.0.0.0/8"}]
 DIGEST = f"sha256:{'0' * 64}"
@@ -89,6 +91,7 @@ def test_the_values_reach_both_workloads_and_leave_their_selectors(tools):
 
 def test_values_reused_from_an_earlier_release_get_the_new_defaults(tools):
     new = ("tenants", "flowSchema", "commonLabels", "podLabels", "topologySpreadConstraints")
+    new += "webhooks", "dryRun"
     assert tools.chart(**dict.fromkeys(new)) == tools.chart()
 
 
@@ -114,6 +117,17 @@ def test_an_extender_s_key_or_password_is_kept_in_a_secret(tools, secret):
     (volume,) = deployment["spec"]["template"]["spec"]["volumes"]
     assert volume["secret"] == {"secretName": kept["metadata"]["name"]}
     assert of_kind(rendered, "ConfigMap") == []
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        {"webhooks": {"enabled": False}},
+        {"schedulerNames": ["default-scheduler"], "extraArgs": ["--dry-run"]},
+    ],
+)
+def test_without_webhooks_there_is_no_trace_of_them(tools, values):
+    assert "webhook" not in json.dumps(tools.chart(crds={"install": False}, **values)).lower()
 
 
 def test_the_flow_schema_and_the_tenants_roles_can_be_left_out(tools):
@@ -185,7 +199,16 @@ async def test_it_installs_runs_with_its_own_rights_and_uninstalls(tools):
         deployed = tools.chart(release="main", namespace="ops", alerts=ON, dashboard=ON)
         (deployment,) = of_kind(deployed, "Deployment")
         _, _, *options = deployment["spec"]["template"]["spec"]["containers"][0]["args"]
-        operator = stage.launch(*options, "--lease-namespace=ops")
+        # No cluster IP is routed in the sandbox, so the Service becomes a name for loopback.
+        local = {"type": "ExternalName", "externalName": LOOPBACK, "clusterIP": None}
+        service = SERVICES.path("ops", "main-berth-webhooks")
+        await sandbox.api.send("PATCH", service, {"spec": local}, content_type=MERGE_PATCH)
+        listen = f"--webhook-listen={LOOPBACK}:{free_ports(1)[0]}"
+        operator = stage.launch(*options, listen, "--lease-namespace=ops")
+        await operator.says("registered, and reached at Service ops/main-berth-webhooks")
+        written = await sandbox.kubectl("get", WEBHOOKS, "--output=jsonpath={..webhooks}")
+        tools.run("helm", "upgrade", "main", CHART, *where, "--values=-", given=values)
+        assert await sandbox.kubectl("get", WEBHOOKS, "--output=jsonpath={..webhooks}") == written
         await stage.create(pod("p"))
         await eventually(stage.bound, {"p": "n"})
         await eventually(lambda: operator.metric("scheduler_schedule_attempts_total"), 1)
@@ -209,6 +232,7 @@ async def test_it_installs_runs_with_its_own_rights_and_uninstalls(tools):
 
         tools.run("helm", "uninstall", "main", *where)
         assert (await sandbox.kubectl("get", "crd", "--output=name")).count("berth.dev") == 4
+        assert await sandbox.kubectl("get", WEBHOOKS, "--output=name") == ""
 
 
 def promtool(*arguments, cwd):
@@ -252,6 +276,9 @@ WELL = {
         ({'berth_faults_total{step="read",': "0+1x30"}, "BerthHasFaults"),
         ({'berth_mended_books_total{book="nodes",': "0+1x30"}, "BerthBooksWereWrong"),
         ({'berth_queue_unmet_guarantees{queue="a",': "1+0x30"}, "BerthGuaranteeUnmet"),
+        ({"berth_webhooks_withdrawn{": "1+0x30"}, "BerthWebhooksWithdrawn"),
+        ({"berth_overcommitted_nodes{": "1+0x30"}, "BerthNodeOvercommitted"),
+        ({"berth_overused_devices{": "1+0x30"}, "BerthDeviceInTwoClaims"),
     ],
 )
 def test_each_alert_fires_for_its_own_cause_only(tools, tmp_path, change, alert):

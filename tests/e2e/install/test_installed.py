@@ -57,7 +57,7 @@ def test_the_sandbox_stays_on_loopback_and_leaves_nothing_after_ctrl_c(start, tm
     assert any("Ctrl-C stops it" in line for line in sandbox.stdout)
     children = sandbox.children(recursive=True)
     sockets = [each for child in children for each in child.net_connections()]
-    assert len(children) == 4
+    assert len(children) == 5
     assert {each.laddr.ip for each in sockets if each.status == "LISTEN"} == {"127.0.0.1"}
     sandbox.send_signal(signal.SIGINT)
     assert sandbox.wait(30) == 0

@@ -12,6 +12,7 @@ import yaml
 from berth.cli.configuration import read_configuration
 from berth.model.schemas.rebalance import RebalanceStatus
 from berth.runtime import rbac
+from berth.runtime.webhooks import configurations
 from berth.sandbox.objects import policy
 from tests.checkout import MANIFESTS, PAGES, VERSION
 from tests.e2e.stage import eventually
@@ -43,11 +44,12 @@ def test_the_roles_grant_what_the_operator_needs_and_no_more(tools, way):
         *rbac.TO_SCHEDULE,
         *rbac.TO_REVIEW,
         *rbac.to_lead("berth-system", "berth"),
+        *configurations.permissions("berth-webhooks"),
     ]
     assert granted == {
         (scope, r.kind.group, f"{r.kind.plural}/{r.subresource}".rstrip("/"), r.verb)
         for r in needed
-        for scope in [r.name if r.namespace == "kube-system" else r.namespace]
+        for scope in [r.name if r.namespace in ("", "kube-system") else r.namespace]
     }
 
 
@@ -96,12 +98,15 @@ def test_the_package_the_chart_and_the_images_have_one_version(tools):
     assert VERSION not in {each.name.partition("-")[0] for each in RELEASES}
 
 
-def test_the_flow_schema_follows_an_overlay(tools, tmp_path):
+def test_the_flow_schema_and_the_webhooks_follow_an_overlay(tools, tmp_path):
     overlay = {"resources": [os.path.relpath(MANIFESTS, tmp_path)], "namespace": "ops"}
     (tmp_path / "kustomization.yaml").write_text(json.dumps(overlay | {"namePrefix": "x-"}))
-    (schema,) = of_kind(tools.kustomized(tmp_path), "FlowSchema")
+    objects = tools.kustomized(tmp_path)
+    (schema,) = of_kind(objects, "FlowSchema")
     (subject,) = schema["spec"]["rules"][0]["subjects"]
     assert subject["serviceAccount"] == {"name": "x-berth", "namespace": "ops"}
+    # The Service, both configurations, the right to write those, and the argument.
+    assert re.findall(r'"([-\w]*berth-webhooks)"', json.dumps(objects)) == ["x-berth-webhooks"] * 5
 
 
 async def test_only_the_lease_is_served_at_the_level_of_leader_election(sandbox, token):

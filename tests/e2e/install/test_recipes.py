@@ -4,15 +4,13 @@ import json
 import os
 import time
 from datetime import datetime, timedelta
-from types import SimpleNamespace
 from zoneinfo import ZoneInfo
 
 import pytest
-from kubernetes_asyncio.client import ApiClient, Configuration
 
 from berth.model.node import HOSTNAME
 from berth.sandbox.objects import GPU, deployment, job, pod_group
-from tests.builders import members, namespace, node, node_load, nodes, pod, taint
+from tests.builders import members, node, node_load, nodes, pod, taint
 from tests.checkout import MANIFESTS
 from tests.e2e.conftest import sandbox_with_berth_installed
 from tests.e2e.faults.restarts import api_server_down
@@ -24,19 +22,11 @@ RECIPES = MANIFESTS / "recipes"
 UNSUSPECTING = {"schedulerName": "default-scheduler"}
 
 
-async def policy_version(sandbox):
-    return "v1beta1" if int((await sandbox.api.get("/version"))["minor"]) >= 34 else "v1alpha1"
-
-
 @pytest.fixture(scope="module")
 async def sandbox():
     async with sandbox_with_berth_installed() as sandbox:
-        flags = [
-            "--enable-admission-plugins=ExtendedResourceToleration",
-            "--feature-gates=MutatingAdmissionPolicy=true",
-            f"--runtime-config=admissionregistration.k8s.io/{await policy_version(sandbox)}=true",
-        ]
-        async with api_server_down(sandbox, *flags):
+        plugin = "--enable-admission-plugins=ExtendedResourceToleration"
+        async with api_server_down(sandbox, plugin):
             pass
         yield sandbox
 
@@ -67,40 +57,10 @@ async def test_a_whole_kustomization_opts_in(stage, tools, tmp_path):
     await stage.kubectl("delete", "cronjob/nightly")
 
 
-async def test_a_whole_namespace_opts_in(stage):
-    version = {"apiVersion": f"admissionregistration.k8s.io/{await policy_version(stage.sandbox)}"}
-    opted_in = namespace("shop", **{"scheduling.berth.dev/opt-in": "true"})
-    await stage.sandbox.apply(
-        opted_in, *(each | version for each in recipe("opt-in-namespace.yaml"))
-    )
-
-    async def given(space, asked, **fields):
-        made = json.dumps(pod("p", meta={"namespace": space}, schedulerName=asked, **fields))
-        options = "--dry-run=server", "--output=jsonpath={.spec.schedulerName}"
-        return await stage.kubectl("create", "--filename=-", *options, stdin=made)
-
-    await eventually(lambda: given("shop", ""), "berth")
-    assert await given("shop", "volcano") == "volcano"
-    assert await given("default", "") == "default-scheduler"
-    own = {"app.kubernetes.io/name": "berth"}
-    assert await given("shop", "", labels=own) == "default-scheduler"
-
-
-def test_the_opt_in_for_v1_says_the_same_and_fits_the_api_s_models():
-    stable = recipe("opt-in-namespace-v1.yaml")
-    version = {"apiVersion": "admissionregistration.k8s.io/v1"}
-    assert stable == [each | version for each in recipe("opt-in-namespace.yaml")]
-    for each in stable:
-        reader = ApiClient.__new__(ApiClient)  # a whole one would open a session
-        reader.configuration = Configuration()
-        model = reader.deserialize(SimpleNamespace(data=json.dumps(each)), f"V1{each['kind']}")
-        assert reader.sanitize_for_serialization(model) == each
-
-
 async def test_running_as_the_default_scheduler(stage, tools):
     rendered = tools.chart(f"--values={RECIPES / 'default-scheduler.values.yaml'}")
     own = of_kind(rendered, "Deployment")[0]["spec"]["template"]["spec"]
-    await stage.start(*own["containers"][0]["args"][2:])
+    await stage.start(*(each for each in own["containers"][0]["args"] if "scheduler-name" in each))
     daemons = deployment(0, pod("logs", labels={"app": "logs"}, **UNSUSPECTING))
     del daemons["spec"]["replicas"]
     await stage.create(*nodes(2), pod("ours"), pod("plain", **UNSUSPECTING))

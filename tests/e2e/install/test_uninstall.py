@@ -47,6 +47,7 @@ async def test_kubectl_leaves_the_crds_until_the_manual_s_own_step(monkeypatch):
 
     async def left():
         kinds = "crd,validatingadmissionpolicy,validatingadmissionpolicybinding,clusterrole"
+        kinds += ",mutatingwebhookconfiguration,validatingwebhookconfiguration"
         names = (await sandbox.kubectl("get", kinds, "--output=name")).split()
         return sorted(each.rpartition("/")[2] for each in names if "berth" in each)
 

@@ -29,8 +29,9 @@ from berth.cluster.indexes.rows import Mask, Vector
 from berth.cluster.state import Cluster, Presence
 from berth.filters.rejection import RequeueOn
 from berth.model import kinds, limits
-from berth.model.devices.claims import Allocated, Claim, ClaimSpec
+from berth.model.devices.claims import Allocated, Claim, ClaimKey, ClaimSpec
 from berth.model.devices.pod_claims import EXTENDED
+from berth.model.devices.slices import DeviceId, class_resource
 from berth.model.kinds import Key, Kind
 from berth.model.limits import past_limit
 from berth.model.pod import RESOURCE_CLAIM, Allocation, ClaimRef, Pod
@@ -59,6 +60,7 @@ class DeviceAllocator:
         self.completion = ClaimResolver(claims, matcher, names, self.offers, cluster.nodes)
         self._rules = rules = DeviceFilters(table, matcher, claims, self.offers, pacer)
         self._limits = QueueLimits(table, names, rules)
+        self.stored = claims.allocations
         self.filters = [self._limits.past_limits, rules.unavailable_claims, rules.too_few_devices]
 
     def observe(self, kind: Kind, key: Key, value: Any) -> Requeue:
@@ -73,6 +75,31 @@ class DeviceAllocator:
             case kinds.DEVICE_TAINT_RULES:
                 self._matcher.set_rule(key.name, value)
         return Requeue(on=RequeueOn.DEVICES)
+
+    def close_shared_pools(self, *, closes: bool) -> bool:
+        """Leaves the pools that other schedulers use to them, or not. True if that is a change."""
+        wanted, closed = self.stored.pools_of_others.keys(), self._matcher.closed_pools
+        if is_change := (wanted != closed if closes else bool(closed)):
+            self._matcher.close_pools(frozenset(wanted if closes else ()))
+        return is_change
+
+    def admit(self, key: ClaimKey, claim: Claim | None) -> None:
+        """Counts another scheduler's allocation until the watch shows it, or None ends that."""
+        self.offers.are_wanted = True
+        self._claims.set_admitted(key, claim)
+
+    def admitted(self, key: ClaimKey) -> Claim | None:
+        return self._claims[key].admitted
+
+    def overused(self, allocated: Allocated) -> DeviceId | None:
+        """Returns a device of a counted allocation of which too much is taken, if there is one."""
+        self._table.sync()
+        return next(self._table.overused(_taken_by(allocated), self._table.taken), None)
+
+    def is_device_name(self, resource: str) -> bool:
+        """Whether a Queue that names the resource counts the devices of some class by it."""
+        matcher = self._matcher
+        return bool(matcher.class_serving(resource)) or resource.endswith(class_resource(""))
 
     def prefilter(self, pod: Pod, cluster: Cluster) -> Refusal | None:
         if not pod.has_device_claims:
@@ -116,7 +143,13 @@ class DeviceAllocator:
         for ref in pod.claims:
             if ref.need and ref.need.entry != EXTENDED and claim_name(pod, ref) not in chosen:
                 return NotReady(f"no devices were found for {ref.need.label}", is_final=True)
-        return worst(self._progress(pod, name) for name in chosen)
+        if not_ready := worst(self._progress(pod, name) for name in chosen):
+            return not_ready
+        # The watch has shown these writes, and so all that another scheduler made before them.
+        fresh = (d for each in chosen.values() if not each.is_stored for d in _taken_by(each))
+        if device := next(self.stored.overused_among(fresh), None):
+            return NotReady(f"device {'/'.join(device)} has gone to another claim", is_final=True)
+        return None
 
     def prepare(self, pods: Iterable[Pod]) -> bool:
         """Runs the selectors and searches that these pods need, for a while. True if it is done."""
@@ -247,6 +280,10 @@ class DeviceAllocator:
 
 def devices_of(cluster: Cluster) -> DeviceAllocator:
     return next(each for each in cluster.allocators if isinstance(each, DeviceAllocator))
+
+
+def _taken_by(allocated: Allocated) -> list[DeviceId]:
+    return [each.device for each in allocated.results if not each.is_admin]
 
 
 def _is_given_up(old: Claim, new: Claim) -> bool:

@@ -1,7 +1,8 @@
 """Each claim's allocation and pods, and from those, which devices are taken.
 
-A device is taken while a stored allocation names it, or one that the planner has chosen. A stored
-one counts as released only in a trial that has removed every pod that keeps it.
+A device is taken while a stored allocation names it, one that the planner has chosen, or one that
+the room check has let through. A stored one counts as released only in a trial that has removed
+every pod that keeps it.
 
 A namespace's editor can take a claim's finalizer off. The claim can then be deleted under its
 running pods, or keep its devices when they are gone.
@@ -14,6 +15,7 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from berth.allocators.devices.stored import StoredAllocations
 from berth.allocators.devices.table import DeviceTable
 from berth.cluster.quota.ledger import Quotas
 from berth.cluster.state import Presence
@@ -31,6 +33,8 @@ class _Choice(NamedTuple):
 @dataclass(slots=True)
 class ClaimState:
     stored: Claim | None = None
+    admitted: Claim | None = None
+    """As another scheduler is about to store it, with its allocation."""
     users: Collection[str] = ()
     """The UIDs of the pods that name it and have not finished."""
     choices: dict[_Choice, int] = field(default_factory=dict)
@@ -79,6 +83,7 @@ class Claims:
         self._unused: set[ClaimKey] = set()
         """The allocated claims that are reserved for nobody, and that no placed pod names."""
         self._anticipates = False
+        self.allocations = StoredAllocations(table)
         self.held_in: Counter[PoolId] = Counter()
         """How many devices of each pool are held for pods that are not there yet."""
 
@@ -88,8 +93,15 @@ class Claims:
     def set_claim(self, key: ClaimKey, claim: Claim | None) -> None:
         state = self._state(key)
         old, state.stored = state.stored, claim
+        if claim is None or claim.allocated:
+            state.admitted = None
+        self.allocations.claim_changed(key, claim)
         if old and old.allocated and not (claim and claim.uid == old.uid):
             self._outlast(key, old)
+        self._refresh(key)
+
+    def set_admitted(self, key: ClaimKey, claim: Claim | None) -> None:
+        self._state(key).admitted = claim
         self._refresh(key)
 
     def deleted_of(self, uid: str) -> list[ClaimKey]:
@@ -185,10 +197,12 @@ class Claims:
                     state.is_released = self._anticipates
             if not state.is_released:
                 taking.add(stored.allocated.results)
+        if state.admitted and state.admitted.allocated:
+            taking.add(state.admitted.allocated.results)
         for results in taking.symmetric_difference(state.taking):
             self._table.take(results, +1 if results in taking else -1)
         state.taking = tuple(taking)
-        if not (stored or state.users or state.choices):
+        if not (stored or state.admitted or state.users or state.choices):
             del self._states[key]
 
 

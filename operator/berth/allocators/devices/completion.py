@@ -50,6 +50,7 @@ class ClaimResolver:
         if pod is None or pod.finished or not (pod.resource_claims or pod.demand.extended):
             if uid in self._claims.keys_of:
                 self._claims.set_user(uid, ())
+                self._claims.allocations.pod_changed(uid, None, ())
                 self._following_offers.discard(uid)
             return pod
         served = [k for k in {e.resource for e in pod.demand.extended} if self._is_served(k)]
@@ -57,6 +58,7 @@ class ClaimResolver:
         if served and (not pod.node_name or pod.allocations):
             names.add(extended_claim_name(pod))
         self._claims.set_user(uid, [(pod.namespace, name) for name in names])
+        self._claims.allocations.pod_changed(uid, pod, self._claims.keys_of.get(uid, ()))
         if pod.allocations:
             return self.charged_as_chosen(pod) if any(chosen_devices(pod)) else pod
         if not (pod.claims or served):
@@ -153,7 +155,8 @@ class ClaimResolver:
                 yield self._ref(pod, each)
 
     def _ref(self, pod: Pod, named: PodClaim) -> ClaimRef:
-        claim = self._claims[pod.namespace, named.name].stored
+        state = self._claims[pod.namespace, named.name]
+        claim = state.stored or state.admitted
         has_leftover = claim and claim.allocated and not pod.node_name
         if named.template and not has_leftover:
             name, label = "", shared_text(f'claim "{named.entry}" from template {named.template}')
@@ -167,7 +170,8 @@ class ClaimResolver:
 
     def _charge(self, pod: Pod, ref: ClaimRef) -> Charge:
         assert ref.need is not None
-        claim = self._claims[pod.namespace, claim_name(pod, ref)].stored
+        state = self._claims[pod.namespace, claim_name(pod, ref)]
+        claim = state.admitted or state.stored
         if claim and claim.allocated and (ref.name or pod.node_name):
             return self._charge_for(claim.spec, claim.allocated)
         # A pod that was made with a node passed no limit, so it must not pay for those to come.

@@ -12,7 +12,7 @@ from berth.allocators.devices.table import DeviceTable
 from berth.cluster.indexes.caches import Lru
 from berth.cluster.indexes.rows import Mask
 from berth.model.devices.claims import Ask
-from berth.model.devices.slices import IMPLICIT_PREFIX, DeviceClass, TaintRule, Traits
+from berth.model.devices.slices import IMPLICIT_PREFIX, DeviceClass, PoolId, TaintRule, Traits
 from berth.model.limits import MAX_DEVICE_SELECTORS
 from berth.model.wire import Taint
 
@@ -51,7 +51,7 @@ class Candidates(NamedTuple):
     matching: Mask
     """All that the class, the selectors and the capacities admit, in use or not."""
     usable: Mask
-    """Those of them that have no untolerated taint and no feature that Berth lacks."""
+    """Those in open pools that have no untolerated taint, and no feature that Berth lacks."""
     failed: Mask
     """Those for which a selector gives no answer."""
 
@@ -71,7 +71,9 @@ class Matcher:
         self.forgotten = 0
         """Rises when the verdicts of a selector are dropped."""
         self.version = 0
-        """Rises when a class or a rule changes."""
+        """Rises when a class, a rule or the closed pools change."""
+        self.closed_pools: frozenset[PoolId] = frozenset()
+        """Those that are left to another scheduler."""
 
     def set_class(self, name: str, new: DeviceClass | None) -> None:
         self.version += 1
@@ -90,6 +92,14 @@ class Matcher:
         if new:
             self._rules[name] = new
 
+    def close_pools(self, pools: frozenset[PoolId]) -> None:
+        self.version += 1
+        self.closed_pools = pools
+
+    def closed_to(self, ask: Ask) -> Mask:
+        """Returns the devices of the closed pools. Admin access takes none, so it may have all."""
+        return self._table.in_pools(() if ask.is_admin else self.closed_pools)
+
     def class_serving(self, extended_resource: str) -> str:
         return self._serving.get(extended_resource, "")
 
@@ -104,7 +114,7 @@ class Matcher:
         selected, failed = self._passing(ask.selectors, in_class, tick)
         matching = selected & self._with(lambda each: each.share_for(ask.capacity) is not None)
         supported = self.supported()
-        usable = matching & supported & ~self.tainted(ask, tick)
+        usable = matching & supported & ~self.tainted(ask, tick) & ~self.closed_to(ask)
         return Candidates(matching, usable, (failed | failed_in_class) & supported)
 
     def with_list(self, attribute: str) -> Mask:

@@ -78,7 +78,12 @@ class Shortage:
         if unsupported.any():
             feature = table.device(int(unsupported.argmax())).traits.unsupported
             yield unsupported, f"{{}} have {feature}, which Berth does not support"
-        yield matching & ~usable & ~unsupported, "{} have a taint that it does not tolerate"
+        closed = matching & ~unsupported & matcher.closed_to(ask)
+        yield closed, "{} are in a pool that another scheduler uses, and the room check is off"
+        yield (
+            matching & ~(usable | unsupported | closed),
+            "{} have a taint that it does not tolerate",
+        )
         if not ask.is_admin:
             yield in_class & usable & table.busy, "{} are in use or held"
 

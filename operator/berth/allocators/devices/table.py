@@ -1,13 +1,14 @@
 """The devices as columns: where each can be reached, and how much of it is taken."""
 
 from collections import Counter
-from collections.abc import Iterable
-from functools import cached_property, reduce
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache, cached_property, partial, reduce
 from operator import or_
 
 import numpy as np
 
 from berth.allocators.devices.pools import DevicePool, Pools
+from berth.allocators.devices.use import DeviceUse
 from berth.cluster import node_matching
 from berth.cluster.indexes.column import Column
 from berth.cluster.indexes.query_index import add_to
@@ -19,15 +20,10 @@ from berth.model.devices.claims import Result
 from berth.model.devices.slices import CounterId, Device, DeviceId, PoolId, Reach, Traits
 
 _MIN_SLOTS = 64
-# Beside a shared device's capacities, its allocations are counted under this name.
-_SHARES = ""
 
 
 class DeviceTable:
-    """Arrays with one slot for each device of a usable pool. Call `sync` before reading them.
-
-    What is taken is kept by the device's name, since an allocation may outlast its slice.
-    """
+    """Arrays with one slot for each device of a usable pool. Call `sync` before reading them."""
 
     def __init__(self, nodes: Nodes, pacer: Pacer) -> None:
         self.nodes = nodes
@@ -45,14 +41,13 @@ class DeviceTable:
         self.clock = 0
         self.touched: Indices = np.zeros(0, np.intp)
         """By node row, the `clock` at which the devices in its reach last changed in any way."""
+        self.taken = DeviceUse()
+        """All that counts in an attempt: what is stored, chosen or held."""
         self._pacer = pacer
         self._reaches: Column[Reach] = Column([])
         self._slot_of: dict[DeviceId, int] = {}
         self._pools_in: dict[Reach, Counter[PoolId]] = {}
         self._spare: list[int] = []
-        self._whole: Counter[DeviceId] = Counter()
-        self._consumed: dict[DeviceId, Counter[str]] = {}
-        self._used_in: dict[PoolId, Counter[DeviceId]] = {}
         self._withdrawn: dict[DeviceId, Device] = {}
         """Devices that were in use when their pool stopped listing them."""
         self._present: Mask | None = None
@@ -70,19 +65,10 @@ class DeviceTable:
                 self._pacer.checkpoint()
             self._forget_links()
 
-    def take(self, results: Iterable[Result], sign: int) -> None:
+    def take(self, results: Sequence[Result], sign: int) -> None:
         """Counts an allocation as it comes (+1) or goes (-1)."""
-        for _, device_id, is_admin, share in results:
-            if is_admin:
-                continue
-            add_to(self._used_in, device_id[:2], device_id, sign)
-            if share is None:
-                self._whole[device_id] += sign
-                if not self._whole[device_id]:
-                    del self._whole[device_id]
-            else:
-                for name, amount in ((_SHARES, 1), *share):
-                    add_to(self._consumed, device_id, name, sign * amount)
+        self.taken.add(results, sign)
+        for device_id in (each.device for each in results if not each.is_admin):
             if (slot := self._slot_of.get(device_id)) is not None:
                 device = self.device(slot)
                 self.busy[slot] = self._is_busy(device)
@@ -98,14 +84,14 @@ class DeviceTable:
         return device
 
     def is_used(self, device_id: DeviceId) -> bool:
-        return device_id in self._whole or device_id in self._consumed
+        return device_id in self.taken
 
     def consumed(self, device: Device, capacity: str) -> int:
-        return self._consumed[device.id][capacity] if device.id in self._consumed else 0
+        return self.taken.consumed(device.id, capacity)
 
     def counters_left(self, pool_id: PoolId) -> dict[CounterId, int]:
         left = dict(self.pools[pool_id].counters)
-        for device_id in self._used_in.get(pool_id, ()):
+        for device_id in self.taken.in_pool(pool_id):
             if (device := self._last_seen(device_id)) is None:
                 return dict.fromkeys(left, 0)  # it may draw on any of them
             for key, amount in device.counters:
@@ -113,9 +99,26 @@ class DeviceTable:
                     left[key] -= amount
         return left
 
+    def overused(self, device_ids: Iterable[DeviceId], use: DeviceUse) -> Iterator[DeviceId]:
+        """Yields those of which more is taken than they, or the counters that they share, have."""
+        overdrawn = cache(partial(self._overdrawn_counters, use))
+        for device_id in device_ids:
+            device = self._last_seen(device_id)
+            counters = device.counters if device and device_id in use else ()
+            if use.is_overused(device_id, device) or any(
+                key in overdrawn(device_id[:2]) for key, _ in counters
+            ):
+                yield device_id
+
+    def in_pools(self, pool_ids: Iterable[PoolId]) -> Mask:
+        found = np.zeros(len(self.devices), np.bool_)
+        pools = filter(None, map(self.pools.get, pool_ids))
+        found[[self._slot_of[device.id] for pool in pools for device in pool.devices]] = True
+        return found
+
     def unlisted_in(self, pool_id: PoolId) -> list[DeviceId]:
         """Returns the devices that are in use, though their pool no longer lists them."""
-        return sorted(each for each in self._used_in.get(pool_id, ()) if each not in self._slot_of)
+        return sorted(each for each in self.taken.in_pool(pool_id) if each not in self._slot_of)
 
     def per_node(self, amounts: Mask | Vector) -> Vector:
         """Returns, for each node, the sum over the devices in its reach."""
@@ -193,6 +196,13 @@ class DeviceTable:
         columns = np.array(pairs, np.intp).reshape(-1, 2).T.copy()
         return columns[0], columns[1]
 
+    def _overdrawn_counters(self, use: DeviceUse, pool_id: PoolId) -> set[CounterId]:
+        drawn: Counter[CounterId] = Counter()
+        for device in filter(None, map(self._last_seen, use.in_pool(pool_id))):
+            drawn.update(dict(device.counters))
+        counters = self.pools.get(pool_id, DevicePool()).counters
+        return {key for key, amount in counters.items() if drawn[key] > amount}
+
     def _last_seen(self, device_id: DeviceId) -> Device | None:
         slot = self._slot_of.get(device_id)
         return self._withdrawn.get(device_id) if slot is None else self.device(slot)
@@ -263,7 +273,7 @@ class DeviceTable:
         self.busy[slot] = device is not None and self._is_busy(device)
 
     def _is_busy(self, device: Device) -> bool:
-        return device.id in self._whole if device.traits.is_shared else self.is_used(device.id)
+        return device.id in self.taken.whole if device.traits.is_shared else self.is_used(device.id)
 
     def _grow(self) -> None:
         size = len(self.devices)

@@ -219,7 +219,9 @@ class Binder:
                 message = f"cannot read {group.ref}: {self._describe(group.ref, error)}"
                 await self._undo(binds, partial(self._fail_all, message))
             else:
-                if is_current:
+                if problem := self._room_lost(binds):
+                    await self._undo(binds, partial(self._fail_all, problem))
+                elif is_current:
                     self._queue.put(binds)
                     self._wake()  # a large gang now counts for less
                 else:
@@ -246,6 +248,9 @@ class Binder:
         if bind.node not in self._view.node_names:  # it may have waited long for its turn
             await self._undo([bind], partial(self._fail_all, f"node {bind.node} is gone"))
             return
+        if problem := self._room_lost([bind]):
+            await self._undo([bind], partial(self._fail_all, problem))
+            return
         try:
             await pods.bind(self._api, bind.pod, bind.node)
         except Exception as error:
@@ -253,6 +258,13 @@ class Binder:
         else:
             self.claims.keep(bind.pod.uid)
             self._outcomes.bound(bind)
+
+    def _room_lost(self, binds: list[Bind]) -> str:
+        """The kubelet would reject such a pod, which costs its Job a retry."""
+        nodes = (node for pod, node in binds if pod.uid in self._view.overtaken)
+        return next(
+            (f"a pod that Berth did not place has taken the room on {n}" for n in nodes), ""
+        )
 
     def _begin(self, pods: Sequence[Pod]) -> None:
         self._in_flight.update((pod.uid, pod) for pod in pods)

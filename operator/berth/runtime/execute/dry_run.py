@@ -5,6 +5,9 @@ import logging
 from collections import deque
 from collections.abc import Iterable, Iterator
 
+from prometheus_client import Metric
+from prometheus_client.core import CounterMetricFamily
+
 from berth.kube.client import Json
 from berth.kube.pacing import paced
 from berth.model.gangs.pod_group import Group
@@ -13,7 +16,7 @@ from berth.model.pod import Pod
 from berth.model.policy import Policy
 from berth.planner import results
 from berth.planner.decisions import Bind, Evict, Rebalance, Wait, plan_of
-from berth.planner.view import View
+from berth.planner.scheduler import Scheduler
 from berth.runtime.metrics import Metrics
 from berth.text import printable
 
@@ -28,8 +31,9 @@ class DryRun:
 
     bindings_under_way = 0
 
-    def __init__(self, view: View, report: results.Report, metrics: Metrics) -> None:
-        self._view = view
+    def __init__(self, scheduler: Scheduler, report: results.Report, metrics: Metrics) -> None:
+        self._view = scheduler.view
+        self._shadow = scheduler.shadow
         self._report = report
         self._metrics = metrics
         self._plans_of: dict[str, list[Evict]] = {}
@@ -64,6 +68,18 @@ class DryRun:
     def failed(self, pod: Pod, message: str) -> None:
         self._metrics.finish_attempt(pod, "error")
         log.warning("dry run: %s: %s", pod, printable(message))
+
+    def compare(self, bound: Pod) -> None:
+        """Takes a pod of our names that the real scheduler has bound."""
+        if difference := self._shadow.compare(bound):
+            self._say([printable(f"{bound} went to {bound.node_name}, and Berth {difference}")])
+
+    def collect(self) -> Iterator[Metric]:
+        description = "The real scheduler's Bindings, by what Berth would have done."
+        bindings = CounterMetricFamily("berth_shadowed_bindings", description, labels=["verdict"])
+        for verdict, count in self._shadow.verdicts.items():
+            bindings.add_metric([verdict], count)
+        yield bindings
 
     def pending_changed(self, uid: str) -> None:
         if uid not in self._view.pending:

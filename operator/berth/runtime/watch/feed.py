@@ -35,7 +35,15 @@ class Feed:
     takeover reads them as a restart does: once, and as they are at that moment.
     """
 
-    def __init__(self, scheduler: Scheduler, executor: Executor, inbox: Inbox) -> None:
+    def __init__(
+        self,
+        scheduler: Scheduler,
+        executor: Executor,
+        inbox: Inbox,
+        before_bound: Callable[[Pod], None] | None = None,
+    ) -> None:
+        """`before_bound` gets each of our pods that has had a Binding, ahead of the planner."""
+        self._before_bound = before_bound
         self._scheduler = scheduler
         self.names = scheduler.view.names
         self._executor = executor
@@ -73,6 +81,8 @@ class Feed:
         """Takes from the informer a pod that is placed, gone, or pending for another scheduler."""
         pod = read_pod(found) if found else None
         if self._leads:
+            if self._before_bound and found and pod and self._has_had_binding(found):
+                self._inbox.call(_Subject(kinds.PODS, key), partial(self._before_bound, pod))
             self._inbox.call(_Subject(kinds.PODS, key), partial(self._pod, key, pod))
             return
         self._kept_back[kinds.PODS].pop(key, None)
@@ -87,6 +97,11 @@ class Feed:
         self._inbox.call(_Subject(kind, key), partial(self._observe, kind, key, value))
         if kind is kinds.VOLCANO_GROUPS:
             self._executor.group_changed(kind, key, msgspec.to_builtins(found))
+
+    def _has_had_binding(self, pod: wire.Pod) -> bool:
+        """One that is created with a node lacks the condition until its kubelet starts it."""
+        is_ours = pod.spec.node_name and pod.spec.scheduler_name in self.names
+        return bool(is_ours and pod.status.condition("PodScheduled"))
 
     def _pending_pod(self, key: Key, body: Json | None) -> None:
         if body is None:

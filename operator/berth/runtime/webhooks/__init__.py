@@ -1,0 +1,1 @@
+"""The two admission webhooks: routing and the room check."""

@@ -1,0 +1,26 @@
+"""Nodes and pods for both schedulers. A taint keeps the installed Deployment's own pods away."""
+
+from berth.kube.webhook_state import VALIDATING
+from tests import builders
+
+_TAINT = builders.taint("shared")
+
+
+def node(name, **fields):
+    return builders.node(name, taints=[_TAINT], **fields)
+
+
+def ours(name, space="default", *, app=None, **fields):
+    meta = {"namespace": space} | fields.pop("meta", {})
+    labels = {"app": app or name} | fields.pop("labels", {})
+    return builders.pod(name, labels=labels, meta=meta, tolerations=[_TAINT], **fields)
+
+
+def theirs(name, space="default", **fields):
+    return ours(name, space, schedulerName="default-scheduler", **fields)
+
+
+async def entries(stage):
+    """Those of the room check's configuration, by the first word of their names."""
+    stored = await stage.api.get(VALIDATING.path(name="berth-webhooks"))
+    return {each["name"].partition(".")[0]: each for each in stored.get("webhooks", ())}

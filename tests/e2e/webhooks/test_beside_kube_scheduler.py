@@ -1,0 +1,149 @@
+"""Routing, the room check and the shadow, beside the real kube-scheduler."""
+
+import json
+from collections import Counter
+
+import aiohttp
+import pytest
+
+from berth.kube.client import STRATEGIC_PATCH, ApiError
+from berth.model.gangs.membership import GANG, GROUP_LABEL
+from berth.sandbox.control_plane import with_webhooks
+from berth.sandbox.objects import policy, queue
+from tests.builders import matching, owned_by
+from tests.checkout import MANIFESTS
+from tests.e2e.stage import eventually, path_of
+from tests.e2e.tools import of_kind
+from tests.e2e.webhooks.shared_nodes import entries, node, ours, theirs
+from tests.queues import quota
+
+SLOW_TO_END = {"finalizers": ["example.com/slow"]}
+
+
+async def scheduler_of(stage, manifest):
+    path = path_of("Pod", namespace=manifest["metadata"]["namespace"])
+    reply = await stage.api.send("POST", path, manifest, query={"dryRun": "All"})
+    return json.loads(reply)["spec"]["schedulerName"]
+
+
+async def nodes_of(stage, space):
+    return Counter(each["spec"].get("nodeName") for each in await stage.list("Pod", space))
+
+
+async def test_the_webhooks_keep_limits_and_held_room_and_go_with_berth(stage, kube_scheduler):
+    await stage.use_namespaces("red", "shop")
+    await stage.create(node("gpus", gpu=8, cpu=1), queue("red", quota(limit=2)))
+    operator = await stage.start(with_webhooks(), "--lease-namespace=berth-system")
+    await operator.says("the webhooks are registered")
+    assert {each["failurePolicy"] for each in (await entries(stage)).values()} == {"Ignore"}
+    for part in (_routing, _a_limit, _a_limit_without_a_scheduler, _freed_room, _a_forged_review):
+        await part(stage, operator)
+    assert await operator.metric("berth_faults_total") == 0
+    operator.process.child.terminate()
+    assert (await operator.exit_code(), await entries(stage)) == (0, {})
+
+
+async def _routing(stage, operator):
+    assert await scheduler_of(stage, theirs("p", "shop", cpu=1)) == "default-scheduler"
+    assert await operator.metric("berth_admission_reviews_total", webhook="routing") == 0
+    await stage.kubectl("label", "ns", "shop", "berth-system", "scheduling.berth.dev/opt-in=true")
+    await eventually(lambda: scheduler_of(stage, theirs("p", "shop")), "berth")
+    gang, daemon = {"annotations": {GANG: "true"}}, owned_by("logs", "DaemonSet")
+    for manifest, name in [
+        (ours("p", "shop", schedulerName="volcano"), "volcano"),
+        (theirs("p", "shop", meta=daemon), "default-scheduler"),
+        (theirs("p", "kube-system", meta=gang), "default-scheduler"),
+        (theirs("p", meta=gang), "berth"),
+        (theirs("p", labels={GROUP_LABEL: "g"}), "berth"),
+        (theirs("p", meta={"annotations": {GANG: "false"}}), "default-scheduler"),
+        (theirs("p", "red", gpu=1), "berth"),
+        (theirs("p", "red", cpu=1), "default-scheduler"),
+        (theirs("p", gpu=1), "default-scheduler"),
+    ]:
+        assert await scheduler_of(stage, manifest) == name, manifest
+    await stage.kubectl("label", "ns", "shop", "berth-system", "scheduling.berth.dev/opt-in-")
+
+
+async def _a_limit(stage, operator):
+    """Red leaves out schedulerName and names a class. One pod even poses as a DaemonSet's."""
+    await stage.create(*(ours(f"blue-{at}", gpu=1) for at in range(5)))
+    await eventually(lambda: nodes_of(stage, "default"), {"gpus": 5})
+    greedy = {"gpu": 1, "priorityClassName": "high"}
+    await stage.create(*(theirs(f"red-{at}", "red", **greedy) for at in range(8)))
+    await eventually(lambda: nodes_of(stage, "red"), {"gpus": 2, None: 6})
+    owner = owned_by("d", "DaemonSet")
+    owner["ownerReferences"][0]["apiVersion"] = "apps/unserved"  # so that nothing collects it
+    await stage.create(theirs("poser", "red", meta=owner, **greedy))
+    await eventually(
+        lambda: operator.metric("berth_admission_reviews_total", result="QueueLimit"), bool
+    )
+    assert await nodes_of(stage, "red") == {"gpus": 2, None: 7}
+    assert (await nodes_of(stage, "default"), await stage.leaving()) == ({"gpus": 5}, [])
+
+
+async def _a_limit_without_a_scheduler(stage, _):
+    with pytest.raises(ApiError, match="would go past the limit of Queue red"):
+        await stage.create(theirs("direct", "red", gpu=1, nodeName="gpus"))
+    await stage.create(queue("shop", quota(limit="300m", resource="cpu")))
+    await eventually(lambda: scheduler_of(stage, theirs("p", "shop", cpu="100m")), "berth")
+    await stage.create(theirs("direct", "shop", cpu="100m", nodeName="gpus"))
+    if int((await stage.api.get("/version"))["minor"]) < 33:
+        return  # Resizing is off by default.
+
+    async def resize(cpu):
+        change = {
+            "spec": {"containers": [{"name": "main", "resources": {"requests": {"cpu": cpu}}}]}
+        }
+        path = path_of("Pod", "direct", "resize", "shop")
+        await stage.api.send("PATCH", path, change, content_type=STRATEGIC_PATCH)
+
+    await resize("300m")
+    with pytest.raises(ApiError, match="would go past the limit of Queue shop"):
+        await resize("301m")
+
+
+async def _freed_room(stage, _):
+    """Half the node is free, and the other half is being freed for a pod that needs all."""
+    await stage.create(node("big", cpu=4), ours("low", cpu=2, nodeName="big", meta=SLOW_TO_END))
+    await stage.patch("Pod", "low", {"status": {"phase": "Running"}}, "status")
+    await stage.create(ours("urgent", cpu=4, priorityClassName="high"))
+    await eventually(stage.leaving, ["low"])
+    # kube-scheduler respects nominations itself, unless they reach it late.
+    await stage.create(ours("rival", cpu=2, schedulerName="by-hand"))
+    binding = {"metadata": {"name": "rival"}, "target": {"name": "big"}}
+    for path in (path_of("Pod", "rival", "binding"), "/api/v1/namespaces/default/bindings"):
+        with pytest.raises(ApiError, match="the room on node big is held"):
+            await stage.api.send("POST", path, binding)
+    await stage.patch("Pod", "low", {"metadata": {"finalizers": None}})
+    await eventually(stage.bound, lambda bound: bound.get("urgent") == "big")
+
+
+async def _a_forged_review(stage, operator):
+    before = await operator.metric("berth_admission_reviews_total", webhook="bindings.room-check")
+    url = (await entries(stage))["bindings"]["clientConfig"]["url"]
+    base, _, hook = url.rsplit("/", 2)
+    binding = {"metadata": {"name": "rival"}, "target": {"name": "gpus"}}
+    review = {"request": {"uid": "1", "namespace": "default", "object": binding}}
+    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=False)) as session:
+        for path in (hook, f"/{hook}", f"{'0' * 32}/{hook}", f"é/{hook}"):
+            assert (await session.post(f"{base}/{path}", json=review)).status == 404
+        assert (await session.post(url, data=b"\xff")).status == 400
+    after = await operator.metric("berth_admission_reviews_total", webhook="bindings.room-check")
+    assert after == before
+
+
+async def test_the_chart_s_shadow_counts_where_berth_would_differ(stage, tools, kube_scheduler):
+    rendered = tools.chart(f"--values={MANIFESTS / 'recipes' / 'shadow.values.yaml'}")
+    assert of_kind(rendered, "ValidatingWebhookConfiguration") == []
+    (deployment,) = of_kind(rendered, "Deployment")
+    only_small = policy(
+        "small", podSelector=matching(app="b"), nodeLabelSelector=matching(size="s")
+    )
+    await stage.create(node("large", cpu=64), node("small", labels={"size": "s"}), only_small)
+    operator = await stage.start(
+        *deployment["spec"]["template"]["spec"]["containers"][0]["args"][2:]
+    )
+    await stage.create(theirs("a", cpu=1), theirs("b", cpu=1), theirs("c", cpu=1, nodeName="small"))
+    await operator.says("default/b went to large, and Berth would have chosen small")
+    await eventually(lambda: operator.metric("berth_shadowed_bindings_total", verdict="same"), 1)
+    assert await operator.metric("berth_shadowed_bindings_total") == 2
