@@ -1,11 +1,14 @@
 """Says which new pods of the default scheduler Berth must see."""
 
+from collections.abc import Iterator
+
 from berth.allocators.devices.allocator import devices_of
 from berth.cluster.quota.membership import precedence
 from berth.cluster.state import Cluster
 from berth.model.pod import Pod
 from berth.model.quantity import is_extended
 from berth.model.queue import Queue
+from berth.model.schemas.queue import MAX_LEVELS
 from berth.planner.gangs.adoption import Adoption
 
 
@@ -22,8 +25,7 @@ class Routing:
 
     def must_see(self, pod: Pod) -> bool | None:
         """Returns None if that depends on a namespace or a workload that has not been seen yet."""
-        in_gang = not pod.group.is_foreign if pod.group else bool(pod.wants_gang)
-        if in_gang:
+        if in_gang := self._adoption.asks_for_gang(pod):
             return True
         if pod.namespace not in self._cluster.namespaces:
             return None
@@ -38,12 +40,20 @@ class Routing:
     def _is_under_its_queue(self, pod: Pod) -> bool:
         if (queue := self._queue_of(pod.namespace)) is None:
             return False
-        named, asked = _named_by(queue), [name for name, _ in pod.demand.requests]
+        named = set[str]().union(*map(_named_by, self._with_ancestors(queue)))
+        asked = [name for name, _ in pod.demand.requests]
         # Its claims are yet to be made from their templates, and a device has several names.
         has_devices = pod.resource_claims or any(map(self._is_device_name, asked))
         return not named.isdisjoint(asked) or bool(
             has_devices and any(map(self._is_device_name, named))
         )
+
+    def _with_ancestors(self, queue: Queue | None) -> Iterator[Queue]:
+        """It does not go by the tree, which is made anew only by the next decision."""
+        for _ in range(MAX_LEVELS):
+            if queue:
+                yield queue
+                queue = self._quotas.by_name.get(queue.parent)
 
     def _queue_of(self, namespace: str) -> Queue | None:
         quotas, labels = self._quotas, self._cluster.namespaces[namespace]
