@@ -8,9 +8,9 @@ from typing import NamedTuple, TypeVar
 
 from msgspec import structs
 
+from berth.cluster.sub_groups import Quorum, SubGroups
 from berth.model.devices.claims import ClaimKey, ClaimSpec
 from berth.model.frameworks import table
-from berth.cluster.sub_groups import Quorum, SubGroups
 from berth.model.gangs.membership import GroupRef
 from berth.model.gangs.pod_group import Disruption, Group, Role, Run
 from berth.model.gangs.suspension import JobRef

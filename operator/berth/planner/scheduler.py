@@ -34,6 +34,9 @@ from berth.planner.gangs.status import GangReport
 from berth.planner.gangs.suspensions import Resume
 from berth.planner.gangs.tracker import GangTracker
 from berth.planner.holds import Requester
+from berth.planner.other_schedulers.room_check import RoomCheck
+from berth.planner.other_schedulers.routing import Routing
+from berth.planner.other_schedulers.shadow import Shadow
 from berth.planner.pod_states import PodStates
 from berth.planner.preemption.preemptor import Preemption
 from berth.planner.preemption.release import Releases
@@ -117,6 +120,9 @@ class Scheduler:
         )
         self._events = EventHandlers(cluster, queue, pods, gangs, self._rebalancer, names)
         self._audit, self._audits = Audit(queue), audits
+        self.room_check = RoomCheck(queue, reserver, self._events, names)
+        self.routing = Routing(cluster, self._events.adoption)
+        self.shadow = Shadow(queue.holds, pods, self._events)
         self.view = View(context, pods, gangs, requests, algorithm, self._audit)
 
     @property
@@ -140,6 +146,8 @@ class Scheduler:
             value = value._replace(fresh_start=tuple(map(with_devices_claimed, value.fresh_start)))
         if kind is kinds.POD_GROUPS and value and value.late_members:
             value = value._replace(late_members=(*map(with_devices_claimed, value.late_members),))
+        if kind is kinds.PODS:
+            value = self.room_check.as_counted(key.uid, value)
         self._events.observe(kind, key, value, now)
         if job:
             self._gangs.suspensions.job_changed(job, now)
@@ -266,6 +274,7 @@ class Scheduler:
             self._clock_went_back(now)
         self._now = now
         self._cluster.usage.advance(now)
+        self.room_check.review_pools()
         self._events.catch_up(now)
         if self._audits:
             self._audit.step(now)
