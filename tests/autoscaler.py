@@ -47,7 +47,9 @@ def admits(template, labels):
 
 
 def gpus_of(spec):
-    return sum(int(c["resources"].get("requests", {}).get(GPU, 0)) for c in spec["containers"])
+    return sum(
+        int(c.get("resources", {}).get("requests", {}).get(GPU, 0)) for c in spec["containers"]
+    )
 
 
 class Autoscaler:

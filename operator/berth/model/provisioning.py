@@ -20,6 +20,7 @@ from berth.model.schemas.base import GROUP
 from berth.text import printable
 
 ATTEMPT_ANNOTATION = f"{GROUP}/attempt"
+GROUP_ANNOTATION = f"{GROUP}/requested-for"
 GROUP_UID_LABEL = f"{GROUP}/pod-group-uid"
 MAX_POD_SETS = 32
 MAX_DOMAINS_TRIED = 32
@@ -127,16 +128,14 @@ def request_name(owner: Owner, attempt: Attempt) -> str:
 
 def read_record(meta: wire.Metadata) -> tuple[Owner, Attempt] | None:
     """Returns what Berth has noted on a request or a PodTemplate, or None for anybody else's."""
-    uid = meta.labels.get(GROUP_UID_LABEL)
-    group = next((each for each in meta.owner_references if each.uid == uid), None)
+    # The owner reference would not do, since deleting a PodGroup can orphan what it owns.
+    api_group, _, name = meta.annotations.get(GROUP_ANNOTATION, "").partition("/")
     try:
         attempt = msgspec.json.decode(meta.annotations.get(ATTEMPT_ANNOTATION, ""), type=Attempt)
     except (msgspec.DecodeError, RecursionError):
         return None
-    if group is None or group.kind != "PodGroup":
-        return None
-    ref = GroupRef(group.api_version.rpartition("/")[0], meta.namespace, group.name)
-    return Owner(ref, group.uid), attempt
+    uid = meta.labels.get(GROUP_UID_LABEL)
+    return (Owner(GroupRef(api_group, meta.namespace, name), uid), attempt) if uid else None
 
 
 def read_request(found: WireRequest) -> StoredRequest | None:

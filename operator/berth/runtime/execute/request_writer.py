@@ -19,6 +19,7 @@ from berth.model.kinds import (
 )
 from berth.model.provisioning import (
     ATTEMPT_ANNOTATION,
+    GROUP_ANNOTATION,
     GROUP_UID_LABEL,
     Owner,
     Request,
@@ -151,7 +152,10 @@ def manifest_of(kind: Kind, name: str, request: Request) -> Json:
     metadata = {
         "name": name,
         "labels": request.owner.labels,
-        "annotations": {ATTEMPT_ANNOTATION: msgspec.json.encode(request.attempt).decode()},
+        "annotations": {
+            GROUP_ANNOTATION: f"{ref.api_group}/{ref.name}",
+            ATTEMPT_ANNOTATION: msgspec.json.encode(request.attempt).decode(),
+        },
         "ownerReferences": [
             {"apiVersion": group.api_version, "kind": group.name, "name": ref.name, "uid": uid}
         ],
