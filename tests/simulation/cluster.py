@@ -36,6 +36,8 @@ class Cluster(Behaviour):
         self.account = Account(setting.refused_node)
         self.works, self.members = {}, {}
         self.succeeded = []
+        self.counts = Counter()
+        """The rarer things that have happened."""
         self.engine = Engine(self.new_planner(), START, self)
         self.store, self.clock = self.engine.store, self.engine.clock
         self.store.pod_watchers.insert(0, self._pod_changed)
@@ -144,6 +146,8 @@ class Cluster(Behaviour):
                 self._refusals[write] = times
             case history.Restart():
                 self.engine.restart(self.new_planner())
+            case _:
+                event.happen_in(self)
 
     def run_other_scheduler(self):
         """It takes any room that is free, and knows nothing of holds and Queues."""
@@ -178,7 +182,12 @@ class Cluster(Behaviour):
         for manifest in made:
             kind, meta = kinds.kind_of(manifest), manifest["metadata"]
             meta = meta | {"uid": meta["name"], "generation": 1}
-            meta["creationTimestamp"] = timestamp_of(self.clock.now)
+            node = (
+                self.store.objects[kinds.NODES].get(("", meta["name"]))
+                if kind is kinds.NODES
+                else None
+            )
+            meta["creationTimestamp"] = timestamp_of(node.created if node else self.clock.now)
             value = kind.parse(manifest | {"metadata": meta}) if exists else None
             self.store.put(kind, (meta.get("namespace", ""), meta["name"]), value)
 

@@ -29,6 +29,7 @@ from tests.simulation.history import (
     Work,
 )
 from tests.simulation.manifests import STRATEGIES
+from tests.simulation.pools import with_a_pool
 
 # Each feature's chance, and the one without which it is off.
 FEATURES = {
@@ -166,7 +167,7 @@ class Generator:
             interrupts = self._chance(0.7, "stopwatch")
             steps += (Step(now, each, interrupts, waits=gap > 20) for each in draw())
             now += _OUTAGE_SECONDS * (draw == self._outage)
-        return steps
+        return with_a_pool(steps, self.setting.seed, on)
 
     def _draws(self):
         """Returns each way to draw events, with its weight and the feature that it needs."""

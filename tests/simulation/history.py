@@ -13,7 +13,8 @@ YEAR = 365 * 24 * 3600
 
 
 class Value(Struct, frozen=True, repr_omit_defaults=True):
-    pass
+    def happen_in(self, cluster):
+        """An event that `Cluster.apply` does not know carries itself out."""
 
 
 class Node(Value):

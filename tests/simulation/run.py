@@ -59,7 +59,7 @@ class Run:
         except Exception as error:
             return crash(error)
         finally:
-            self.counts += self._checker.evictions
+            self.counts += self._checker.evictions + self._cluster.counts
         return None
 
     def _play(self):

@@ -19,6 +19,11 @@ OCCURRENCES = {
     "move: Taints": {"repair"},
     "move: Duplicates": {"improve"},
     "move: Consolidate": {"consolidate"},
+    "hold on a new node": {"gangs"},
+    "several reservations": {"gangs"},
+    "request provisioned": {"gangs"},
+    "request refused": {"gangs"},
+    "request expired": {"gangs"},
     "audit": set(),
     "event in a long plan": {"stopwatch"},
 }

@@ -12,7 +12,7 @@ from berth.model.frameworks.additions import (
 from berth.model.gangs.membership import GANG, PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY, TASK_KEY
 from berth.model.node import MAX_NODES
 from berth.model.protection import RECLAIMABLE
-from berth.model.provisioning import ATTEMPT_ANNOTATION
+from berth.model.provisioning import ATTEMPT_ANNOTATION, GROUP_ANNOTATION
 from berth.model.storage.objects import SELECTED_NODE
 
 Keep = Mapping[str, Any]
@@ -33,7 +33,7 @@ _ANNOTATIONS = keep(
     " cluster-autoscaler.kubernetes.io/scale-down-disabled karpenter.sh/do-not-consolidate"
     f" {EXCLUSIVE_GROUPS} {EXCLUSIVE_JOBS} {' '.join(UNMODELLED_ANNOTATIONS)}"
     f" karpenter.sh/do-not-evict {EXTENDED_ANNOTATION} {ATTEMPT_ANNOTATION} {MAX_NODES}"
-    f" {RECLAIMABLE}"
+    f" {RECLAIMABLE} {GROUP_ANNOTATION}"
 )
 _METADATA = keep(
     "name namespace uid generation creationTimestamp deletionTimestamp labels ownerReferences"
