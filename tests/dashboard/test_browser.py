@@ -1,11 +1,10 @@
 """The page in Chromium. A script error, or a request to anywhere else, fails any of these."""
 
-import shutil
 import threading
 from contextlib import AsyncExitStack
 
 import pytest
-from playwright.async_api import async_playwright, expect
+from playwright.async_api import expect
 
 from berth.cli.options import read_input
 from berth.dashboard.board import Board
@@ -14,27 +13,17 @@ from berth.dashboard.server import serving
 from berth.model.node import ZONE
 from berth.sandbox.objects import GPU, policy, queue
 from tests.builders import budget, node, nodes, owned_by, pod, taint
+from tests.dashboard.browser import PATIENCE_MS, chromium, needs_chromium
 from tests.dashboard.served import dashboard_of, save
 from tests.overview.clusters import at, busy_cluster, made, move, running, waiting_gang, with_moves
 
-_CHROMIUM = shutil.which("chromium")
-# Without these, Chromium calls home.
-_FLAGS = (
-    "--disable-gpu --disable-quic --no-first-run --disable-background-networking"
-    " --disable-component-update --disable-sync"
-)
-_PATIENCE_MS = 60_000
-
-pytestmark = pytest.mark.skipif(not _CHROMIUM, reason="needs chromium on PATH")
-expect.set_options(timeout=_PATIENCE_MS)
+pytestmark = needs_chromium
 
 
 @pytest.fixture(scope="module")
 async def browser():
-    async with async_playwright() as playwright:
-        browser = await playwright.chromium.launch(executable_path=_CHROMIUM, args=_FLAGS.split())
+    async with chromium() as browser:
         yield browser
-        await browser.close()
 
 
 @pytest.fixture
@@ -47,7 +36,7 @@ async def server():
 @pytest.fixture
 async def show(browser, server, tmp_path):
     page, errors, requests, urls = await browser.new_page(), [], [], []
-    page.set_default_timeout(_PATIENCE_MS)
+    page.set_default_timeout(PATIENCE_MS)
     page.on("pageerror", lambda error: errors.append(error))
     page.on("console", lambda line: "Security Policy" in line.text and errors.append(line.text))
     page.on("request", lambda request: requests.append(request.url))

@@ -7,11 +7,12 @@ import sys
 
 import pytest
 
+from berth.sandbox.objects import queue
 from tests.builders import node, nodes, pod
 from tests.commands import berth
 from tests.dashboard.served import dashboard_of, fetch, save, words_at
 from tests.e2e.stage import eventually
-from tests.overview.clusters import busy_cluster, made
+from tests.overview.clusters import busy_cluster, made, running
 
 
 @pytest.fixture(scope="module")
@@ -97,6 +98,21 @@ async def test_nodes_and_pods_are_found_by_a_part_of_their_name_or_their_state(u
     assert ("cpu-2" in cordoned, "cpu-1" in cordoned) == (True, False)
     on_one = await words_at(f"{url}/pods", q="gpu-2")
     assert ("speech/serve" in on_one, "speech/tune" in on_one) == (True, False)
+
+
+async def test_a_parent_s_limit_leads_to_the_pods_of_all_its_children_on_its_nodes(tmp_path):
+    top = queue("top", {"nodeLabels": {"pool": "a"}, "limit": {"cpu": 2}})
+    cluster = [node("a", labels={"pool": "a"}), node("b"), top]
+    cluster += [queue(name, parent="top") for name in ("red", "blue")]
+    cluster += [running("on-a", "a", "blue", cpu=2), running("on-b", "b", "blue", cpu=2)]
+    cluster += [made(1, pod("p", cpu=1, nodeSelector={"pool": "a"}), "red")]
+    save(tmp_path / "a.json", [*cluster, running("no-cpu", "a", "red", memory="1Gi")])
+    async with dashboard_of(tmp_path) as url:
+        waiter = await words_at(f"{url}/explain", kind="Pod", name="red/p")
+        assert "Pods that use the quota 1 blue/on-a" in waiter
+        parent = await words_at(f"{url}/explain", kind="Queue", name="top")
+        for words in ("Queues below it 2", "Who waits 1 red/p", "Its pods 3"):
+            assert words in parent
 
 
 async def test_a_folder_is_followed_and_a_broken_file_leaves_the_last_state(tmp_path):

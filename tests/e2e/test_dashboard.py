@@ -6,6 +6,7 @@ import shlex
 from contextlib import asynccontextmanager
 
 import pytest
+from playwright.async_api import expect
 
 from berth.dashboard.board import Board
 from berth.dashboard.live import LiveSource
@@ -15,6 +16,7 @@ from berth.sandbox.objects import pod_group
 from berth.sandbox.welcome import welcome
 from tests import commands
 from tests.builders import container, members, node, pod
+from tests.dashboard.browser import chromium, needs_chromium
 from tests.dashboard.served import fetch, words_at
 from tests.e2e.stage import eventually
 
@@ -31,6 +33,7 @@ async def dashboard(kubeconfig):
                 lambda: words_at(url), lambda text: words in text and without not in text
             )
 
+        shows.url = url
         yield shows
 
 
@@ -68,6 +71,34 @@ async def test_the_page_follows_the_cluster_through_an_outage_and_writes_nothing
         await shows("second cpu 0%", without="default/giant")
         await shows("Live, as of", without="cannot be reached")
     assert proxy.writes == []
+
+
+@needs_chromium
+async def test_the_page_first_says_who_leads_and_that_its_details_are_stale(stage, proxy):
+    sandbox = stage.sandbox
+    await stage.create(node("n"), pod("typo", schedulerName="bearth"))
+    viewer = sandbox.write_kubeconfig("viewer", sandbox.token, proxy.url)
+    async with dashboard(viewer) as shows, chromium() as browser:
+        page = await browser.new_page()
+        await page.goto(shows.url)
+        await expect(page.locator("#problems")).to_contain_text("Berth has no leader")
+        row = page.locator(".waiters li", has_text="default/typo")
+        await expect(row.locator(".reason.bad")).to_have_text("NotTried")
+        await page.get_by_role("link", name="default/typo").click()
+        await expect(page.locator("#detail .summary")).to_contain_text("No scheduler has tried it")
+        assert await page.locator(".good").count() == 0
+
+        await stage.start_replica("scheduling as")
+        await expect(page.locator("#totals")).to_contain_text("Berth has a leader")
+        await expect(page.locator("#detail")).to_contain_text("bearth, which Berth does not serve")
+        text = (await asyncio.to_thread(commands.berth, "status", f"--kubeconfig={viewer}")).stdout
+        assert text.splitlines()[1] == "Berth has a leader, which serves berth."
+        assert "NotTried  No scheduler has tried it" in text
+
+        proxy.fail("GET", "", 503, times=100_000)
+        await expect(page.locator("#freshness")).to_contain_text("Last known")
+        await expect(page.locator("#drawer")).to_contain_text("These details are stale")
+        await page.get_by_role("alert").get_by_text("cannot be reached").click()  # if not hidden
 
 
 @pytest.fixture

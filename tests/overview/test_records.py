@@ -1,9 +1,12 @@
 """The parts of the overview that come from Queues, and from what the operator has written down."""
 
+import re
+
 import pytest
 
-from berth.sandbox.objects import GPU
+from berth.sandbox.objects import GPU, queue
 from tests.builders import nodes, pod
+from tests.commands import berth
 from tests.overview.clusters import (
     at,
     busy_cluster,
@@ -87,3 +90,17 @@ def test_a_mode_that_berth_has_not_seen_yet_changes_no_outcome(mode):
     assert edited() == {"a/first": "dry run", "a/last": "dry run"}
     landed = move("a/last", detail="", outcome="landed", time=at(0))
     assert edited(recent=[landed]) == {"a/first": "evicted", "a/last": "landed"}
+
+
+def test_a_tree_of_queues_is_drawn_with_the_branch_in_need_first():
+    def team(name, **spec):
+        return queue(name, {"guaranteed": {"cpu": 2 if "parent" not in spec else 1}}, **spec)
+
+    tree = [team("a"), team("z"), team("z-idle", parent="z"), team("z-waits", parent="z")]
+    cluster = [*nodes(1), *tree, made(0, pod("p", cpu=99), "z-waits")]
+    names = re.findall(r"^( *[\w-]+) +cpu ", berth("status", given=cluster).stdout, re.MULTILINE)
+    assert names == ["z", "  z-waits", "  z-idle", "a"]
+    found = {
+        each["name"]: (each["parent"], each["waiting"]) for each in overview(*cluster)["queues"]
+    }
+    assert found == {"a": (None, 0), "z": (None, 1), "z-idle": ("z", 0), "z-waits": ("z", 1)}

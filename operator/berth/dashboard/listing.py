@@ -115,7 +115,7 @@ def _text(row: object) -> str:
         case Move():
             parts = row.pod, row.source, row.to, row.reason, row.detail, row.outcome, row.policy
         case QueueRow():
-            parts = row.name, row.trouble, *(bar.resource for bar in row.bars)
+            parts = *row.lineage, row.trouble, *(bar.resource for bar in row.bars)
         case Reservation():
             parts = row.waiter.name, row.waiter.queue, *row.nodes
         case PoolSummary():

@@ -84,7 +84,9 @@ class NodeMap:
         self.teams = [Team(team, self._colours[team], sums[team]) for team in largest[:_COLOURS]]
         if rest := largest[_COLOURS:]:
             self.teams.append(
-                Team(f"{len(rest):,} more", _OTHERS, _added_up(map(sums.__getitem__, rest)))
+                Team(
+                    f"{len(rest):,} smaller teams", _OTHERS, _added_up(map(sums.__getitem__, rest))
+                )
             )
 
     @cached_property

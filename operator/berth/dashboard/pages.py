@@ -64,8 +64,7 @@ class Pages:
             raise web.HTTPBadRequest(text=f"kind must be one of {', '.join(_EXPLAINED)}\n")
         state = await self._state(request)
         if kind == "Queue" and (row := state.queues.get(name)):
-            own = [each for each in state.overview.waiting if each.queue == name]
-            return self._page(request, "queue.html", state, name=name, row=row, own=own)
+            return self._page(request, "queue.html", state, name=name, row=row)
         try:
             answer = await self._board.explain(state, kind, name)
         except UserError:

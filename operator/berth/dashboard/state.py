@@ -66,6 +66,10 @@ class State:
         namespace, _, own_name = name.partition("/")
         return self._loaded.pods.by_name.get((namespace, own_name))
 
+    def held_for(self, name: str) -> list[str]:
+        """Returns the nodes on which room is held for a pod, or for its replacement."""
+        return sorted({pod.node_name for pod in self.overview.held if str(pod) == name})
+
     def alike(self, waiter: Waiter) -> list[Pod]:
         """Returns the other pods of the waiter's row in the list."""
         run = next(each for each in self.runs if waiter in each)
@@ -79,11 +83,20 @@ class State:
         """The placed pods, the largest first."""
         return self.node_map.largest_first(self.overview.placed)
 
+    def children_of(self, queue: str) -> list[QueueRow]:
+        return [row for row in self.queues.values() if row.report.ancestors[:1] == (queue,)]
+
     def namespaces_of(self, queue: str) -> list[str]:
-        return sorted(space for space, name in self.overview.queue_of.items() if name == queue)
+        """Here and below, a parent has what all Queues below it have."""
+        names = self._subtree(queue)
+        return sorted(space for space, name in self.overview.queue_of.items() if name in names)
 
     def pods_of(self, queue: str) -> list[Pod]:
         return self.node_map.largest_first(self._pods_in(self.namespaces_of(queue)))
+
+    def waiters_of(self, queue: str) -> list[Waiter]:
+        names = self._subtree(queue)
+        return [each for each in self.overview.waiting if each.queue in names]
 
     def covered_by(self, budget: Budget) -> list[Pod]:
         pods = self._pods_in([budget.namespace])
@@ -102,6 +115,9 @@ class State:
             for pod in self.pods_of(limit.queue)
             if (not labels or pod.node_name in covered) and dict(pod.demand.charged).get(resource)
         ]
+
+    def _subtree(self, queue: str) -> set[str]:
+        return {name for name, row in self.queues.items() if queue in row.lineage}
 
     def _pods_in(self, namespaces: Iterable[str]) -> list[Pod]:
         return [pod for name in namespaces for pod in self._by_namespace.get(name, ())]

@@ -17,7 +17,9 @@ from berth.text import printable
 
 
 def as_json(overview: Overview) -> Json:
-    waiting = Counter(each.queue for each in overview.waiting)
+    above = {each.queue.name: each.ancestors for each in overview.queues}
+    own = (each.queue for each in overview.waiting)
+    waiting = Counter(name for each in own for name in (each, *above.get(each, ())))
     return {
         "time": timestamp_of(overview.time),
         **overview.situation.as_json(),
@@ -51,7 +53,9 @@ def _pool(pool: PoolSummary) -> Json:
 def _queue(report: QueueReport, waiting: int) -> Json:
     return {
         "name": report.queue.name,
+        "parent": report.queue.parent or None,
         "share": report.share,
+        "recentShare": report.recent_share,
         "quotas": [
             {"nodeLabels": dict(each.quota.nodes), "limit": _quantities(each.quota.limit)}
             | as_quantities(each)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from berth.model.queue import Quota
 from berth.overview.pools import percent
-from berth.planner.quota.figures import shortfall, summary
+from berth.planner.quota.figures import monthly_usage, shortfall, summary
 from berth.planner.quota.status import QueueReport
 
 # A long backlog or a far limit must not squeeze the use and the guarantee out of a bar.
@@ -58,9 +58,23 @@ class QueueRow(NamedTuple):
         return self.report.queue.name
 
     @property
+    def lineage(self) -> list[str]:
+        """The names from the top of its tree down to its own."""
+        return [*reversed(self.report.ancestors), self.name]
+
+    @property
+    def depth(self) -> int:
+        return len(self.report.ancestors)
+
+    @property
     def figures(self) -> dict[str, str]:
         """As its status words them."""
         return summary(self.report)
+
+    @property
+    def months(self) -> list[dict[str, object]]:
+        """Its hours by resource, the latest month first."""
+        return sorted(monthly_usage(self.report), key=lambda each: str(each["month"]), reverse=True)
 
     @property
     def shortfall(self) -> str:
@@ -70,14 +84,18 @@ class QueueRow(NamedTuple):
 
 
 def queue_rows(reports: Iterable[QueueReport]) -> list[QueueRow]:
-    """Returns those in trouble, then those with waiters, then the borrowers, then the rest."""
-    rows = [QueueRow(each, list(_bars(each)), _trouble(each)) for each in reports]
-    return sorted(rows, key=_by_need)
+    """Returns each Queue just before those below it, and siblings by need.
 
+    That is: those in trouble, then those with waiters, then the borrowers, then the rest.
+    """
+    rows = {each.queue.name: QueueRow(each, list(_bars(each)), _trouble(each)) for each in reports}
+    troubled = {name for row in rows.values() if row.trouble for name in row.lineage}
 
-def _by_need(row: QueueRow) -> tuple[bool, bool, float, str]:
-    has_waiters = any(bar.waiting for bar in row.bars)
-    return not row.trouble, not has_waiters, -row.report.share, row.name
+    def need(name: str) -> tuple[bool, bool, float, str]:
+        has_waiters = any(bar.waiting for bar in rows[name].bars)
+        return name not in troubled, not has_waiters, -rows[name].report.share, name
+
+    return sorted(rows.values(), key=lambda row: list(map(need, row.lineage)))
 
 
 def _bars(report: QueueReport) -> Iterator[QuotaBar]:
@@ -98,6 +116,8 @@ def _bars(report: QueueReport) -> Iterator[QuotaBar]:
 def _trouble(report: QueueReport) -> str:
     if report.queue.problem:
         return f"unusable: {report.queue.problem}"
+    if report.overcommitted:
+        return "children are guaranteed more than their parent"
     if report.is_overpromised:
         return "the nodes cannot keep its guarantee"
     if any(each.without_queue for each in report.quotas):

@@ -27,7 +27,10 @@ class Reservation(NamedTuple):
 
 
 def reservations(loaded: LoadedCluster, waiting: Sequence[Waiter]) -> list[Reservation]:
-    """Returns what the PodGroups' status records. Failing that, what the planner has reserved."""
+    """Returns what the PodGroups' status records. Failing that, what the planner has reserved.
+
+    Another project's PodGroup has no field for it.
+    """
     gangs = {each.group: each for each in waiting if each.group and not each.fits}
     planned = {}
     for report in loaded.scheduler.take_gang_reports():
@@ -49,7 +52,8 @@ def reservations(loaded: LoadedCluster, waiting: Sequence[Waiter]) -> list[Reser
                         members if listed else list(_laid_on(status.nodes, members, loaded)),
                     )
                 )
-    return recorded or list(planned.values())
+    unrecorded = (each for ref, each in planned.items() if ref.is_foreign or not recorded)
+    return sorted([*recorded, *unrecorded], key=lambda each: each.waiter.turn)
 
 
 def _status(loaded: LoadedCluster, ref: GroupRef) -> ReservationStatus | None:

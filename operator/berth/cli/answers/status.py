@@ -130,7 +130,7 @@ def _queues(overview: Overview) -> _Table:
             for bar in row.bars
         ]
         first, *others = own or [["no quotas", *[""] * 6]]
-        rows += [[row.name, *first, row.trouble]]
+        rows += [["  " * row.depth + row.name, *first, row.trouble]]
         rows += [["", *each, ""] for each in others]
     head = ["QUEUE", "RESOURCE", "", "USED", "GUARANTEED", "LIMIT", "BORROWED", "WAITING", ""]
     return _Table(head, rows)

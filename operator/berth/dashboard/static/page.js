@@ -55,7 +55,7 @@ function showDisconnected() {
   const words = "berth dashboard does not answer. This is the last known state.";
   if (byId("banner").textContent !== words) byId("banner").replaceChildren(element("p", words));
   byId("freshness").className = "stale";
-  byId("freshness").querySelector(".how")?.replaceChildren("Last known");
+  byId("freshness").querySelector(".how")?.replaceChildren("Last known,");
   byId("freshness").querySelector("progress")?.remove();
   markStaleDetails();
 }
