@@ -5,6 +5,7 @@ from collections.abc import Collection
 from enum import Enum, auto
 
 from berth.model.pod import Pod
+from berth.model.quantity import seconds_of
 
 
 class Write(Enum):
@@ -24,6 +25,10 @@ class Behaviour:
     def succeeds_at(self, pod: Pod) -> float:
         """Returns when a pod that has started, or is terminating, has done its work."""
         return math.inf
+
+    def stops_at(self, pod: Pod) -> float:
+        """Returns when a terminating pod has stopped, unless its work is done before."""
+        return seconds_of(pod.deletion_due)
 
     def refuses(self, write: Write, pod: Pod) -> bool:
         return False

@@ -5,7 +5,7 @@ from typing import Any
 
 from berth.model.kinds import NODES, Kind
 from berth.model.pod import Pod
-from berth.model.quantity import seconds_of, timestamp_of
+from berth.model.quantity import timestamp_of
 from berth.offline.engine.behaviour import Behaviour
 from berth.offline.engine.clock import Clock
 from berth.offline.engine.store import Name, Store
@@ -27,7 +27,7 @@ class Kubelets:
     def expect_end(self, pod: Pod) -> None:
         """Ends the pod once its work is done, or else once its grace period is over."""
         done = self._behaviour.succeeds_at(pod)
-        if pod.deletion_due and (killed := seconds_of(pod.deletion_due)) < done:
+        if pod.deletion_due and (killed := self._behaviour.stops_at(pod)) < done:
             self._clock.at(killed, partial(self.end, pod.uid, "Failed"))
         else:
             self._clock.at(done, partial(self.end, pod.uid, "Succeeded"))
