@@ -9,6 +9,7 @@ from berth.cli.crds import crds
 from berth.cli.dashboard import dashboard
 from berth.cli.explain import explain
 from berth.cli.local import demo, sandbox
+from berth.cli.replay import replay
 from berth.cli.run import run
 from berth.cli.simulate import simulate
 from berth.cli.snapshot import snapshot
@@ -39,6 +40,7 @@ class _Commands(click.Group):
         dashboard,
         demo,
         explain,
+        replay,
         run,
         sandbox,
         simulate,

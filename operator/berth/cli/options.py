@@ -109,11 +109,12 @@ def read_input(
     from berth.offline.input.document import Document
     from berth.offline.input.files import read_kustomizations, read_paths
     from berth.offline.input.inventory import Inventory
+    from berth.offline.input.recording import take_latest
 
     inventory = Inventory(namespace or "default", ignored_kinds)
 
     def take(document: Document) -> None:
-        inventory.take(document)
+        take_latest(inventory, document)
         progress.tick()
 
     progress.begin("Objects read")

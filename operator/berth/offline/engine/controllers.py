@@ -20,6 +20,11 @@ Models = Mapping[str, Pod]
 """By the name of each replica, a pod like it. All have the workload as their controller."""
 
 
+def backoff_seconds(earlier_failures: int) -> float:
+    """Returns how long a Job waits before it replaces a pod that has failed."""
+    return float(min(_FIRST_BACKOFF_SECONDS << min(earlier_failures, 16), _MAX_BACKOFF_SECONDS))
+
+
 class ReplicaSet:
     """Replaces a pod as soon as it is deleted or has ended. The other controllers extend it."""
 
@@ -119,7 +124,7 @@ class Job(ReplicaSet):
         super().sync()
 
     def _count_failure(self) -> None:
-        backoff = min(_FIRST_BACKOFF_SECONDS * 2 ** min(self._failures, 16), _MAX_BACKOFF_SECONDS)
+        backoff = backoff_seconds(self._failures)
         self._failures += 1
         self._backs_off_until = self._clock.now + backoff
         self._clock.at(self._backs_off_until, self.sync)

@@ -5,7 +5,7 @@ import io
 import json
 import re
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
@@ -42,12 +42,20 @@ class _JsonList(msgspec.Struct):
     api_version: str = msgspec.field(default="", name="apiVersion")
 
 
-def read_paths(paths: Iterable[str], remarks: Remarks | None = None) -> Iterator[Document]:
-    """Yields the manifests. `remarks` is told of what is empty, or is left unread."""
+def read_paths(
+    paths: Iterable[str],
+    remarks: Remarks | None = None,
+    other_reader: Callable[[str, str], Iterator[Document] | None] = lambda name, shown: None,
+    other_suffixes: tuple[str, ...] = (),
+) -> Iterator[Document]:
+    """Yields the manifests. `remarks` is told of what is empty, or is left unread.
+
+    `other_reader` is offered each file first, and returns None to pass.
+    """
     files = {}
     for given in dict.fromkeys(paths):
         with _reading(given):
-            files[given] = _files(given)
+            files[given] = _files(given, _SUFFIXES + other_suffixes)
     kustomizations = [name for names in files.values() for name in names if _is_kustomization(name)]
     patches = _report_kustomizations(kustomizations, remarks) if remarks else set()
     for given, names in files.items():
@@ -56,6 +64,9 @@ def read_paths(paths: Iterable[str], remarks: Remarks | None = None) -> Iterator
             if _is_kustomization(name) or (patches and Path(name).resolve() in patches):
                 continue
             with _reading(name) as shown:
+                if documents := other_reader(name, shown):
+                    yield from documents
+                    continue
                 content = _as_utf8(_content(name, shown, MAX_BYTES))
                 if name == given or not _is_stray(content, shown):
                     yield from _expected(content, shown, remarks)
@@ -94,18 +105,18 @@ def _reading(name: str) -> Iterator[str]:
         raise UserError(f"cannot read {shown}: {error.strerror or one_line(error)}") from error
 
 
-def _files(given: str) -> list[str]:
+def _files(given: str, suffixes: tuple[str, ...]) -> list[str]:
     folder = Path(given)
     if given == "-" or not folder.is_dir():
         return [given]
     found = [
         str(path)
         for path in sorted(folder.rglob("*"))
-        if (path.suffix.lower() in _SUFFIXES or _is_kustomization(path.name)) and not path.is_dir()
+        if (path.suffix.lower() in suffixes or _is_kustomization(path.name)) and not path.is_dir()
         if not any(part.startswith(".") for part in path.relative_to(folder).parts)
     ]
     if not found:
-        raise UserError(f"{given} holds no file that ends in {', '.join(_SUFFIXES)}")
+        raise UserError(f"{given} holds no file that ends in {', '.join(suffixes)}")
     return found
 
 
@@ -171,11 +182,16 @@ def _size(limit: int) -> str:
     return f"{limit // 2**30} GiB" if limit >= 2**30 else f"{limit // 2**20} MiB"
 
 
-def _as_utf8(content: bytes) -> bytes:
+def encoding_of(content: bytes) -> str | None:
+    """Returns None for UTF-8 without a mark."""
     encoding = next((name for mark, name in _MARKS.items() if content.startswith(mark)), None)
     if encoding is None and 0 in content[:2]:
         encoding = "utf-16-le" if content[0] else "utf-16-be"
-    if encoding:
+    return encoding
+
+
+def _as_utf8(content: bytes) -> bytes:
+    if encoding := encoding_of(content):
         content = content.decode(encoding).encode()
     return content.replace(codecs.BOM_UTF8, b"")  # files that were joined keep their marks
 
@@ -187,7 +203,7 @@ def _documents(content: bytes, name: str) -> Iterator[Document]:
         yield from _items(items, {"kind": listed.kind, "apiVersion": listed.api_version}, name, 1)
         return
     for value, place in _values(content, name):
-        yield from _unpacked(value, f"{name}, {place}", 0)
+        yield from unpacked(value, f"{name}, {place}", 0)
 
 
 def _values(content: bytes, name: str) -> Iterable[tuple[Any, str]]:
@@ -231,7 +247,7 @@ def _json_or_yaml(text: str, name: str) -> list[tuple[Any, str]]:
     return values
 
 
-def _unpacked(value: Any, place: str, depth: int) -> Iterator[Document]:
+def unpacked(value: Any, place: str, depth: int = 0) -> Iterator[Document]:
     if depth > MAX_DEPTH:
         raise UserError(f"{place}: {TOO_DEEP}")
     if isinstance(value, list):
@@ -267,4 +283,4 @@ def _items(
         if kind and isinstance(item, dict):
             item = {"kind": kind, "apiVersion": holder["apiVersion"]} | item
         if item is not None:
-            yield from _unpacked(item, f"{place}, item {number}", depth)
+            yield from unpacked(item, f"{place}, item {number}", depth)

@@ -302,7 +302,12 @@ def _time_of_sample(body: Json, is_measured: bool) -> str | None:
 
 
 def _checked_time(time: str | None) -> str:
+    seconds = checked_seconds(time, "")
+    return timestamp_of(seconds) if seconds > 0 else ""
+
+
+def checked_seconds(time: str | None, field: str) -> float:
     with suppress(ValueError, OverflowError):
         if (seconds := seconds_of(time)) < _END_OF_TIME:
-            return timestamp_of(seconds) if seconds > 0 else ""
-    raise FieldError("", f"{time!r} is not a time, such as 2026-01-01T00:00:00Z")
+            return seconds
+    raise FieldError(field, f"{time!r} is not a time, such as 2026-01-01T00:00:00Z")
