@@ -12,6 +12,7 @@ from berth.dashboard.board import Board
 from berth.dashboard.live import LiveSource
 from berth.dashboard.server import serving
 from berth.kube.client import open_api
+from berth.kube.webhook_state import LABEL, MESSAGE, STATE, VALIDATING, WITHDRAWN
 from berth.sandbox.objects import pod_group
 from berth.sandbox.welcome import welcome
 from tests import commands
@@ -94,6 +95,16 @@ async def test_the_page_first_says_who_leads_and_that_its_details_are_stale(stag
         text = (await asyncio.to_thread(commands.berth, "status", f"--kubeconfig={viewer}")).stdout
         assert text.splitlines()[1] == "Berth has a leader, which serves berth."
         assert "NotTried  No scheduler has tried it" in text
+
+        marks = {STATE: WITHDRAWN, MESSAGE: "the API server cannot reach Berth"}
+        meta = {"name": "withdrawn", "labels": {LABEL: "other"}, "annotations": marks}
+        await stage.api.send("POST", VALIDATING.path(), {"metadata": meta})
+        try:
+            await expect(page.locator("#problems")).to_contain_text(marks[MESSAGE])
+            found = await asyncio.to_thread(commands.answer, "status", f"--kubeconfig={viewer}")
+        finally:
+            await stage.api.send("DELETE", VALIDATING.path(name="withdrawn"))
+        assert [each["reason"] for each in found["problems"]] == ["WebhooksWithdrawn"]
 
         proxy.fail("GET", "", 503, times=100_000)
         await expect(page.locator("#freshness")).to_contain_text("Last known")

@@ -25,7 +25,7 @@ def test_a_device_in_two_claims_is_named_unless_one_has_admin_access():
     one, two = (taken(resource_claim(name, gpus()), "a", "gpu-0") for name in ("one", "two"))
     cluster = [*classes(), *gpu_node("a"), one, two]
     (problem,) = overview(*cluster)["problems"]
-    assert (problem["reason"], problem["node"]) == ("DeviceInTwoClaims", "a")
+    assert (problem["reason"], problem["node"]) == ("DeviceOverused", "a")
     assert problem["message"].endswith("gpu-0 is allocated to 2 claims: default/one, default/two.")
     two["status"]["allocation"]["devices"]["results"][0]["adminAccess"] = True
     assert overview(*cluster)["problems"] == []

@@ -12,6 +12,7 @@ from berth.kube import nesting
 from berth.kube.client import Api, ApiError
 from berth.kube.informer import Informer
 from berth.kube.leaders import read_leaders
+from berth.kube.webhook_state import read_withdrawn
 from berth.model import kinds, wire
 from berth.model.kinds import Key, Kind
 from berth.model.leader import Leaders
@@ -49,6 +50,7 @@ class LiveSource:
         self._inventory = Inventory("default")
         self._notes: dict[tuple[Kind, Name], list[str]] = {}
         self._leaders: Leaders | None = None
+        self._withdrawn: list[str] = []
         self._has_read_leaders = False
         self._shown: object = None
         self._has_changed = True
@@ -71,14 +73,14 @@ class LiveSource:
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._probe())
-            tasks.create_task(self._follow_leaders())
+            tasks.create_task(self._follow_berth())
             for kind in kinds.OBSERVED:
                 tasks.create_task(self._follow(kind))
 
     def catch_up(self, meter: Meter) -> bool:
         # This is read first, so the changes below include the lists.
         is_whole = self._has_read_leaders and not self._unread
-        beside = self._leaders, self._refusals.copy()
+        beside = self._leaders, self._withdrawn, self._refusals.copy()
         self._has_changed |= beside != self._shown
         self._shown = beside
         if meter.doing != _READING:
@@ -94,7 +96,7 @@ class LiveSource:
     def inventory(self) -> Inventory:
         inventory = copy_of(self._inventory)
         unread = {str(kind): refusal for kind, refusal in self._refusals.copy().items()}
-        inventory.take(ClusterRead(self._leaders, unread).document())
+        inventory.take(ClusterRead(self._leaders, unread, self._withdrawn).document())
         inventory.notes += (note for notes in self._notes.values() for note in notes)
         return inventory
 
@@ -114,12 +116,13 @@ class LiveSource:
                 self._reached_at = time.time()
             await asyncio.sleep(_PROBE_SECONDS)
 
-    async def _follow_leaders(self) -> None:
+    async def _follow_berth(self) -> None:
+        """Polls, since a Lease that has run out causes no event."""
         while True:
-            leaders = await read_leaders(self._api)
+            leaders, withdrawn = await read_leaders(self._api), await read_withdrawn(self._api)
             # In an outage the last known state stays, and the banner says so.
             if leaders is not None or not self._unreachable:
-                self._leaders, self._has_read_leaders = leaders, True
+                self._leaders, self._withdrawn, self._has_read_leaders = leaders, withdrawn, True
             await asyncio.sleep(_PROBE_SECONDS)
 
     async def _follow(self, kind: Kind) -> None:

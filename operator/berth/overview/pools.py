@@ -1,13 +1,12 @@
 """What is requested and held of each node, and the sums for each pool."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from itertools import chain
 from typing import NamedTuple
 
 from berth.allocators.devices.allocator import devices_of
 from berth.cluster.state import Cluster
-from berth.model.devices.slices import class_resource
 from berth.model.node import Node
 from berth.model.pod import Pod
 from berth.model.quantity import CPU, MEMORY, is_extended
@@ -30,7 +29,7 @@ class NodeUse(NamedTuple):
     node: Node
     requested: Mapping[str, int]
     gpus: Gpus
-    overcommitted: Sequence[str]
+    overcommitted: Collection[str]
     """The resources of which its pods request more than it has."""
 
     @property
@@ -88,6 +87,7 @@ def requested_by_node(cluster: Cluster) -> Requested:
 def pools(
     cluster: Cluster,
     requested: Requested,
+    overcommitted: Mapping[str, Collection[str]],
     devices: ClaimedGpus,
     held_pods: Iterable[Pod],
     label: str | None,
@@ -113,10 +113,7 @@ def pools(
         gpus = _NO_GPUS
         if not needs.keys().isdisjoint(sizes):
             gpus = _gpus(sizes, taken, held.get(name, {}), needs, is_available=_is_available(node))
-        # Any number of DeviceClasses can admit one device, so their counts do not add up.
-        over = (k for k, amount in asked.items() if amount > sizes.get(k, amount))
-        overcommitted = sorted(k for k in over if not k.endswith(class_resource("")))
-        members[pool].append(NodeUse(node, asked, gpus, overcommitted))
+        members[pool].append(NodeUse(node, asked, gpus, overcommitted.get(name, ())))
     found = (_pool(name, nodes) for name, nodes in members.items())
     return sorted(found, key=lambda each: (-each.gpus.total, -len(each.nodes), each.name))
 

@@ -2,6 +2,7 @@
 
 from typing import NamedTuple
 
+from berth.cluster.overcommitment import overcommitted_nodes
 from berth.model.pdb import Budget
 from berth.model.pod import Pod
 from berth.offline.input.inventory import Inventory
@@ -9,7 +10,7 @@ from berth.offline.load import LoadedCluster, Options
 from berth.offline.outcomes import Outcomes
 from berth.offline.situation import Situation
 from berth.overview.claimed_gpus import ClaimedGpus
-from berth.overview.conflicts import devices_in_two_claims, overcommitted_nodes
+from berth.overview.conflicts import conflicts
 from berth.overview.gpus import Gpus, added_up
 from berth.overview.moves import Move, recent_moves
 from berth.overview.pools import PoolSummary, pools, requested_by_node
@@ -84,19 +85,18 @@ def survey(
 
     # These are read first, since trying the waiters places and nominates some of them.
     placed, requested = list(cluster.pods.values()), requested_by_node(cluster)
-    devices, conflicts = ClaimedGpus(loaded), list(devices_in_two_claims(loaded))
+    devices, problems, over = ClaimedGpus(loaded), conflicts(loaded), overcommitted_nodes(cluster)
     held = view.held_pods(Purpose.NOMINATION, Purpose.VACANCY)
     waiting = waiters(loaded)
 
     outcomes = try_each(loaded, waiting, meter)
     reserved = reservations(loaded, waiting)
     held += [*view.held_pods(Purpose.MOVE), *(pod for each in reserved for pod in each.members)]
-    by_pool = pools(cluster, requested, devices, held, pool_label)
     overview = Overview(
         time=loaded.now,
         situation=outcomes.situation,
-        problems=[*of_berth(outcomes.situation), *overcommitted_nodes(by_pool), *conflicts],
-        pools=by_pool,
+        problems=[*of_berth(outcomes.situation, loaded.inventory.cluster_read), *problems],
+        pools=pools(cluster, requested, over, devices, held, pool_label),
         queues=sorted(outcomes.queue_reports(), key=lambda each: each.queue.name),
         waiting=waiting,
         waiting_pods=sum(len(each.pods) for each in waiting),
