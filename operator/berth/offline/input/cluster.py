@@ -10,6 +10,7 @@ from berth.errors import UserError
 from berth.kube import nesting
 from berth.kube.client import Api, ApiError, open_api
 from berth.kube.leaders import read_leaders
+from berth.kube.webhook_state import read_withdrawn
 from berth.model import kinds
 from berth.model.kinds import Kind
 from berth.offline.input.cluster_read import ClusterRead
@@ -65,7 +66,7 @@ async def _read(kubeconfig: str | None, context: str | None, take: Take, note: N
                     raise failure(f"cannot list {where} ({error}); {advice}") from error
                 if await is_served(api, kind):
                     unread[str(kind)] = str(error)
-        take(ClusterRead(await read_leaders(api), unread).document())
+        take(ClusterRead(await read_leaders(api), unread, await read_withdrawn(api)).document())
         return api.connection.namespace
 
 

@@ -17,6 +17,8 @@ class ClusterRead(msgspec.Struct, frozen=True):
     """None if the Lease could not be read."""
     unread: dict[str, str]
     """Why each kind that the cluster has could not be listed, by the name of its resource."""
+    withdrawn: list[str] = []
+    """A sentence for each deployment of Berth that has withdrawn its admission webhooks."""
 
     @classmethod
     def of(cls, document: Document) -> "ClusterRead | None":
