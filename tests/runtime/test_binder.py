@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from berth.kube.client import NO_REPLY
+from berth.planner.decisions import binds_of
 from berth.planner.queue.entry import PodState
 from tests.builders import gang, node, nodes, pod
 from tests.e2e.stage import eventually
@@ -69,3 +70,16 @@ async def test_a_pod_does_not_wait_for_all_the_bindings_of_a_large_gang():
         await eventually(lambda: len(set(sent())), 601)
         await eventually(lambda: rig.executor.bindings_under_way, 0)
     assert sent().index("POST pods/p/binding") == 64
+
+
+@pytest.mark.parametrize("work", [[pod("p", cpu=4)], gang("g", 2, cpu=2)])
+async def test_no_binding_is_sent_for_room_that_another_pod_has_taken_meanwhile(work):
+    world = World(node("n"), *work)
+    rig, decision = Rig(world), world.scheduler.decide(0)
+    group = getattr(decision, "group", None)
+    rig.api.answers = {"GET podgroups/g": stored(work[0], generation=1)}
+    rig.executor.bind(binds_of(decision), group)
+    world.apply(pod("theirs", cpu=1, nodeName="n", schedulerName="other"))
+    async with rig.running():
+        await eventually(lambda: rig.outcomes.count("BindFailed"), len(binds_of(decision)))
+    assert [line for line in rig.api.log if line.endswith("binding")] == []

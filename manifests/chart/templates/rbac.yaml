@@ -10,6 +10,16 @@ metadata:
   name: {{ $name }}
   {{- include "berth.ownLabels" . | nindent 2 }}
 rules:
+{{- range include "berth.rules" . | fromYamlArray }}
+{{- /* A dry run may only read, and have tokens reviewed. */}}
+{{- if and (include "berth.isDryRun" $) (not (hasSuffix "reviews" (first .resources))) }}
+{{- $_ := set . "verbs" (without .verbs "create" "delete" "patch" "update") }}
+{{- end }}
+{{- if .verbs }}
+- {{ toJson . }}
+{{- end }}
+{{- end }}
+{{- define "berth.rules" }}
 - apiGroups: [""]
   resources: [namespaces, nodes]
   verbs: [list, watch]
@@ -132,6 +142,7 @@ rules:
 - apiGroups: [authorization.k8s.io]
   resources: [subjectaccessreviews]
   verbs: [create]
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role

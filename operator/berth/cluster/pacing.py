@@ -31,6 +31,7 @@ class Pause:
 
 class _Task(greenlet):
     spent = lap_began = 0.0
+    hurried_turn_ends = 0.0
     turn_ends = TURN_SECONDS
     set_aside: SetAside | None = None
 
@@ -45,6 +46,7 @@ class Pacer:
         self._long_plan: _Task | None = None
         self._others_until = self._step_ends = math.inf
         self._resumed_at = 0.0
+        self._is_hurried = False
         self.last_spent = 0.0
         """What `spent` was when the last step ended."""
 
@@ -76,6 +78,7 @@ class Pacer:
             task, self._paused = self._paused, None
             result = self._resume(task, now)
         elif now < self._others_until:
+            self._is_hurried = False
             result = self._resume(_Task(decide), now)
         if result is None and self._long_plan is not None:
             task, self._long_plan, self._others_until = self._long_plan, None, math.inf
@@ -109,12 +112,22 @@ class Pacer:
         """Lets others go if the plan's turn is over. Any cached array may be stale afterwards."""
         self.checkpoint()
         task = self._running
-        if task is None or task.set_aside is None or (began := self.spent) < task.turn_ends:
+        if task is None or task.set_aside is None:
+            return
+        is_over = (began := self.spent) >= task.turn_ends
+        if not is_over and not (self._is_hurried and began >= task.hurried_turn_ends):
             return
         with task.set_aside():
-            self._long_plan = task
+            self._long_plan, self._is_hurried = task, False
+            self._others_until = math.inf if is_over else -math.inf
             _stop(task)
-        task.turn_ends = self.spent + max(TURN_SECONDS, _TURN_PER_SWITCH * (self.spent - began))
+        task.hurried_turn_ends = self.spent + _TURN_PER_SWITCH * (self.spent - began)
+        if is_over:
+            task.turn_ends = max(self.spent + TURN_SECONDS, task.hurried_turn_ends)
+
+    def hurry(self) -> None:
+        """Has a paused plan take its trials back soon, and then go on with its turn."""
+        self._is_hurried = self.is_paused
 
     def _resume(self, task: _Task, now: float) -> Any:
         self._running, self._resumed_at = task, now

@@ -23,8 +23,9 @@ from berth.model.devices.slices import DeviceId
 from berth.model.kinds import Key
 from berth.model.pod import Lifetime, Pod
 from berth.model.quantity import timestamp_of
+from berth.model.reasons import Reason
 from berth.planner.event_handlers import EventHandlers
-from berth.planner.holds import ABOVE_ALL, Requester
+from berth.planner.holds import ABOVE_ALL, Backfill, Requester
 from berth.planner.other_schedulers.limits import UnscheduledRequests, limit_passed_by
 from berth.planner.queue.scheduling_queue import SchedulingQueue
 from berth.planner.reservation import Reserver
@@ -79,6 +80,8 @@ class RoomCheck:
         """The pods of other schedulers that the watch shows without a node."""
         self._admitted: dict[str, Pod] = {}
         self._kept_out_since: dict[str, float] = {}
+        self._preempted_on: dict[str, str] = {}
+        """Where pods were evicted for each pod that a limit has then kept out."""
         self.is_in_force = True
         """Whether the API server asks it. If not, Berth keeps out of the others' device pools."""
         self.system_namespaces: Collection[str] = ("kube-system",)
@@ -88,6 +91,10 @@ class RoomCheck:
     def is_ready(self) -> bool:
         """False from a change of the Queues until the next decision has counted their use."""
         return not self._cluster.quotas.is_stale
+
+    def hurry(self) -> None:
+        """Takes word that a request waits for a decision's trials to be taken back."""
+        self._cluster.pacer.hurry()
 
     def pending_pod(self, uid: str) -> Pod | None:
         """Returns another scheduler's pod, unless the watch has yet to show it or its claims."""
@@ -101,11 +108,15 @@ class RoomCheck:
             if pod.scheduler_name in self._names:
                 return pod
             self._pending[uid] = pod
-            known = self._admitted.get(uid)
-            return structs.replace(known, resource_version=pod.resource_version) if known else pod
+            if known := self._admitted.get(uid):
+                return structs.replace(known, resource_version=pod.resource_version)
+            # Were that room filled again, its scheduler would evict for it again, without end.
+            node = pod.nominated_node or self._preempted_on.get(uid, "")
+            return pod if node == pod.nominated_node else structs.replace(pod, nominated_node=node)
         if self._pending.pop(uid, None) or self._admitted:
             self._admitted.pop(uid, None)
             self._kept_out_since.pop(uid, None)
+            self._preempted_on.pop(uid, None)
             self._cluster.timers.cancel(("admitted", uid))
         return pod
 
@@ -192,6 +203,8 @@ class RoomCheck:
             may_backfill = self._reserver.may_backfill(unit_of_pod(placed, None), now)
             with self._holds.seen_by(self._requester(placed, may_backfill=may_backfill)):
                 if node_name and (denial := self._passed_limit(placed)):
+                    if _has_preempted(pod) and pod.uid in self._pending:
+                        self._preempted_on[pod.uid] = pod.nominated_node
                     return denial
                 if self._lack_of_room(placed, devices) is None:
                     return None
@@ -207,7 +220,7 @@ class RoomCheck:
             counted = self._admitted.get(pod.uid) or self._pending.get(pod.uid)
             self._devices.completion.completed(pod.uid, counted)
 
-    def _requester(self, pod: Pod, *, may_backfill: bool) -> Requester:
+    def _requester(self, pod: Pod, *, may_backfill: Backfill) -> Requester:
         if not self._holds:
             return ABOVE_ALL
         entitlement = self._holds.arbiter.of_held(pod, pod.priority)
@@ -266,6 +279,12 @@ class RoomCheck:
         if self._devices.admitted(key):
             self._devices.admit(key, None)
             self._queue.on_cluster_event(RequeueOn.CLAIMS)
+
+
+def _has_preempted(pod: Pod) -> bool:
+    """From 1.35, kube-scheduler also nominates a pod that fits, while it writes its claims."""
+    shown = pod.scheduled_condition
+    return bool(pod.nominated_node and shown and shown.reason == Reason.UNSCHEDULABLE)
 
 
 def _arriving(pod: Pod, node_name: str, now: float) -> Pod:

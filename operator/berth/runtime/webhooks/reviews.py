@@ -14,6 +14,7 @@ from berth.kube.client import Api, ApiError
 from berth.model import kinds, wire
 from berth.model.devices import wire as device_wire
 from berth.model.devices.claims import read_claim
+from berth.model.kinds import Key
 from berth.model.pod import Lifetime, Pod, read_pod
 from berth.planner.other_schedulers.room_check import Denial
 from berth.planner.scheduler import Scheduler
@@ -47,6 +48,14 @@ class Answer(NamedTuple):
 
 
 UNCHECKED = Answer("Unchecked")
+
+
+class _Question(NamedTuple):
+    """Both calls take the pending pod that it is about, if that exists, and the time."""
+
+    check: Callable[[Pod | None, float], Denial | None]
+    admit: Callable[[Pod | None, float], None]
+    pod: Key | None = None
 
 
 class _Target(wire.Wire, frozen=True):
@@ -107,24 +116,26 @@ class Reviews:
 
     async def _binding(self, request: Request, deadline: float) -> Answer:
         binding, room = nesting.decoded(_decode_binding, bytes(request.object)), self._room_check
-        meta, node = binding.metadata, binding.target.name
-        pod = await self._pending_pod(request.namespace, meta.name, meta.uid, deadline)
-        if pod is None or not node:
-            return UNCHECKED
-        check = partial(room.check_binding, pod, node)
-        return await self._judge(request, check, partial(room.count_binding, pod, node), deadline)
+        node = binding.target.name
+        question = _Question(
+            lambda pod, now: room.check_binding(pod, node, now) if pod else None,
+            lambda pod, now: room.count_binding(pod, node, now) if pod else None,
+            Key(request.namespace, binding.metadata.name, binding.metadata.uid),
+        )
+        return await self._judge(request, question, deadline) if node else UNCHECKED
 
     async def _allocation(self, request: Request, deadline: float) -> Answer:
         found, room = nesting.decoded(_decode_claim, bytes(request.object)), self._room_check
-        key, claim, pod = (request.namespace, found.metadata.name), read_claim(found), None
+        key, claim = (request.namespace, found.metadata.name), read_claim(found)
         if claim.allocated is None:
             return Answer()
-        if claim.reserved_for and claim.is_for_pods:
-            consumer = found.status.reserved_for[-1]
-            pod = await self._pending_pod(request.namespace, consumer.name, consumer.uid, deadline)
-        check = partial(room.check_allocation, key, claim, pod)
-        count = partial(room.count_allocation, key, claim, pod)
-        return await self._judge(request, check, count, deadline)
+        pods = [Key(key[0], each.name, each.uid) for each in found.status.reserved_for]
+        question = _Question(
+            partial(room.check_allocation, key, claim),
+            partial(room.count_allocation, key, claim),
+            pods[-1] if pods and claim.is_for_pods else None,
+        )
+        return await self._judge(request, question, deadline)
 
     async def _growth(self, request: Request, deadline: float) -> Answer:
         pod, room = _pod_in(request.object, request.namespace, as_asked=True), self._room_check
@@ -132,48 +143,50 @@ class Reviews:
         old = None if is_new else _pod_in(request.old_object, request.namespace)
         if is_new and not pod.node_name:
             return Answer()
-        count = partial(room.count_growth, pod, old)
-        return await self._judge(request, lambda _: room.check_growth(pod, old), count, deadline)
+        question = _Question(
+            lambda *_: room.check_growth(pod, old), lambda _, now: room.count_growth(pod, old, now)
+        )
+        return await self._judge(request, question, deadline)
 
-    async def _pending_pod(self, space: str, name: str, uid: str, deadline: float) -> Pod | None:
-        """The other scheduler's watch may be ahead of ours."""
-        if (pod := self._room_check.pending_pod(uid)) and pod.namespace == space:
-            return pod
-        with suppress(ApiError, TimeoutError):
-            async with asyncio.timeout_at(deadline):
-                pod = _pod_in(await self._api.send("GET", kinds.PODS.path(space, name)), space)
-                return pod if uid in ("", pod.uid) else None
-        return None
-
-    async def _judge(
-        self,
-        request: Request,
-        check: Callable[[float], Denial | None],
-        count: Callable[[float], None],
-        deadline: float,
-    ) -> Answer:
+    async def _judge(self, request: Request, question: _Question, deadline: float) -> Answer:
         """If a decision outlasts the deadline, the request goes through and is counted after it."""
-        is_overdue = False
+        room, (check, admit, unread) = self._room_check, question
+        pod, is_overdue = None, False
 
         def judge() -> Answer | None:
-            if not self._room_check.is_ready:
+            nonlocal pod, unread
+            if unread and (seen := room.pending_pod(unread.uid)):
+                pod, unread = seen, None
+            if unread or not room.is_ready:
                 return None
             now = clock.now()
-            if not is_overdue and (denial := check(now)):
+            if not is_overdue and (denial := check(pod, now)):
                 return Answer(denial.ground, f"Berth's room check: {denial.message}")
             if not request.dry_run:
-                count(now)
+                admit(pod, now)
             return Answer()
 
         try:
             async with asyncio.timeout_at(deadline):
-                while (answer := await self._inbox.ask(judge)) is None:
-                    await asyncio.sleep(_POLL_SECONDS)
-                return answer
+                while True:
+                    room.hurry()
+                    if answer := await self._inbox.ask(judge):
+                        return answer
+                    if unread:  # The other scheduler's watch is ahead of ours.
+                        pod, unread = await self._read(unread), None
+                    else:
+                        await asyncio.sleep(_POLL_SECONDS)
         except TimeoutError:
             return UNCHECKED
         finally:
             is_overdue = True
+
+    async def _read(self, key: Key) -> Pod | None:
+        with suppress(ApiError):
+            reply = await self._api.send("GET", kinds.PODS.path(key.namespace, key.name))
+            pod = _pod_in(reply, key.namespace)
+            return pod if key.uid in ("", pod.uid) else None
+        return None
 
 
 def _pod_in(content: msgspec.Raw | bytes, namespace: str, *, as_asked: bool = False) -> Pod:

@@ -1,0 +1,73 @@
+import asyncio
+import ssl
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+import pytest
+
+from berth.kube.faults import Faults
+from berth.runtime.inbox import Inbox
+from berth.runtime.webhooks import certificate, reviews
+from berth.runtime.webhooks.certificate import LIFETIME, ServingCertificate
+from berth.runtime.webhooks.configurations import Hook
+from berth.transport.certificates import split_bundle
+from berth.transport.tls import Tls
+from tests.builders import gang, nodes, pod
+from tests.world import World
+
+
+def served_by(replica, bundle):
+    """Shakes hands in memory, and returns the certificate that the client has verified."""
+    one, other = ssl.MemoryBIO(), ssl.MemoryBIO()
+    client = Tls(ca=bundle, server_name="berth.example").context().wrap_bio(one, other)
+    server = replica.context.wrap_bio(other, one, server_side=True)
+    for end in (client, server) * 3:
+        with suppress(ssl.SSLWantReadError):
+            end.do_handshake()
+    return ssl.DER_cert_to_PEM_cert(client.getpeercert(binary_form=True)).encode()
+
+
+def test_a_new_certificate_is_served_only_once_it_has_been_trusted_for_a_while(monkeypatch):
+    monkeypatch.setattr(certificate, "_RENEWED_WITH", LIFETIME)
+    replica, now = ServingCertificate("berth.example"), datetime.now(UTC)
+    old = replica.added_to(b"")
+    for minutes in (1, 2):
+        replica.renew(old, now + timedelta(minutes=minutes))
+    both = replica.added_to(old)
+    replica.renew(both, now + timedelta(minutes=3))
+    assert served_by(replica, both) == old
+    replica.renew(both, now + timedelta(minutes=4))
+    assert served_by(replica, both) == both.removeprefix(old)
+
+
+def test_the_bundle_stays_small_however_often_replicas_start():
+    bundle, replicas = b"not PEM", [ServingCertificate("berth.example") for _ in range(30)]
+    for each in replicas:
+        bundle = each.added_to(bundle)
+    assert len(split_bundle(bundle)) == 24
+    assert served_by(replicas[-5], bundle) in bundle
+    later = datetime.now(UTC) + LIFETIME
+    assert len(split_bundle(replicas[0].added_to(bundle, later))) == 1
+
+
+@pytest.mark.parametrize(("goes_on", "result"), [(True, "Allowed"), (False, "Unchecked")])
+async def test_a_review_in_mid_decision_is_answered_and_counted(monkeypatch, goes_on, result):
+    monkeypatch.setattr(reviews, "_DEADLINE_SECONDS", 60 if goes_on else 0)
+    theirs = pod("theirs", cpu=1, schedulerName="other")
+    world = World(*nodes(30), *gang("g", 60, cpu=1), theirs, tick=0.01)
+    while not world.scheduler.is_mid_decision:
+        world.scheduler.decide(0)
+    inbox = Inbox(world.scheduler, Faults(), lambda: None)
+    binding = {"metadata": {"name": "theirs", "uid": "theirs"}, "target": {"name": "n0"}}
+    request = reviews.Request("1", "default", object=msgspec.Raw(msgspec.json.encode(binding)))
+    asking = reviews.Reviews(None, world.scheduler, inbox, "berth").as_leader(
+        Hook.BINDINGS, request
+    )
+    answer = asyncio.create_task(asking)
+    await (asyncio.sleep(0) if goes_on else answer)
+    while world.scheduler.is_mid_decision:
+        world.scheduler.decide(0)
+    await inbox.deliver()
+    assert ((await answer).result, world.view.placed["theirs"].node_name) == (result, "n0")
+    assert not world.view.assumed  # The plan has only given way.
