@@ -19,6 +19,7 @@ from berth.sandbox.objects import GPU
 from tests.simulation import history, manifests
 from tests.simulation.account import Account, Member, asks_of, without
 from tests.simulation.history import CPU
+from tests.simulation.room_check import CheckedScheduler, has_room_check
 
 START = seconds_of("2026-01-01T00:00:00Z")
 # It stops this long after the last event. Until then only the breaker can slow a fight with it.
@@ -41,6 +42,7 @@ class Cluster(Behaviour):
         self.engine = Engine(self.new_planner(), START, self)
         self.store, self.clock = self.engine.store, self.engine.clock
         self.store.pod_watchers.insert(0, self._pod_changed)
+        self._checked_scheduler = CheckedScheduler(self)
         self._put(*manifests.ALWAYS)
 
     @property
@@ -151,6 +153,9 @@ class Cluster(Behaviour):
 
     def run_other_scheduler(self):
         """It takes any room that is free, and knows nothing of holds and Queues."""
+        if has_room_check(self._setting.seed) and self.clock.now < self._other_scheduler_stops:
+            self._checked_scheduler.run()
+            return
         for member in self.pending() if self.clock.now < self._other_scheduler_stops else ():
             for node in self.account.nodes if member.work.is_foreign else ():
                 layout = self.placed() | {member: node}

@@ -30,6 +30,7 @@ from tests.simulation.history import (
 )
 from tests.simulation.manifests import STRATEGIES
 from tests.simulation.pools import with_a_pool
+from tests.simulation.room_check import has_room_check
 
 # Each feature's chance, and the one without which it is off.
 FEATURES = {
@@ -340,7 +341,8 @@ class Generator:
     def _varied(self, work):
         random = self._random
         if self._chance(0.25, "another scheduler"):
-            roles = (replace(work.roles[0], devices=0),)
+            devices = work.roles[0].devices * has_room_check(self.setting.seed)
+            roles = (replace(work.roles[0], devices=devices),)
             return replace(work, kind="ReplicaSet", roles=roles, is_foreign=True)
         if self._chance(0.25, "daemons"):
             priority = random.choice([work.priority, SYSTEM_CRITICAL])
