@@ -230,7 +230,7 @@ async def test_a_tenant_is_told_what_the_status_says(stage, ask_as):
         lambda: ask("podgroup/job-train"), lambda told: "0 of 2 fit" in told["summary"]
     )
     untried = (await ask("pod/x", run=commands.berth)).stdout
-    assert untried.startswith("pod default/x waits. Its scheduler, other, has said nothing")
+    assert untried.startswith("pod default/x waits. No scheduler has tried it. Its schedulerName")
     for target, words in (
         ("pod/gone", "there is no Pod 'gone'"),
         ("sts/s", "nor read StatefulSet"),
@@ -246,6 +246,7 @@ async def test_kinds_that_may_not_be_listed_leave_an_answer_and_a_warning(stage,
     )
     (warning,) = result["warnings"]
     assert (bindings(result), "resourcequotas" in warning) == ({"p": "n"}, True)
+    assert "queues.scheduling.berth.dev" in warning and "volcano" not in warning
 
 
 ROLE = {"name": "r", "selector": {}, "minMember": 1}

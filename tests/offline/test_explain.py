@@ -10,6 +10,8 @@ from tests.commands import answer, berth, bindings, simulated, stored
 from tests.generator import Generator
 from tests.jobs import job
 from tests.offline.manifests import quota, replicas, web
+from tests.queues import of, team
+from tests.queues import quota as guarantee
 from tests.world import placed
 
 
@@ -210,3 +212,55 @@ def test_nodes_that_have_the_scarce_resource_come_first():
 def test_no_suggestion_breaks_a_gang_or_removes_a_daemon(residents, gpus, removed):
     told = explained("pod/p", node("n", gpu=4), *residents, pod("p", gpu=gpus))
     assert told.get("suggestion", {"changes": [{}]})["changes"][0].get("pods") == removed
+
+
+def test_behind_a_reservation_the_hold_is_the_cause_and_nothing_is_to_be_asked_less():
+    busy = pod("busy", gpu=8, nodeName="n1", restartPolicy="Never")
+    overdue = gang("g", 2, gpu=8, priority=0, spec={"reserveAfterSeconds": 0})
+    later = stored(pod("p", gpu=4))
+    later["metadata"]["creationTimestamp"] = "2026-01-01T01:00:00Z"
+    told = explained("pod/p", *nodes(2, gpu=8), busy, *map(stored, overdue), later)
+    assert told["summary"].startswith("Free room is held for PodGroup default/g.")
+    assert [(each["node"], each["words"]) for each in told["nearestMisses"]] == [
+        ("n0", "has its free room held"),
+        ("n1", "is short of 4 nvidia.com/gpu"),
+    ]
+    assert told["inTheWay"] == [{"role": "Holder", "kind": "PodGroup", "name": "default/g"}]
+    assert "suggestion" not in told
+
+
+def test_an_empty_node_is_not_short_of_what_the_gang_s_other_members_would_take():
+    told = explained("job/j", *nodes(2, gpu=8), job("j", 3, gpu=8))
+    assert told["summary"].endswith("Its other members would take the 2 node(s) that fit it.")
+    assert [each["short"] for each in told["nearestMisses"]] == [{}, {}]
+    assert told["funnel"][-1]["takenByMembers"] == 2
+
+
+def test_a_queue_that_never_reclaims_is_why_preemption_does_not_help():
+    teams = *team("a", guarantee(8), reclaim="Never"), *team("b", guarantee(0))
+    work = *of("b", pod("lent", gpu=8, nodeName="n")), *of("a", *gang("g", 2, gpu=4))
+    told = answer("explain", "podgroup/g", "-n", "a", given=[node("n", gpu=8), *teams, *work])
+    assert "Queue a has reclaim: Never" in told["summary"]
+    assert "Queue a" in told["preemption"] and "lower priority" not in told["preemption"]
+
+
+def test_no_pod_is_to_be_removed_if_a_waiter_ahead_would_get_its_room():
+    full = node("n", gpu=1), pod("old", gpu=1, nodeName="n"), pod("a", gpu=1), pod("b", gpu=1)
+    assert explained("pod/a", *full)["suggestion"]["changes"][0]["pods"] == ["default/old"]
+    assert "suggestion" not in explained("pod/b", *full)
+
+
+@pytest.mark.parametrize(
+    ("fields", "state", "reason"),
+    [
+        ({"spec": {"suspend": True}}, "Waiting", "Suspended"),
+        (
+            {"status": {"conditions": [{"type": "Failed", "status": "True"}]}},
+            "Finished",
+            "JobFailed",
+        ),
+    ],
+)
+def test_a_job_that_makes_no_pods_says_why(fields, state, reason):
+    told = explained("job/w", node("n"), stored(job("w", 2, **fields)))
+    assert (told["state"], told["reason"]) == (state, reason)

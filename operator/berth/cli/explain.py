@@ -81,7 +81,7 @@ def explain(
 
             answer = explain_from_status((kubeconfig, context), report.KINDS[kind], namespace, name)
         else:
-            progress.begin("Pods loaded")
+            progress.begin("Pods loaded", len(inventory.stored_pods))
             # A Queue's figures count the pods that exist, as its status does.
             now = time.time() if cluster else None
             asked = Options(seed=seed, now=now, makes_missing_pods=kind != "Queue")

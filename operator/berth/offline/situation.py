@@ -71,19 +71,38 @@ class Situation:
 
     def first(self, pods: Sequence[Pod], why: Diagnosis) -> Diagnosis:
         """Puts in front of a waiter's cause that no scheduler is at work on it, if that is so."""
-        stored = [each for each in map(self._as_stored, pods) if each and not each.gated]
-        if not stored:
-            return why
-        name = stored[0].scheduler_name
-        if not any(map(_was_tried, stored)) and self._is_from_a_cluster(stored[0]):
-            text = f"No scheduler has tried it. {self._who_serves(name)}".rstrip()
-            return why._replace(unattended=Stated(Reason.NOT_TRIED, text))
-        if self._leaders is not None and name not in self._served:
-            # A Berth that runs without the Lease may be at work, but it would bind a pod that fits.
-            is_overdue = name == _USUAL_NAME and why.reason is Reason.WOULD_BE_PLACED
-            if name in self._leaders or is_overdue:
-                return why._replace(unattended=Stated(Reason.NO_LEADER, self._who_serves(name)))
-        return why
+        stored = list(filter(None, map(self._as_stored, pods)))
+        fits = why.reason is Reason.WOULD_BE_PLACED
+        return why._replace(unattended=self.unattended(stored, would_be_placed=fits))
+
+    def unattended(self, stored: Sequence[Pod], *, would_be_placed: bool) -> Stated | None:
+        """Takes a waiter's pods as the API server has them."""
+        pods = [pod for pod in stored if not pod.gated]
+        if not pods:
+            return None
+        name = pods[0].scheduler_name
+        if not any(map(_was_tried, pods)) and self._is_from_a_cluster(pods[0]):
+            text = f"No scheduler has tried it. {self._who_serves(name)}"
+            return Stated(Reason.NOT_TRIED, text.rstrip())
+        if self._leaders is None or name in self._served:
+            return None
+        # A Berth that runs without the Lease may be at work, but it would bind a pod that fits.
+        is_down = name in self._leaders or (name == _USUAL_NAME and would_be_placed)
+        return Stated(Reason.NO_LEADER, self._who_serves(name)) if is_down else None
+
+    def said_otherwise(self, pods: Sequence[Pod], why: Diagnosis) -> str:
+        """Returns the waiter's condition if its scheduler has come to another end than we have.
+
+        It may know more, such as an extender's answer, a failed write, or that it backs off.
+        """
+        for pod in filter(None, map(self._as_stored, pods)):
+            if (said := pod.scheduled_condition) and _was_tried(pod):
+                is_same = said.reason == why._replace(unattended=None).reason and (
+                    not why.nominated or any(each.nominated_node for each in pods)
+                )
+                is_told = why.cause.reason is Reason.COULD_NOT_READ
+                return "" if is_same or is_told else said.message or said.reason
+        return ""
 
     def on_scheduler_name(self, pod: Pod) -> str:
         """A manifest is planned whatever its schedulerName, which would hide a misspelt one."""

@@ -40,7 +40,7 @@ def held_nodes(pod: Pod, holds: Holds, outside: Rejection | None = None) -> Mask
     cluster = holds.cluster
     nodes = np.zeros(len(cluster.rows), np.bool_)
     if cluster.has_holds:
-        nodes = _large_enough(pod, cluster, beside_pods=True) & (cluster.held[PODS] > 0)
+        nodes = large_enough(pod, cluster, beside_pods=True) & (cluster.held[PODS] > 0)
     if not nodes.any():
         return nodes
     with holds.seen_by(ABOVE_ALL):
@@ -67,7 +67,7 @@ def queue_standing(why: Diagnosis, unit: SchedulingUnit, cluster: Cluster) -> Qu
     others = (quotas.bound(name) for name in quotas.by_name if name != work.queue)
     if not any(used and key[1] in work.named for use in others for key, used in use.items()):
         return None
-    if not _large_enough(unit.members[0], cluster, beside_pods=False).any():
+    if not large_enough(unit.members[0], cluster, beside_pods=False).any():
         return None
     if (queue := quotas.by_name.get(work.queue)) is None:
         return QueueStanding(Rule.NO_QUEUE, "") if why.preemption else None
@@ -80,7 +80,8 @@ def queue_standing(why: Diagnosis, unit: SchedulingUnit, cluster: Cluster) -> Qu
     return QueueStanding(rule, queue.name)
 
 
-def _large_enough(pod: Pod, cluster: Cluster, *, beside_pods: bool) -> Mask:
+def large_enough(pod: Pod, cluster: Cluster, *, beside_pods: bool) -> Mask:
+    """Returns the eligible nodes that have what the pod requests, whatever is held there."""
     nodes = eligible_nodes(pod, cluster)
     for resource, amount in pod.demand.requests:
         taken = cluster.requested[resource] if beside_pods else 0

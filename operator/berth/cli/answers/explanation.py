@@ -73,6 +73,8 @@ def _queue_lines(answer: dict[str, Any]) -> Iterator[str]:
 
 
 def _sections(answer: dict[str, Any]) -> Iterator[tuple[str, list[str]]]:
+    if said := answer.get("lastSaid"):
+        yield "Its scheduler last said", [f"  {said}"]
     if group := answer.get("group"):
         yield group["subject"], [f"  {group['summary']}"]
     if misses := answer.get("nearestMisses"):

@@ -9,14 +9,20 @@ import msgspec
 
 from berth.errors import UserError
 from berth.kube.client import Api, ApiError, open_api
+from berth.kube.leaders import read_leaders
 from berth.model import kinds, wire
 from berth.model.gangs.membership import GroupRef
 from berth.model.gangs.workload import group_of_controller
 from berth.model.kinds import Kind
 from berth.model.pod import Pod, read_pod
 from berth.offline.controllers.ownership import selector_of
+from berth.offline.explain.waiter import state_of
 from berth.offline.input.cluster import listed
+from berth.offline.input.cluster_read import ClusterRead
 from berth.offline.input.document import Json
+from berth.offline.input.inventory import Inventory
+from berth.offline.situation import Situation
+from berth.planner.gangs.messages import stopped
 
 _ONLY_THE_STATUS = (
     "This is only what the status says. The nearest nodes and what would help take the right to"
@@ -48,7 +54,9 @@ async def _explain(
     access: tuple[str | None, str | None], kind: Kind, namespace: str | None, name: str
 ) -> Json:
     async with open_api(*access) as api:
-        reader = _Reader(api, namespace or api.connection.namespace)
+        inventory = Inventory(namespace or api.connection.namespace)
+        inventory.cluster_read = ClusterRead(await read_leaders(api), {})
+        reader = _Reader(api, inventory.namespace, Situation(inventory))
         try:
             answer = await reader.explain(kind, name)
         except ApiError as error:
@@ -59,14 +67,15 @@ async def _explain(
         subject = f"{'pod' if kind is kinds.PODS else kind.name} {reader.namespace}/{name}"
         return (
             {"warnings": [], "subject": subject, "fromStatus": True, "policies": []}
+            | reader.situation.as_json()
             | answer
             | {"notes": reader.notes}
         )
 
 
 class _Reader:
-    def __init__(self, api: Api, namespace: str) -> None:
-        self._api, self.namespace = api, namespace
+    def __init__(self, api: Api, namespace: str, situation: Situation) -> None:
+        self._api, self.namespace, self.situation = api, namespace, situation
         self.notes = [_ONLY_THE_STATUS]
 
     async def explain(self, kind: Kind, name: str) -> Json:
@@ -97,10 +106,12 @@ class _Reader:
                 "summary": f"Its phase is {pod.phase}.",
             }
         mark = pod.scheduled_condition
-        untried = f"Its scheduler, {pod.scheduler_name}, has said nothing about it yet."
-        answer: Json = {"state": "Waiting", "summary": (mark and mark.message) or untried}
+        answer: Json = {"state": "Waiting", "summary": mark.message if mark else "It is gated."}
         if mark:
             answer |= {"reason": mark.reason, "message": mark.message}
+        if unattended := self.situation.unattended([pod], would_be_placed=False):
+            last = f" Its scheduler last said: {mark.message}" if mark else ""
+            answer |= {"reason": unattended.reason, "summary": unattended.text + last}
         if pod.nominated_node:
             answer["preemption"] = (
                 f"Room is held for it on {pod.nominated_node}, and pods are leaving."
@@ -145,6 +156,9 @@ class _Reader:
         if waiting := next((pod for pod in pods if not pod.node_name), None):
             answer = await self._pod(waiting) | {"explained": f"pod {waiting}"}
             sentences.append(f"For pod {waiting}: {answer['summary']}")
+        elif not pods and kind is kinds.JOBS and (why := stopped([kind.parse(body)])):
+            answer |= {"state": state_of(why), "reason": why.reason}
+            sentences.append(f"{why.message}.")
         elif not pods and _wants_pods(kind, body):
             answer["state"] = "Waiting"
             sentences.append("Its controller has made none; its events say why.")

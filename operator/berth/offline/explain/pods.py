@@ -4,7 +4,6 @@ from berth.cluster.gangs import CONFIRMED, Gang, Stage
 from berth.cluster.state import Cluster
 from berth.errors import UserError, did_you_mean
 from berth.model.pod import Pod
-from berth.model.reasons import Reason
 from berth.offline.explain.breakdown import score_breakdown
 from berth.offline.explain.waiter import explain_waiter, members_of, of_diagnosis
 from berth.offline.input.document import Json
@@ -76,8 +75,7 @@ def explain_group(outcomes: Outcomes, namespace: str, name: str) -> Json:
         return answer | explain_waiter(outcomes, pods, gang)
     why = not_ready(gang, [], loaded.cluster.gangs) or UNTRIED
     why = outcomes.situation.doubting(gang.eldest, why) if gang.size else why
-    has_ended = why.reason is Reason.JOB_FAILED
-    return answer | of_diagnosis(why) | ({"state": "Finished"} if has_ended else {})
+    return answer | of_diagnosis(why)
 
 
 def _lacks_members(gang: Gang) -> bool:

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from msgspec import structs
 
 from berth.cluster.gangs import STAYING
+from berth.cluster.indexes.rows import Mask
 from berth.cluster.node_matching import BLOCKING
 from berth.cluster.state import Cluster, Trial
 from berth.filters import (
@@ -45,8 +46,17 @@ class Remedy(NamedTuple):
     changes: list[Edit]
 
 
-def smallest_remedy(pod: Pod, cluster: Cluster, misses: Sequence[Miss]) -> Remedy | None:
-    found = filter(None, (_remedy(pod.on(miss.node), cluster) for miss in misses))
+def smallest_remedy(
+    pod: Pod, cluster: Cluster, misses: Sequence[Miss], contested: Mask
+) -> Remedy | None:
+    """No pod is removed from a `contested` node, since another waiter might get its room."""
+    found = [
+        remedy
+        for miss in misses
+        if (remedy := _remedy(pod.on(miss.node), cluster))
+        if not contested[cluster.rows.by_name[miss.node]]
+        or all(each.action != "removePods" for each in remedy.changes)
+    ]
     return min(found, key=lambda each: sum(change.size for change in each.changes), default=None)
 
 

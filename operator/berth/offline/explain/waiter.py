@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from berth.cluster.gangs import STAYING, Gang
+from berth.cluster.indexes.rows import Mask
 from berth.model.pod import Pod
 from berth.model.reasons import Reason
 from berth.offline.explain.breakdown import score_breakdown
@@ -17,7 +20,10 @@ from berth.planner.diagnosis.shortages import HeldFor
 from berth.planner.feasibility import prefilter
 from berth.planner.gangs.placement import GangPlacer
 from berth.planner.holds import Requester
+from berth.planner.in_the_way import large_enough
 from berth.planner.unit import SchedulingUnit, unit_of_gang, unit_of_pod
+
+_WAITING_FOR_ROOM = Reason.UNSCHEDULABLE, Reason.QUOTA_EXCEEDED
 
 
 def explain_waiter(outcomes: Outcomes, pods: Sequence[Pod], gang: Gang | None) -> Json:
@@ -33,12 +39,18 @@ def explain_waiter(outcomes: Outcomes, pods: Sequence[Pod], gang: Gang | None) -
     if why.unattended:
         answer |= {"state": "Waiting", "reason": why.reason, "message": why.full_message}
         answer |= {"summary": why.after_what_is(answer["summary"]), "wouldBe": why.cause.reason}
+    if said := outcomes.situation.said_otherwise(pods, why):
+        answer["lastSaid"] = said
     return answer | ({"placedAhead": decided.ahead} if decided else {})
+
+
+def state_of(why: Diagnosis) -> str:
+    return "Finished" if why.reason is Reason.JOB_FAILED else "Waiting"
 
 
 def of_diagnosis(why: Diagnosis) -> Json:
     return {
-        "state": "Waiting",
+        "state": state_of(why),
         "summary": why._replace(unattended=None).headline,
         "reason": why.reason,
         "message": why._replace(preemption=None).full_message,  # That has a field of its own.
@@ -124,11 +136,30 @@ def _single_pod(outcomes: Outcomes, pod: Pod, *, suggests: bool) -> Json:
     answer = {"summary": account.summary} | account.as_json()
     if suggests and outside is None:
         with scheduler.seen_by(_requester(unit)):
-            remedy = smallest_remedy(pod, cluster, account.nearest)
+            remedy = smallest_remedy(pod, cluster, account.nearest, _contested(outcomes, pod))
         if remedy and remedy.changes:
             changes = [{"action": c.action, "words": c.words, **c.details} for c in remedy.changes]
             answer["suggestion"] = {"node": remedy.node, "changes": changes}
     return answer
+
+
+def _contested(outcomes: Outcomes, pod: Pod) -> Mask:
+    """Returns the nodes on which room that comes free may go to a waiter whose turn is earlier."""
+    cluster, entry_of = outcomes.loaded.cluster, outcomes.loaded.scheduler.view.entry_of
+    own, queue_of = entry_of.get(pod.uid), cluster.quotas.name_of
+    rivals = {
+        (each.node_rules, each.demand): each
+        for entry in {*entry_of.values()}
+        if entry.diagnosis and entry.diagnosis.reason in _WAITING_FOR_ROOM
+        # Removing a pod changes its Queue's share, and with it the order of the Queues.
+        if queue_of(entry.namespace) != queue_of(pod.namespace)
+        or (own and entry.rank < own.uids.rank_of(pod.uid))
+        for each, _ in entry.shapes(cluster)
+    }
+    nodes = np.zeros(len(cluster.rows), np.bool_)
+    for each in rivals.values():
+        nodes |= large_enough(each, cluster, beside_pods=False)
+    return nodes
 
 
 def _next_member(outcomes: Outcomes, fit: GangFit, gang: Gang, members: Sequence[Pod]) -> Json:

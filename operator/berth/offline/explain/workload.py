@@ -27,8 +27,7 @@ def explain_workload(outcomes: Outcomes, kind: Kind, namespace: str, name: str) 
     }
     workload = loaded.cluster.gangs.workloads.get(group_of_workload(namespace, kind.name, name))
     if not pods and not refusal and workload and (why := stopped([workload])):
-        state = "Finished" if why.reason is Reason.JOB_FAILED else "Waiting"
-        return answer | of_diagnosis(why) | {"state": state, "members": {}}
+        return answer | of_diagnosis(why) | {"members": {}}
     unbound = [pod for pod in pods if not pod.node_name]
     waiting = _first_to_wait(outcomes, unbound)
     explained, told = unbound_pod(outcomes, waiting) if waiting else ("", {})

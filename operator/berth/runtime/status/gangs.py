@@ -46,7 +46,7 @@ class GangStatuses:
             case Started(waited):
                 kind, note = STARTED, f"Its minimum of {report.group.min_member} has been bound"
                 if waited is not None:
-                    self._metrics.gang_wait.observe(waited)
+                    self._metrics.gang_started(report.group.ref.namespace, waited)
             case Reserved(nodes):
                 kind, note = RESERVED, f"Room that comes free on {nodes} node(s) is held for it"
             case ReservationLapsed(until):

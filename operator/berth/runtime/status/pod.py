@@ -90,6 +90,7 @@ class PodConditions:
             if now >= min(last + _LULL_SECONDS, first + _MAX_DELAY_SECONDS):
                 del self._delayed[ref]
                 due += uids
+                await self._tell_workloads(uids)
         async for uid in paced(due):
             try:
                 self.reconcile(uid)
@@ -131,6 +132,20 @@ class PodConditions:
             else:
                 return True
         return False
+
+    async def _tell_workloads(self, members: set[str]) -> None:
+        """Gives a gang's new message once to each of its Jobs and their owners."""
+        by_controller: dict[str, tuple[Pod, str]] = {}
+        async for uid in paced(sorted(members)):
+            pod, wanted = self._pending.get(uid), self._wanted_for(uid)
+            if pod and wanted and wanted.message != pods.scheduled_condition_of(pod).message:
+                by_controller.setdefault(pod.owner_uid, (pod, wanted.message))
+        told = set()
+        async for pod, message in paced(by_controller.values()):
+            for owner in self._view.owners_of(pod):
+                if owner.uid not in told:
+                    told.add(owner.uid)
+                    self._events.record_on_owner(pod, owner, FAILED_SCHEDULING, message)
 
     def _wanted_for(self, uid: str) -> ScheduledCondition | None:
         if uid not in self._wanted or uid not in self._pending:
