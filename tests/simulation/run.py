@@ -9,6 +9,7 @@ from berth.cluster.pacing import TURN_SECONDS, Pause
 from berth.planner.decisions import Bind, BindMembers, wait_of
 from berth.planner.queue.entry import PodState
 from tests.simulation.account import Violation
+from tests.simulation.answers import check_answers
 from tests.simulation.books import check_books
 from tests.simulation.checker import Checker, crash
 from tests.simulation.cluster import START, Cluster
@@ -84,6 +85,7 @@ class Run:
         self._check(check_books, cluster)
         self._check(self._checker.check_safety_nets)
         self._check(Rest(cluster, self._checker).check)
+        self._check(check_answers, cluster, self.counts)
 
     def _is_at_rest(self):
         cluster = self._cluster

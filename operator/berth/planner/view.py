@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping, Set
 
 from berth.allocators.protocol import ClaimWrite, NotReady, Patch, Sent, allocators_of, worst
 from berth.cluster.gangs import Displacement
+from berth.model.gangs.membership import GroupRef
 from berth.model.gangs.pod_group import Group
 from berth.model.gangs.workload import Workload
 from berth.model.pod import Pod
@@ -69,8 +70,11 @@ class View:
     def count_by_state(self) -> Counter[PodState]:
         return Counter(map(self._pods.state_of, self.pending))
 
-    def waiting_gangs(self) -> list[tuple[str, float | None]]:
-        """Returns the reason of each gang that waits, and since when it has had enough members."""
+    def queue_of(self, namespace: str) -> str:
+        return self._cluster.quotas.name_of(namespace)
+
+    def waiting_gangs(self) -> list[tuple[GroupRef, str, float | None]]:
+        """Returns each gang that waits, its reason, and since when it has had enough members."""
         return self._gangs.waiting_gangs()
 
     def held(self) -> dict[tuple[str, str], int]:

@@ -74,12 +74,17 @@ class Metrics:
             ["reason", "outcome"],
             registry=self.registry,
         )
-        self.gang_wait = Histogram(
+        self._gang_wait = Histogram(
             "berth_gang_wait_seconds",
             "Time from a gang's having enough members until its minimum is bound.",
+            ["queue"],
             buckets=[4**power for power in range(10)],
-            registry=self.registry,
+            registry=None,
         )
+        self._gang_wait.labels("")
+
+    def gang_started(self, namespace: str, waited: float) -> None:
+        self._gang_wait.labels(self._view.queue_of(namespace)).observe(waited)
 
     def preempted(self, victims: int) -> None:
         self._victims.observe(victims)
@@ -165,14 +170,19 @@ class Metrics:
         yield faults
 
     def _gang_metrics(self) -> Iterator[Metric]:
-        waiting, now = self._view.waiting_gangs(), clock.now()
-        reasons = collections.Counter(reason for reason, _ in waiting)
-        yield _gauge("berth_waiting_gangs", "Gangs below their minimum.", "reason", reasons)
-        yield GaugeMetricFamily(
-            "berth_gang_longest_wait_seconds",
-            "The longest that a gang with enough members has been waiting.",
-            max((max(now - since, 0) for _, since in waiting if since is not None), default=0),
+        reasons: collections.Counter[tuple[str, str]] = collections.Counter()
+        longest, now = {"": 0.0}, clock.now()
+        for ref, reason, since in self._view.waiting_gangs():
+            reasons[queue := self._view.queue_of(ref.namespace), reason] += 1
+            longest[queue] = max(longest.get(queue, 0), 0 if since is None else now - since)
+        waiting = GaugeMetricFamily(
+            "berth_waiting_gangs", "Gangs below their minimum.", labels=["queue", "reason"]
         )
+        for labels, count in reasons.items():
+            waiting.add_metric(labels, count)
+        description = "The longest that a gang with enough members has been waiting."
+        waits = _gauge("berth_gang_longest_wait_seconds", description, "queue", longest)
+        yield from map(_without_empty_labels, [waiting, waits, *self._gang_wait.collect()])
         held = GaugeMetricFamily(
             "berth_held_resources",
             "Room kept for pods that are not there yet, in cores, bytes or units.",
@@ -212,6 +222,14 @@ class Metrics:
         unmet = {each.queue.name: each.unmet for each in self.queues}
         description = "Pods and gangs that are within their guarantee, and find no room."
         yield _gauge("berth_queue_unmet_guarantees", description, "queue", unmet)
+
+
+def _without_empty_labels(family: Metric) -> Metric:
+    """Gangs without a Queue keep the series that all gangs had before there was that label."""
+    family.samples = [
+        each._replace(labels={k: v for k, v in each.labels.items() if v}) for each in family.samples
+    ]
+    return family
 
 
 def _in_base_units(resource: str, amount: float) -> float:

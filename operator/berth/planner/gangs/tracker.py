@@ -242,11 +242,11 @@ class GangTracker:
                 reports.append(report(gang, gang.group, progress, name, self._gangs))
         return reports
 
-    def waiting_gangs(self) -> list[tuple[str, float | None]]:
-        """Returns the reason of each gang that waits for its minimum, and since when it could."""
+    def waiting_gangs(self) -> list[tuple[GroupRef, str, float | None]]:
+        """Returns each gang that waits for its minimum, its reason, and since when it could."""
         return [
-            (each.diagnosis.reason if each.diagnosis else "Queued", each.waiting_since)
-            for each in self._progress.values()
+            (ref, each.diagnosis.reason if each.diagnosis else "Queued", each.waiting_since)
+            for ref, each in self._progress.items()
             if each.place
         ]
 

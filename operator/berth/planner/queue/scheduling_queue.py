@@ -10,7 +10,6 @@ from msgspec import structs
 
 from berth.allocators.protocol import ClaimId, Requeue
 from berth.cluster.counts.selected_keys import keys_of
-from berth.cluster.quota.node_sets import QuotaKey
 from berth.cluster.state import Cluster
 from berth.filters.rejection import RequeueOn
 from berth.model.pod import Pod, signature
@@ -23,6 +22,7 @@ from berth.planner.holds import STUCK_SECONDS, Holds
 from berth.planner.queue.active import ActiveQueue
 from berth.planner.queue.backoff import Backoff
 from berth.planner.queue.entry import PodState, QueueEntry, QueueingHint
+from berth.planner.queue.headroom import Headroom, Limit
 from berth.planner.queue.unschedulable import UnschedulablePods
 
 T = TypeVar("T", bound=Hashable)
@@ -67,8 +67,7 @@ class SchedulingQueue:
         self._active = ActiveQueue(cluster, self.holds)
         self._unschedulable = UnschedulablePods(cluster, self.holds)
         self._changes: _Changes | None = None
-        self.claimed_headroom: Counter[tuple[str, QuotaKey]] = Counter()
-        """How much of each Queue's limits is spoken for by pods that wait for nodes."""
+        self.headroom = Headroom()
 
     def first(self, *, singles_only: bool) -> QueueEntry | None:
         """Returns the active entry whose turn it is."""
@@ -183,13 +182,11 @@ class SchedulingQueue:
             entry.could_use = hint._replace(displaces=False, in_any_room=False)
         return entry.diagnose(why)
 
-    def claim_headroom(self, entry: QueueEntry, amounts: Counter[tuple[str, QuotaKey]]) -> None:
+    def claim_headroom(self, entry: QueueEntry, amounts: Counter[Limit]) -> None:
         if given_up := entry.headroom - amounts:
             self._noted.relieved.update(queue for queue, _ in given_up)
-        for key in entry.headroom.keys() | amounts.keys():
-            if claimed := self.claimed_headroom.pop(key, 0) + amounts[key] - entry.headroom[key]:
-                self.claimed_headroom[key] = claimed
-        entry.headroom = +amounts
+        passed = self.headroom.claim(entry, amounts)
+        self.activate(each for each in passed if each.state is PodState.UNSCHEDULABLE)
 
     def queues_changed(self) -> None:
         promises = self._cluster.promises

@@ -99,8 +99,7 @@ def split_by_headroom(
 
     def ahead(limit: PastLimit) -> int:
         # A gang that reserves is among the waiters ahead too.
-        key = limit.queue, limit.key
-        return max(queue.claimed_headroom[key] - entry.headroom[key] - limit.reserved, 0)
+        return max(queue.headroom.ahead_of(entry, (limit.queue, limit.key)) - limit.reserved, 0)
 
     def fitting(limit: PastLimit) -> int:
         return max(limit.most - limit.used - ahead(limit), 0) // limit.asked
