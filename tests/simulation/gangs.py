@@ -1,6 +1,7 @@
 """Follows each gang by its pods alone: whether it is whole, and since when it has not been."""
 
 from berth.sandbox.objects import GPU
+from tests.simulation import sub_groups
 from tests.simulation.account import Violation, total
 
 _DEFAULT_TIMEOUT_SECONDS = 300
@@ -45,12 +46,19 @@ class Gangs:
             raise Violation("a gang starts in part", newcomers)
         if work.gang.in_one_rack and len(self.racks(work, after)) > 1:
             raise Violation("a gang spans racks", newcomers)
+        self.check_sub_groups(work, after)
         if work.gang.min_gpus and work not in self._ever_bound and not has_preempted:
             others = [each for each in cluster.lasting() if each.work is not work]
             there = [each for each in others if each not in cluster.lost()]
             gpus = sum(node.gpus for node in cluster.account.nodes.values())
             if gpus - total(there, GPU) < work.gang.min_gpus:
                 raise Violation("a gang starts without its minResources", newcomers)
+
+    def check_sub_groups(self, work, layout):
+        for role in sub_groups.confined_roles(work):
+            own = {each: on for each, on in layout.items() if each.role == role}
+            if len(self.racks(work, own)) > 1:
+                raise Violation("a sub-group spans racks", (work.name, role))
 
     def _pod_changed(self, uid, old, new):
         cluster, work = self._cluster, self._cluster.members[uid].work

@@ -43,7 +43,6 @@ def joining(group, count, **fields):
         (volcano(1, priorityClassName="absent"), "no PriorityClass absent"),
         (volcano(1, priorityClassName="system-node-critical"), "system class"),
         (kubernetes(1, resourceClaims=[{"name": "a"}]), "spec.resourceClaims"),
-        (kubernetes(1, parentCompositePodGroupName="a"), "spec.parentCompositePodGroupName"),
         (kubernetes(1, schedulingConstraints={"new": 1}), "spec.schedulingConstraints.new"),
         (kubernetes(1, schedulingPolicy={}), "spec.schedulingPolicy"),
     ],

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from berth.model import wire
-from berth.model.gangs.membership import KUBERNETES, REQUIRED_TOPOLOGY, GroupRef
+from berth.model.gangs.membership import COMPOSITE, KUBERNETES, REQUIRED_TOPOLOGY, GroupRef
 from berth.model.gangs.pod_group import (
     Disruption,
     Group,
@@ -33,9 +33,14 @@ def read_foreign_group(api_group: str, found: wire.CustomResource) -> StoredGrou
     meta = found.metadata
     ref = GroupRef(api_group, meta.namespace, meta.name)
     origin = ref, meta.uid, meta.generation, seconds_of(meta.creation_timestamp)
-    read = _kubernetes_fields if api_group == KUBERNETES else _framework_fields
     try:
-        return StoredGroup(Group(*origin, **read(found.spec or {})))
+        spec = found.spec or {}
+        if api_group not in (KUBERNETES, COMPOSITE):
+            return StoredGroup(Group(*origin, **_framework_fields(spec)))
+        name = bounded(str(spec.get("parentCompositePodGroupName") or ""))
+        parent = GroupRef(COMPOSITE, meta.namespace, name) if name else None
+        minimum = "minGroupCount" if api_group == COMPOSITE else "minCount"
+        return StoredGroup(Group(*origin, parent=parent, **_kubernetes_fields(spec, minimum)))
     except ValidationError as invalid:
         problem = problems_in(invalid, "spec.subGroupPolicy.labelSelector")
         return StoredGroup(Group(*origin, problem=problem))
@@ -113,10 +118,9 @@ def _unsupported_by_volcano_field(spec: Mapping[str, Any]) -> str:
     return ""
 
 
-def _kubernetes_fields(spec: Mapping[str, Any]) -> dict[str, Any]:
-    for field in ("resourceClaims", "parentCompositePodGroupName"):
-        if spec.get(field):
-            return {"problem": f"Berth does not support spec.{field}"}
+def _kubernetes_fields(spec: Mapping[str, Any], minimum: str) -> dict[str, Any]:
+    if spec.get("resourceClaims"):
+        return {"problem": "Berth does not support spec.resourceClaims"}
     policy = spec.get("schedulingPolicy") or {}
     if "gang" not in policy and "basic" not in policy:
         return {"problem": "spec.schedulingPolicy must be basic or gang"}
@@ -134,7 +138,8 @@ def _kubernetes_fields(spec: Mapping[str, Any]) -> dict[str, Any]:
     mode, priority = spec.get("disruptionMode") or {}, spec.get("priority")
     goes_whole = mode == "PodGroup" or (isinstance(mode, dict) and "all" in mode)
     return {
-        "min_member": max(_count(policy["gang"]["minCount"]), 1) if "gang" in policy else 1,
+        "min_member": max(_count(policy["gang"][minimum]), 1) if "gang" in policy else 1,
+        "is_basic": "gang" not in policy,
         "required": tuple(keys),
         "disruption": Disruption.WHOLE if goes_whole else Disruption.SINGLY,
         "priority": None if priority is None else max(_count(priority), -MAX_INT32),

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 
 from berth.model import wire
-from berth.model.gangs.membership import GROUP_LABEL, GroupRef
+from berth.model.gangs.membership import COMPOSITE, GROUP_LABEL, GroupRef
 from berth.model.gangs.suspension import JobRef
 from berth.model.interning import Value, bounded
 from berth.model.pod import Pod, read_pod
@@ -99,6 +99,16 @@ class Group(Value, frozen=True):
     """If Berth made it, the UID of the workload that owns it, which is empty once none does."""
     problem: str = ""
     """Why the spec is unusable, which keeps the members pending."""
+    is_basic: bool = False
+    """Whether it is one of Kubernetes' own that asks for no gang."""
+    parent: GroupRef | None = None
+    """The CompositePodGroup that it is a part of."""
+
+    def stands_for(self, stored: "Group") -> bool:
+        """Whether it is up to date. The group of a CompositePodGroup has its parts added."""
+        if self.ref.api_group == COMPOSITE:
+            return (self.uid, self.generation) == (stored.uid, stored.generation)
+        return self == stored
 
     @property
     def demand(self) -> int:

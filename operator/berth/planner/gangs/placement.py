@@ -144,13 +144,13 @@ class GangPlacer:
             layout = place(order, self.unit.need, self.outside(node_set))
         return self._with_room_short(layout, node_set)
 
-    def nearest(self, node_set: Mask) -> Layout:
-        """Returns how far a gang gets that is unlikely to fit."""
+    def as_many_as_fit(self, order: Sequence[Pod], node_set: Mask) -> Layout:
+        """Like `fill`, but a gang with sub-groups may be placed in part too."""
         with self.cluster.trial() as trial:
             if not self.partition:
-                return self.fill(trial, self.largest_first(reverse=True), node_set, self.tightest)
+                return self.fill(trial, order, node_set, self.tightest)
             place = partial(self._place, trial, self.tightest, None)
-            search = SubGroupSearch(self, trial, self.largest_first(), node_set, place)
+            search = SubGroupSearch(self, trial, order, node_set, place)
             return self._with_room_short(search.nearest_layout(), node_set)
 
     def in_rank_order(self, placed: list[Pod]) -> list[Pod]:
@@ -341,7 +341,8 @@ def find_layout(placer: GangPlacer, by_score: Pick) -> Layout:
         if tried[-1].is_complete or is_last:
             break
     if not any(layout.placed or layout.left_out for layout in tried):
-        tried = [placer.nearest(placer.topology.roomiest(capacity))]
+        order = placer.largest_first(reverse=not placer.partition)
+        tried = [placer.as_many_as_fit(order, placer.topology.roomiest(capacity))]
     best = min(tried, key=_distance)
     return best._replace(placed=placer.in_rank_order(best.placed)) if best.is_complete else best
 
