@@ -97,6 +97,9 @@ rules:
 - apiGroups: [scheduling.berth.dev, scheduling.k8s.io, scheduling.volcano.sh, scheduling.x-k8s.io]
   resources: [podgroups]
   verbs: [get, list, watch]
+- apiGroups: [scheduling.k8s.io]
+  resources: [compositepodgroups]
+  verbs: [get, list, watch]
 # Berth makes the PodGroups of workloads, and deletes those of groups that are scaled away.
 - apiGroups: [scheduling.berth.dev]
   resources: [podgroups]

@@ -148,6 +148,7 @@ class Checker:
                 raise Violation("a pod is moved that never may be", member)
             if work.gang and self.gangs.lacks(work, without(before, moved)):
                 raise Violation("a member is moved that its gang needs", member)
+            self.gangs.check_sub_groups(work, after)
             if cluster.volume_node(member):
                 raise Violation("a pod is moved away from its volume", member)
             asked = member.resources

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from berth.offline.engine.behaviour import Write
 from berth.sandbox.objects import GPU
+from tests.simulation import sub_groups
 from tests.simulation.history import (
     CPU,
     DEVICES,
@@ -51,6 +52,7 @@ FEATURES = {
     "gangs": (0.6, ""),
     "roles": (0.4, "gangs"),
     "topology": (0.3, "gangs"),
+    "sub-groups": (0.3, "gangs"),
     "minResources": (0.2, "gangs"),
     "devices": (0.2, ""),
     "shared claims": (0.5, "devices"),
@@ -90,6 +92,7 @@ _THEMES = {
         **dict.fromkeys(["queues", "priorities", "grace", "restarts"], 0.5),
         "failed writes": 0.5,
         "topology": 0.8,
+        "sub-groups": 0.4,
     },
     "long plans": {
         **dict.fromkeys(["gangs", "stopwatch", "queues", "limits", "Queue edits"], 1),
@@ -397,4 +400,6 @@ class Generator:
             reserve_after=random.choice([None, 0, 30]),
             timeout=random.choice([None, None, 60]),
         )
+        if self._chance(0.8, "sub-groups"):
+            return sub_groups.divided(replace(work, gang=gang), random)
         return replace(work, gang=gang)

@@ -78,6 +78,8 @@ class Gang(Value):
     is_annotated: bool = False
     """Whether Berth makes its PodGroup."""
     in_one_rack: bool = False
+    rack_per_role: str = ""
+    """What keeps each role in one rack: "subGroups", or for the first role its "annotation"."""
     min_gpus: int = 0
     reserve_after: int | None = None
     timeout: int | None = None

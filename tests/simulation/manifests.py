@@ -5,6 +5,7 @@ from berth.sandbox import device_objects, objects
 from berth.sandbox.objects import GPU
 from tests import builders, devices, storage
 from tests.queues import of, quota
+from tests.simulation import sub_groups
 
 _UNREACHABLE = "node.kubernetes.io/unreachable"
 _STRATEGIES = {
@@ -80,6 +81,7 @@ def of_pod(work, name, at, cpu=None):
         meta["annotations"] = _annotations(gang)
     elif gang:
         labels[GROUP_LABEL] = work.name
+        meta |= sub_groups.metadata_of(gang, at)
     shy = {"labelSelector": builders.matching(shy="yes"), "topologyKey": builders.HOSTNAME}
     claims = device_objects.claiming(
         *[f"{work.name}-shared"] * bool(work.shared_devices),
@@ -154,6 +156,7 @@ def _pod_group(work):
         work.name,
         gang.minimum,
         roles=roles,
+        subGroups=sub_groups.spec_of(gang),
         topology={"required": ["rack"] * gang.in_one_rack},
         **_set(
             minResources={GPU: gang.min_gpus} if gang.min_gpus else None,

@@ -87,7 +87,8 @@ class Rest:
             return
         need = self._gangs.lacks(work, without(self._placed, self._terminating))
         crowd, nodes = self._crowd(members if need else members[:1]), self._account.nodes
-        racks = self._gangs.racks(work, crowd) or "ab" if work.gang.in_one_rack else [""]
+        in_one_rack = work.gang.in_one_rack or work.gang.rack_per_role
+        racks = self._gangs.racks(work, crowd) or "ab" if in_one_rack else [""]
         for rack in racks if len(self._gangs.racks(work, crowd)) < 2 or racks == [""] else ():
             placed = {}
             for member in members[: need or 1]:

@@ -50,6 +50,7 @@ class Preemption:
         work = self._waiter.work
         if work.gang and self._gangs.lacks(work, self._after):
             raise Violation("a plan is for part of a gang", self._nominees)
+        self._gangs.check_sub_groups(work, self._after)
         if self._victims and not work.may_preempt:
             self._fail("a pod that may not preempt does")
         kinds = [self._ground(each) for each in self._sets]

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeVar
 
 from msgspec import structs
 
+from berth.cluster.composites import Composites
 from berth.cluster.sub_groups import Quorum, SubGroups
 from berth.model.devices.claims import ClaimKey, ClaimSpec
 from berth.model.frameworks import table
@@ -299,6 +300,7 @@ class Gangs:
     def __init__(self) -> None:
         self.by_ref: dict[GroupRef, Gang] = {}
         self.by_member: dict[str, Gang] = {}
+        self.composites = Composites()
         self.stranded: set[GroupRef] = set()
         """Jobs' gangs that have lacked their minimum for so long that any plan may take them."""
         self.workloads: dict[GroupRef, Workload] = {}

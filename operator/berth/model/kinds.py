@@ -17,7 +17,7 @@ from berth.model.devices import wire as device_wire
 from berth.model.frameworks import kept, reading
 from berth.model.frameworks import table as frameworks
 from berth.model.gangs.foreign import read_foreign_group
-from berth.model.gangs.membership import COSCHEDULING, KUBERNETES, VOLCANO
+from berth.model.gangs.membership import COMPOSITE, COSCHEDULING, KUBERNETES, VOLCANO
 from berth.model.gangs.pod_group import read_stored_group
 from berth.model.gangs.workload import read_job, read_stateful_set
 from berth.model.node import read_node
@@ -96,7 +96,7 @@ class Kind:
     def is_custom(self) -> bool:
         """Whether it may be missing, and is validated by its reader, as a custom resource is."""
         is_framework = (self.api_version, self.name) in frameworks.BY_KIND
-        return self.group == GROUP or self.name == "PodGroup" or is_framework
+        return self.group == GROUP or self.name.endswith("PodGroup") or is_framework
 
     @property
     def in_each_version(self) -> list["Kind"]:
@@ -287,6 +287,10 @@ PROVISIONING_REQUESTS = _row(
 POD_TEMPLATES = _row(
     "", "v1", "podtemplates", "PodTemplate", **_WRITTEN, act_verbs=("list", "create", "delete"),
 )
+COMPOSITE_GROUPS = _row(
+    KUBERNETES, "v1alpha3", "compositepodgroups", "CompositePodGroup", **_POD_GROUP,
+    read=partial(read_foreign_group, COMPOSITE), act_verbs=("get",),
+)
 NODE_METRICS = _row(
     *_METRICS, "nodes", "NodeMetrics", namespaced=False, **_USAGE, read_verbs=("list",),
 )
@@ -341,6 +345,7 @@ OURS = tuple(each for each in ALL if each.group == GROUP)
 REQUIRED_CRDS = tuple(each for each in OURS if each is not QUEUES)
 WORKLOADS = tuple(each for each in ALL if each.kept is snapshot.WORKLOAD)
 POD_GROUPS_BY_API_GROUP = {each.group: each for each in ALL if each.name == "PodGroup"}
+POD_GROUPS_BY_API_GROUP[COMPOSITE] = COMPOSITE_GROUPS
 BY_GROUP_AND_NAME = {(each.group, each.name): each for each in READ}
 
 

@@ -18,6 +18,7 @@ from berth.model.eviction_blockers import (
 )
 from berth.model.features import required_features
 from berth.model.gangs.membership import (
+    KUBERNETES,
     TASK_KEY,
     GroupRef,
     asks_for_gang,
@@ -313,7 +314,9 @@ def read_pod(pod: wire.Pod) -> Pod:
     group, annotations = named_group(pod), meta.annotations
     topology = read_topology(annotations) if group else None
     gang_problem = topology.problem if topology else ""
-    wants_gang = asks_for_gang(annotations) if annotations and not group else None
+    # A group of Kubernetes' own may be basic, which leaves the choice to the annotations.
+    may_join = annotations and (not group or group.api_group == KUBERNETES)
+    wants_gang = asks_for_gang(annotations) if may_join else None
     if not group and not spec.node_name:
         gang_problem = why_it_cannot_join(pod, owner)
         if wants_gang is False:

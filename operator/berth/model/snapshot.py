@@ -72,7 +72,8 @@ _CONDITIONS = keep("type status reason lastTransitionTime lastProbeTime")
 _RESIZED = keep("name resources allocatedResources")
 _WORKLOAD_SPEC = keep(
     "replicas parallelism completions suspend selector serviceName activeDeadlineSeconds"
-    " podManagementPolicy ordinals managedBy backoffLimit backoffLimitPerIndex podFailurePolicy",
+    " podManagementPolicy ordinals managedBy backoffLimit backoffLimitPerIndex podFailurePolicy"
+    " scheduling",
     template=keep("", metadata=_METADATA, spec=_POD_SPEC),
     volumeClaimTemplates=_CLAIM_TEMPLATE,
 )

@@ -414,6 +414,27 @@ class PodFailurePolicy(Wire, frozen=True):
     rules: Sequence[PodFailureRule] = ()
 
 
+class GangPolicy(Wire, frozen=True):
+    min_count: int | None = None
+
+
+class SchedulingPolicy(Wire, frozen=True):
+    gang: GangPolicy | None = None
+
+
+class TopologyConstraint(Wire, frozen=True):
+    key: str = ""
+
+
+class SchedulingConstraints(Wire, frozen=True):
+    topology: Sequence[TopologyConstraint] = ()
+
+
+class JobScheduling(Wire, frozen=True):
+    scheduling_policy: SchedulingPolicy = SchedulingPolicy()
+    scheduling_constraints: SchedulingConstraints = SchedulingConstraints()
+
+
 class JobSpec(Wire, frozen=True):
     template: PodTemplate = field(default_factory=PodTemplate)
     parallelism: int = 1
@@ -424,6 +445,7 @@ class JobSpec(Wire, frozen=True):
     backoff_limit_per_index: int | None = None
     pod_failure_policy: PodFailurePolicy = PodFailurePolicy()
     managed_by: str = "kubernetes.io/job-controller"
+    scheduling: JobScheduling = JobScheduling()
 
 
 class UncountedPods(Wire, frozen=True):

@@ -13,7 +13,7 @@ from berth.cluster.state import Cluster
 from berth.filters.rejection import RequeueOn
 from berth.model import kinds
 from berth.model.devices.claims import ClaimSpec
-from berth.model.gangs.membership import GroupRef, group_of_workload
+from berth.model.gangs.membership import COMPOSITE, KUBERNETES, GroupRef, group_of_workload
 from berth.model.gangs.pod_group import StoredGroup
 from berth.model.gangs.workload import Workload
 from berth.model.kinds import Key, Kind
@@ -65,7 +65,7 @@ class EventHandlers:
         managed = (r for each in cluster.extender_results.extenders for r in each.managed_resources)
         self._unlimited = {each.name: _PLENTY for each in managed if each.ignored_by_scheduler}
         controllers = kinds.REPLICA_SETS, kinds.REPLICATION_CONTROLLERS
-        groups = kinds.POD_GROUPS_BY_API_GROUP.values()
+        groups = kinds.POD_GROUPS_BY_API_GROUP.items()
         self._handlers: dict[Kind, Callable[[Key, Any], None]] = {
             kinds.NODES: self._node,
             kinds.NAMESPACES: self._namespace,
@@ -73,7 +73,7 @@ class EventHandlers:
             kinds.QUEUES: self._quota_queue,
             kinds.BUDGETS: self._budget,
             kinds.SERVICES: self._service,
-            **{kind: partial(self._pod_group, kind) for kind in groups},
+            **{kind: partial(self._pod_group, api_group) for api_group, kind in groups},
             kinds.PRIORITY_CLASSES: self._priority_class,
             kinds.JOBS: partial(self._workload, kinds.JOBS),
             **{kind: partial(self._workload, kind) for kind in kinds.FRAMEWORKS.values()},
@@ -113,6 +113,8 @@ class EventHandlers:
         if self._cluster.quotas.is_stale:
             self._cluster.quotas.recount()
             self._queue.queues_changed()
+        if self._cluster.gangs.composites.changed:
+            self._compose_groups()
         for pod in self.adoption.take_outdated():
             self._pod(pod.uid, pod, now)
         if self._completion.outdated:
@@ -194,10 +196,24 @@ class EventHandlers:
         if is_news and self._cluster.quotas.observe(key.name, key.uid, queue):
             self._offers.are_wanted = True
 
-    def _pod_group(self, kind: Kind, key: Key, stored: StoredGroup | None) -> None:
-        ref = GroupRef(kind.group, key.namespace, key.name)
+    def _pod_group(self, api_group: str, key: Key, stored: StoredGroup | None) -> None:
+        ref = GroupRef(api_group, key.namespace, key.name)
+        if api_group in (KUBERNETES, COMPOSITE):
+            self._cluster.gangs.composites.observe(ref, key.uid, stored and stored.group)
+        if api_group != COMPOSITE:
+            self._set_group(ref, key.uid, stored)
+
+    def _compose_groups(self) -> None:
+        gangs = self._cluster.gangs
+        for ref, group, parts in self._cluster.pacer.paced(gangs.composites.take_changed()):
+            old = gangs.by_ref[ref].group if ref in gangs.by_ref else None
+            self._set_group(ref, old.uid if old else "", StoredGroup(group) if group else None)
+            for part in parts:
+                self.adoption.source_changed(part)
+
+    def _set_group(self, ref: GroupRef, uid: str, stored: StoredGroup | None) -> None:
         if stored is None:
-            self._gangs.group_gone(ref, key.uid)
+            self._gangs.group_gone(ref, uid)
         elif self._gangs.observe_group(stored):
             self._pods.retry_now(self._cluster.gangs.by_ref[ref].members[Stage.PENDING])
         else:

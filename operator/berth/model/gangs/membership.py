@@ -11,6 +11,8 @@ from berth.text import printable
 COSCHEDULING = "scheduling.x-k8s.io"
 VOLCANO = "scheduling.volcano.sh"
 KUBERNETES = "scheduling.k8s.io"
+COMPOSITE = f"compositepodgroups.{KUBERNETES}"
+"""Stands for the API group of a CompositePodGroup, which may share its name with a PodGroup."""
 GROUP_LABEL = f"{GROUP}/pod-group"
 TASK_KEY = "volcano.sh/task-spec"
 GANG = f"{GROUP}/gang"
@@ -34,6 +36,8 @@ class GroupRef(Value, frozen=True):
         return self.api_group != GROUP
 
     def __str__(self) -> str:
+        if self.api_group == COMPOSITE:
+            return f"CompositePodGroup {self.namespace}/{self.name}"
         origin = f" ({self.api_group})" if self.is_foreign else ""
         return f"PodGroup {self.namespace}/{self.name}{origin}"
 

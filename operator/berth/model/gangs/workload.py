@@ -5,14 +5,12 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from msgspec import structs
-from pydantic import ValidationError
 
 from berth.model import wire
 from berth.model.frameworks import table
 from berth.model.frameworks.parts import Part
 from berth.model.frameworks.table import Framework
 from berth.model.gangs.membership import (
-    PREFERRED_TOPOLOGY,
     REQUIRED_TOPOLOGY,
     GroupRef,
     asks_for_gang,
@@ -24,18 +22,14 @@ from berth.model.gangs.membership import (
 from berth.model.gangs.pod_group import MADE_BY_BERTH, Role, SubGroupRule
 from berth.model.gangs.retries import retries_left
 from berth.model.gangs.suspension import JobRef, Suspended, read_suspended
+from berth.model.gangs.topology import read_topology
 from berth.model.interning import Value, bounded
 from berth.model.pod import Pod
 from berth.model.quantity import seconds_of
 from berth.model.schemas.base import GROUP, VERSION
-from berth.model.schemas.pod_group import TopologySpec
 from berth.model.selectors import Selector
-from berth.text import printable
 
 _KINDS = table.JOB, table.STATEFUL_SET
-_ANNOTATION_OF = {"required": REQUIRED_TOPOLOGY, "preferred": PREFERRED_TOPOLOGY}
-# More than the most label keys that a PodGroup takes can fill.
-_MAX_ANNOTATION = 4096
 # A Job with one of these makes no more pods.
 _FAILING = ("Failed", "FailureTarget")
 _ENDING = ("Complete", "SuccessCriteriaMet", *_FAILING)
@@ -91,6 +85,8 @@ class Workload(Value, frozen=True):
     generation: int = 0
     retries_left: float = math.inf
     """It fails for good if more of its pods than this are evicted."""
+    asks_in_spec: bool = False
+    """Whether a Job's spec.scheduling asks for a gang. Its controller may make a PodGroup."""
     place: Place | None = None
     """Set for a Job or StatefulSet that a framework has made."""
 
@@ -114,7 +110,7 @@ class Workload(Value, frozen=True):
 
     @property
     def min_member(self) -> int:
-        return max(self.at_once, 1)
+        return (self.asks_in_spec and self.stated_minimum) or max(self.at_once, 1)
 
     @property
     def framework(self) -> Framework | None:
@@ -218,12 +214,16 @@ def read_job(job: wire.Job) -> Workload:
     ends_by = 0.0
     if spec.active_deadline_seconds is not None and status.start_time and not spec.suspend:
         ends_by = seconds_of(status.start_time) + spec.active_deadline_seconds
+    makes_pods = not has_ended and not spec.suspend
+    common = _common(table.JOB, job.metadata, spec.template, makes_pods=makes_pods)
+    if gang := spec.scheduling.scheduling_policy.gang:
+        keys = ",".join(each.key for each in spec.scheduling.scheduling_constraints.topology)
+        common |= read_annotations(spec.template.metadata.annotations, keys)
+        common |= {"asks_in_spec": True, "stated_minimum": max(gang.min_count or 0, 0)}
     return Workload(
         "batch/v1",
         "Job",
-        **_common(
-            table.JOB, job.metadata, spec.template, makes_pods=not has_ended and not spec.suspend
-        ),
+        **common,
         at_once=at_once,
         ends_by=ends_by,
         succeeded=status.succeeded,
@@ -275,19 +275,8 @@ def read_annotations(annotations: dict[str, str], also_required: str = "") -> di
     if also_required:
         both = f"{also_required},{annotations.get(REQUIRED_TOPOLOGY, '')}"
         annotations = annotations | {REQUIRED_TOPOLOGY: both}
-    listed = {
-        field: list(dict.fromkeys(annotations[key][:_MAX_ANNOTATION].replace(",", " ").split()))
-        for field, key in _ANNOTATION_OF.items()
-        if key in annotations
-    }
-    try:
-        return {k: tuple(keys) for k, keys in TopologySpec.model_validate(listed)} if listed else {}
-    except ValidationError as invalid:
-        key = _ANNOTATION_OF[str(invalid.errors()[0]["loc"][0])]
-        return {
-            "problem": f"the annotation {key} must be up to 8 keys of node labels, separated by"
-            f' commas, not "{printable(annotations[key], 128)}"'
-        }
+    found = read_topology(annotations)
+    return structs.asdict(found) if found else {}
 
 
 def _count_indexes(ranges: str) -> int:

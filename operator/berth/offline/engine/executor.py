@@ -113,7 +113,7 @@ class Executor:
         kind, name = POD_GROUPS_BY_API_GROUP[group.ref.api_group], group.ref.name
         stored = self._store.objects[kind].get((group.ref.namespace, name))
         # A planner that imagines its groups has some that were never stored.
-        return stored.group == group if stored else not group.generation
+        return group.stands_for(stored.group) if stored else not group.generation
 
     def _binding(self, binds: Sequence[Bind], group: Group | None) -> Callable[[], None]:
         view = self._scheduler.view

@@ -10,7 +10,8 @@ from typing import Any
 from msgspec import structs
 
 from berth.cluster.state import Cluster
-from berth.model.gangs.membership import KUBERNETES, VOLCANO, GroupRef
+from berth.model.gangs.membership import GANG, KUBERNETES, VOLCANO, GroupRef
+from berth.model.gangs.topology import Topology
 from berth.model.gangs.workload import Place, Workload, group_of_controller, place_of
 from berth.model.pod import Pod
 
@@ -69,6 +70,30 @@ class Adoption:
         return self._gangs.with_wrapper(parent).is_annotated and _is_member(place, parent)
 
     def completed(self, pod: Pod) -> Pod:
+        if pod.group and pod.group.api_group == KUBERNETES:
+            return self._in_upstream_group(pod, pod.group)
+        return self._completed(pod)
+
+    def _in_upstream_group(self, pod: Pod, named: GroupRef) -> Pod:
+        """Its gang may be a CompositePodGroup above, or its workload if the group asks for none."""
+        if pod.scheduler_name not in self._names:
+            return self._completed(structs.replace(pod, wants_gang=None))
+        gang = self._gangs.by_ref.get(ref := self._gangs.composites.gang_of(named))
+        if ref != named:
+            return self._completed(
+                structs.replace(pod, group=ref, task=named.name, wants_gang=None)
+            )
+        if gang and (group := gang.group) and group.is_basic:
+            own = Topology(group.required) if group.required else None
+            alone = structs.replace(pod, group=None, topology=own, **self._from_group(pod))
+            if (joined := self._completed(alone)).group or joined.awaits_workload:
+                return joined
+            if pod.wants_gang and not pod.topology and not pod.node_name:
+                problem = f"{GANG} asks for a gang, but {named} is basic and the pod is in no job"
+                return structs.replace(pod, wants_gang=None, gang_problem=problem)
+        return self._completed(structs.replace(pod, wants_gang=None))
+
+    def _completed(self, pod: Pod) -> Pod:
         changes = self._from_group(pod) if pod.group else {}
         ref, place = group_of_controller(pod), place_of(pod)
         workload = self._gangs.workload_of(pod) if ref else None
@@ -139,6 +164,8 @@ class Adoption:
     def _may_join(self, pod: Pod, workload: Workload | None) -> bool:
         if pod.wants_gang is not None:
             return pod.wants_gang
+        if workload and workload.asks_in_spec and pod.scheduler_name in self._names:
+            return True
         return (
             not pod.is_stateful
             and pod.scheduler_name in self._names

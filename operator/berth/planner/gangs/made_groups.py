@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from berth.cluster.gangs import Gang, Obstacle
-from berth.model.gangs.membership import GROUP_LABEL
+from berth.cluster.gangs import Gang, Gangs, Obstacle
+from berth.model.gangs.membership import GROUP_LABEL, KUBERNETES
 from berth.model.gangs.pod_group import Group
 from berth.model.gangs.workload import Workload
 from berth.model.reasons import Reason
@@ -21,18 +21,29 @@ class GroupWrite(NamedTuple):
     is_deletion: bool = False
 
 
-def is_wanted(gang: Gang, workload: Workload | None) -> bool:
+def is_wanted(gang: Gang, workload: Workload | None, gangs: Gangs) -> bool:
     return workload is not None and (
-        gang.adopted > 0 or (workload.is_annotated and workload.makes_pods)
+        gang.adopted > 0
+        or (workload.is_annotated and workload.makes_pods and not _is_bypassed(gang, gangs))
     )
 
 
-def leftover(gang: Gang, workload: Workload | None) -> GroupWrite | None:
-    """Returns the deletion of the PodGroup of a group that a LeaderWorkerSet no longer has."""
+def leftover(gang: Gang, workload: Workload | None, gangs: Gangs) -> GroupWrite | None:
+    """Returns the deletion of a PodGroup that no pod will join, as after a set is scaled down."""
     is_gone = workload and workload.group_index and not workload.makes_pods and not gang.size
-    if workload and is_gone and gang.group and gang.group.made_for == workload.uid:
+    is_ours = workload and gang.group and gang.group.made_for == workload.uid
+    if workload and is_ours and (is_gone or _is_bypassed(gang, gangs)):
         return GroupWrite(workload, gang.group, is_deletion=True)
     return None
+
+
+def _is_bypassed(gang: Gang, gangs: Gangs) -> bool:
+    """Whether a webhook gives the workload's pods another PodGroup, which its template hides.
+
+    One of Kubernetes' own may turn out to be basic, and then the pods do come.
+    """
+    pods = () if gang.size else gangs.pods_by_source.get(gang.ref, {}).values()
+    return any(pod.group and pod.group.api_group != KUBERNETES for pod in pods)
 
 
 def compare(

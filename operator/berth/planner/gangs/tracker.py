@@ -11,7 +11,7 @@ from berth.cluster.state import Cluster
 from berth.filters.rejection import RequeueOn
 from berth.model.gangs.membership import GroupRef
 from berth.model.gangs.pod_group import History, StoredGroup
-from berth.model.gangs.workload import Workload
+from berth.model.gangs.workload import Workload, group_of_controller, place_of
 from berth.model.pod import Pod
 from berth.model.reasons import Reason
 from berth.planner.arbiter.order import Urgency, rank
@@ -98,6 +98,11 @@ class GangTracker:
     def set_member(self, uid: str, member: tuple[Pod, Stage] | None) -> None:
         for gang in self._gangs.set_member(uid, member):
             self._touch(gang).arrivals.add(uid)
+        if member and member[0].group and not member[0].wants_gang:
+            place = place_of(member[0])
+            own = place.gang if place else group_of_controller(member[0])
+            if own and (bypassed := self._gangs.by_ref.get(own)) and bypassed.group:
+                self._touch(bypassed)
 
     def observe_workload(self, ref: GroupRef, workload: Workload | None) -> None:
         """Takes a workload, under its kind and name."""
@@ -303,9 +308,9 @@ class GangTracker:
         """Finds the gang's obstacle, if any. Returns whether Berth is to make its PodGroup."""
         workload = composition.workload_for(gang, self._gangs)
         self._set_workload(gang, workload)
-        write = made_groups.leftover(gang, workload)
+        write = made_groups.leftover(gang, workload, self._gangs)
         gang.obstacle, gang.later_completions = None, 0
-        is_wanted = made_groups.is_wanted(gang, workload)
+        is_wanted = made_groups.is_wanted(gang, workload, self._gangs)
         if workload and is_wanted:
             write, gang.obstacle = made_groups.compare(gang, workload, progress.write_refusal)
             if write and self._imagines_groups:

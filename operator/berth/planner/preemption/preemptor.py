@@ -184,9 +184,16 @@ class Preemption:
         plan = found.plan
         if not isinstance(searched, Reclaim):
             return Preempting(plan, evictions_of(unit, searched, found.victims, plan.placed))
+        was_guaranteed = unit.entitlement.is_guaranteed
         unit = as_placed(unit, plan.placed, plan.gone, self._holds)
         with self._holds.seen_by(unit.requester(may_backfill=may_backfill)):
             policy = self.ways.allowing(unit, plan, now)
+            if policy and was_guaranteed and not unit.entitlement.is_guaranteed:
+                # The search has passed holds that a borrower must keep out of.
+                with self._cluster.trial(anticipates=True) as trial:
+                    trial.remove(plan.gone)
+                    if not GangPlacer(self._cluster, unit).confirmed(plan.placed):
+                        return None
         if not isinstance(policy, Reclaim):
             return None
         # A lingering pod is waited for until the patience ends, and only then hurried.

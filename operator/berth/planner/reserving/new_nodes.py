@@ -76,8 +76,7 @@ class NewNodes:
             node_set = self._best_domain(placer, nodes & placer.open_nodes)
             if not node_set.any():
                 return None
-            with cluster.trial() as trial:
-                layout = placer.fill(trial, placer.largest_first(), node_set, placer.tightest)
+            layout = placer.as_many_as_fit(placer.largest_first(), node_set)
             if not layout.placed or not self._lacks_only_nodes(placer, layout.placed):
                 return None
         placed = {pod.uid for pod in layout.placed}

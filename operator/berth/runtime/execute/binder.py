@@ -62,7 +62,7 @@ class GroupReads:
                     raise
             else:
                 body.pop("status", None)  # whatever a tenant has put there is no part of the group
-                return bool(kind.parse(body).group == known)
+                return known.stands_for(kind.parse(body).group)
         return False
 
 
