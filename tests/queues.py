@@ -18,6 +18,18 @@ def team(name, *quotas, **spec):
     return [own, objects.queue(name, *quotas, **spec)]
 
 
+def parent(name, /, *quotas, **spec):
+    """A Queue that selects no namespace."""
+    made = objects.queue(name, *quotas, **spec)
+    del made["spec"]["namespaceSelector"]
+    return made
+
+
+def report_of(world, name):
+    (report,) = (e for e in world.scheduler.queue_reports(world.now) if e.queue.name == name)
+    return report
+
+
 def of(space, *manifests):
     return [each | {"metadata": each["metadata"] | {"namespace": space}} for each in manifests]
 
@@ -32,7 +44,7 @@ def gang(name, size, **fields):
 
 
 def figures(world, name, at=0):
-    (report,) = (each for each in world.scheduler.queue_reports() if each.queue.name == name)
+    report = report_of(world, name)
     return {k: v.get(GPU) for k, v in as_quantities(report.quotas[at]).items()}
 
 

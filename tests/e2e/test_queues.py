@@ -50,7 +50,8 @@ async def test_a_team_borrows_the_other_takes_it_back_and_kubectl_shows_it(stage
     await eventually(lambda: pods_of(stage, "a"), (8, ["QuotaExceeded"]))
 
     async def table():
-        return [row.split()[:-1] for row in (await stage.kubectl("get", "bq/a")).splitlines()]
+        heading, row = (await stage.kubectl("get", "bq/a")).splitlines()
+        return [heading.split()[:7], row.split()[:11]]
 
     heading = ["NAME", "GUARANTEED", "USED", "BORROWED", "WAITING", "SHARE", "READY"]
     await eventually(

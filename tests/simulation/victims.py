@@ -86,13 +86,15 @@ class Preemption:
 
     def _ground_for_reclaim(self, victims, theirs):
         first = victims[0]
-        if self._queue.reclaim == "Never":
+        if not self._queue.may_reclaim:
             self._fail("a Queue reclaims that never should", victims)
         if first.is_protected_from_reclaim:
             self._fail("a daemon or a system-critical pod is reclaimed", victims)
+        if theirs.is_misplaced:
+            self._fail("a Queue is reclaimed from that has lost its place in the tree", victims)
         if self._age(first) < theirs.min_run - 1:
             self._fail("a victim is younger than minRunSeconds", victims)
-        if self._is_guaranteed():
+        if any(map(self._is_guaranteed, self._queue.apart_from(theirs))):
             return "reclaim"
         if self._queue.reclaim != "FairShare":
             self._fail("work beyond its guarantee reclaims", victims)
@@ -112,6 +114,18 @@ class Preemption:
         short = self._account.short(self._placed | self._held | self._nominees, node)
         return short | {DEVICES}.intersection(k for each in self._nominees for k in each.resources)
 
+    def _at_shared_limits(self, member):
+        """Returns what is short for the waiter and this pod by a limit that binds them both."""
+        account, layout = self._account, self._placed | self._held | self._nominees
+        is_promised = any(each.gang and each.gang.min_gpus for each in self._cluster.works.values())
+        return {
+            quota.resource
+            for level in (self._queue.above if self._queue else ())
+            for quota in (level.quotas if level in account.levels_of(member) else ())
+            if quota.limit is not None
+            if is_promised or account.use(layout, level, quota) > quota.limit
+        }
+
     def _is_about_no_quota(self):
         """Whether the waiter may lack something that no Queue names."""
         return self._waiter.work.is_shy or any(
@@ -120,9 +134,9 @@ class Preemption:
             for resource in self._may_be_short(node).intersection(member.resources)
         )
 
-    def _is_guaranteed(self):
-        """Judges the pods that really start, on what is short, beside all that the Queue keeps."""
-        account, queue, nodes = self._account, self._queue, set(self._nominees.values())
+    def _is_guaranteed(self, queue):
+        """Judges the pods that really start, on what is short, beside all that the level keeps."""
+        account, nodes = self._account, set(self._nominees.values())
         lost = self._lost
         elsewhere = {m: on for m, on in self._placed.items() if on not in nodes and m not in lost}
         keeps = without(self._after, lost) | {
@@ -152,7 +166,8 @@ class Preemption:
         if self._account.may_be_overpromised or any(each.model for each in quotas) or self._lost:
             return False
         resources = {each.resource for each in quotas}
-        ours = self._share(self._after, self._queue, self._may_be_short_anywhere() & resources)
+        own, theirs = self._queue.apart_from(theirs)[-1], theirs.apart_from(self._queue)[-1]
+        ours = self._share(self._after, own, self._may_be_short_anywhere() & resources)
         return ours > self._share(self._placed | self._held, theirs, resources) + 1e-9
 
     def _may_be_short_anywhere(self):
@@ -161,25 +176,27 @@ class Preemption:
     def _share(self, layout, queue, resources):
         account, parts = self._account, [0]
         for resource in resources:
-            used = total((each for each in layout if account.queue_of(each) is queue), resource)
+            used = total((each for each in layout if queue in account.levels_of(each)), resource)
             used -= sum(each.guaranteed for each in queue.quotas if each.resource == resource)
             parts.append(used / (sum(n.room[resource] for n in account.nodes.values()) or 1))
         return max(parts) / queue.weight
 
     def _check_guarantees(self, kinds):
-        """In some order, each Queue must be beyond its guarantee just before each victim goes."""
+        """In some order, each level must be beyond its guarantee just before each victim goes."""
         account = self._account
         may_shrink = self._queue and self._queue.reclaim == "FairShare"
         if self._waiter.work.priority >= SYSTEM_CRITICAL or (
             may_shrink and account.may_be_overpromised
         ):
             return
-        for queue in account.queues.values():
-            sets = [
-                victims
-                for victims, kind in zip(self._sets, kinds, strict=True)
-                if account.queue_of(victims[0]) is queue is not self._queue and kind != "stranded"
-            ]
+        by_branch = {}
+        for victims, kind in zip(self._sets, kinds, strict=True):
+            if (queue := account.queue_of(victims[0])) not in (
+                None,
+                self._queue,
+            ) and kind != "stranded":
+                by_branch.setdefault(queue.apart_from(self._queue)[-1], []).append(victims)
+        for sets in by_branch.values():
             if not self._can_go_in_some_order(sets, self._lasting):
                 self._fail("work within its guarantee is evicted", [*chain(*sets)])
 
@@ -192,8 +209,16 @@ class Preemption:
         )
 
     def _is_protected(self, member, layout):
+        account, queue = self._account, self._account.queue_of(member)
+        if account.asks_for_protection(member):
+            first = {m: on for m, on in layout.items() if account.asks_for_protection(m)}
+            if self._is_within(queue, member, first):
+                return True
+        return any(self._is_within(each, member, layout) for each in queue.apart_from(self._queue))
+
+    def _is_within(self, queue, member, layout):
         account, node = self._account, layout[member]
-        queue, short = account.queue_of(member), self._may_be_short(node)
+        short = self._may_be_short(node) | self._at_shared_limits(member)
         within = {k for k in member.resources if account.is_within(layout, queue, k, node)}
         wanted = short.intersection(member.resources)
         if wanted and wanted <= within and not self._waiter.work.is_shy:

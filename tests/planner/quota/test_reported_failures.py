@@ -1,38 +1,13 @@
 """Fourteen ways in which users of other schedulers' queues have been let down."""
 
-from collections import Counter
-
 import pytest
 
-from berth.planner.queue.scheduling_queue import REFRESH_SECONDS
 from berth.sandbox.objects import GPU
 from tests.builders import node, nodes, owned_by, status
 from tests.queues import figures, gang, of, quota, team, work
 from tests.rebalancing import rebalancing
+from tests.resubmitting import Resubmitting, started
 from tests.world import World
-
-
-class Resubmitting(World):
-    """Each victim comes back, as under a controller."""
-
-    def evict(self, name):
-        old = self.pods[name]
-        spec = {k: v for k, v in old["spec"].items() if k != "nodeName"}
-        again = old | {"metadata": old["metadata"] | {"name": f"{name}+"}, "spec": spec}
-        again.pop("status", None)
-        assert not name.endswith("+++"), "it is being evicted in a loop"
-        self.remove(name).apply(again)
-
-    def running(self):
-        self.run()
-        self.after(REFRESH_SECONDS).run()
-        return Counter(pod.name.partition("-")[0] for pod in self.view.placed.values())
-
-
-def started(*manifests):
-    world = Resubmitting(*manifests)
-    world.run()
-    return world
 
 
 @pytest.mark.parametrize("mode", ["Guarantee", "FairShare"])

@@ -45,6 +45,10 @@ def definitions() -> list[Json]:
                 _column("Bound", "integer", ".status.bound"),
                 _column("Running", "integer", ".status.running"),
                 _column("Reason", "string", f"{scheduled}.reason"),
+                _column("Standing", "string", ".status.turn.standing"),
+                _column("Ahead", "integer", ".status.turn.ahead"),
+                _column("Earliest start", "string", ".status.turn.earliestStart"),
+                _column("Queue", "string", ".status.turn.queue") | {"priority": 1},
                 _column("Message", "string", f"{scheduled}.message") | {"priority": 1},
             ],
             root=cel(
@@ -72,14 +76,14 @@ def definitions() -> list[Json]:
             short_name="bq",
             scope="Cluster",
             columns=[
-                _column("Parent", "string", ".spec.parent"),
                 *(
                     _column(figure.title(), "string", f".status.summary.{figure}")
                     for figure in ("guaranteed", "used", "borrowed", "waiting")
                 ),
                 _column("Share", "string", ".status.share"),
-                _column("Recent", "string", ".status.recentShare"),
                 _column("Ready", "string", f"{ready}.status"),
+                _column("Recent", "string", ".status.recentShare"),
+                _column("Parent", "string", ".spec.parent"),
                 _column("Kept", "string", f"{guaranteed}.status") | {"priority": 1},
                 _column("Path", "string", ".status.path") | {"priority": 1},
             ],

@@ -250,6 +250,15 @@ class Arbiter:
             classes += (where for where, each in cover.balances.items() if each.holds_its_own)
         return quotas.sets.layout.classes.among(classes)
 
+    def likeliest_class(self, pods: PodSet) -> NodeClass:
+        """Guesses where waiting work will start: on its Queue's own nodes, if it may use any."""
+        quotas, classes = self._quotas, self._quotas.sets.layout.all_classes
+        asked = {k for pod in pods.members for k, _ in pod.demand.charged} & quotas.sets.resources
+        usable = self._usable(pods, asked) if len(classes) > 1 else classes
+        queue = quotas.name_of(pods.members[0].namespace)
+        guaranteed = (e for e in usable if not asked.isdisjoint(quotas.guarantees.terms(queue, e)))
+        return next(guaranteed, None) or next(iter(usable), quotas.sets.covering(()))
+
     def _guarantor_of(self, placed: Pod) -> str:
         """Returns the narrowest account within whose guarantee a pod on its node is, if any."""
         quotas = self._quotas

@@ -28,6 +28,8 @@ class _Record:
     """How often each of its pods has lost the room that was freed for it."""
     borrowers: set[str] = field(default_factory=set)
     """The UIDs of its pods for which others were evicted, only so that these could borrow."""
+    was_reclaimed: bool = False
+    """Whether it has been reclaimed in place of its Queue's protected pods."""
     setbacks: int = 0
     epoch: int = 0
     """That of the Queues at its last setback."""
@@ -57,6 +59,17 @@ class Breaker:
             return True
         self._remember(key, now)
         return record.setbacks < _MAX_SETBACKS
+
+    def must_spare_protected(self, waiter: Pod, now: float) -> bool:
+        """Or else a reclaim would reach protected pods by way of its victims' priority."""
+        record = self._records.get(key := workload_key(waiter))
+        return record is not None and record.was_reclaimed and bool(self._remember(key, now))
+
+    def reclaimed(self, victims: Iterable[Pod], now: float) -> None:
+        quotas = self._cluster.quotas
+        for pod in victims:
+            if quotas.spared(quotas.name_of(pod.namespace)) and not quotas.is_protected(pod):
+                self._remember(workload_key(pod), now + pod.grace).was_reclaimed = True
 
     def evicts_to_borrow(self, nominees: Iterable[Pod], now: float) -> None:
         for pod in nominees:

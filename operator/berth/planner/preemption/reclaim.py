@@ -28,6 +28,7 @@ class ReclaimTerms(NamedTuple):
     use_after: Callable[[str, str], Use]
     """Given a node and one of the unit's accounts, gives the use once it has started there."""
     spares_own_guarantee: bool = False
+    spares_protected: bool = False
 
 
 class Reclaim(LowerPriority):
@@ -136,6 +137,9 @@ class Reclaim(LowerPriority):
         if not self._can_be_removed(pod) or self._ground(pod) is None:
             return UNTOUCHABLE
         if self._terms.spares_own_guarantee and self.rules.is_own_and_guaranteed(pod):
+            return UNTOUCHABLE
+        is_own = self._quotas.name_of(pod.namespace) == self._queue != ""
+        if self._terms.spares_protected and is_own and self.rules.is_protected(pod):
             return UNTOUCHABLE
         return self._importance(pod)
 

@@ -93,7 +93,8 @@ class Ways:
 
         rules = VictimRules(cluster, work, shortage, way.reclaiming, at_shared_limits(unit, holds))
         clock = self._patience.clock(unit.members[0], now)
-        terms = ReclaimTerms(rules, clock, use_after, way.spares_own_guarantee)
+        spares_protected = self._breaker.must_spare_protected(unit.members[0], now)
+        terms = ReclaimTerms(rules, clock, use_after, way.spares_own_guarantee, spares_protected)
         return Reclaim(cluster, unit, terms, refused=refused, is_lenient=is_lenient)
 
     def policies_for(self, unit: SchedulingUnit, plan: Plan, now: float) -> Iterator[LowerPriority]:

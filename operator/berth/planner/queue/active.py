@@ -15,6 +15,7 @@ from typing import TypeVar
 from berth.cluster.gangs import STAYING
 from berth.cluster.indexes.heap import Heap
 from berth.cluster.pacing import TURN_SECONDS
+from berth.cluster.quota.guarantees import Use
 from berth.cluster.state import Cluster
 from berth.model.gangs.membership import GroupRef
 from berth.planner.arbiter.order import Rank, Turn, goes_first
@@ -47,13 +48,13 @@ class ActiveQueue:
 
     def _open_lanes(self) -> None:
         quotas = self._cluster.quotas
-        self._prompt: Lanes[QueueEntry] = Lanes(self._turn_at, quotas)
+        self._prompt: Lanes[QueueEntry] = Lanes(self.turn_at, quotas)
         """New single pods, and promoted waiters."""
         self._namespaces: Lanes[str] = Lanes(
-            lambda each, account, below: self._turn_at(self._next_of(each), account, below), quotas
+            lambda each, account, below: self.turn_at(self._next_of(each), account, below), quotas
         )
         """Those that have waiters and are not throttled, by the rank of their next."""
-        self._competing: Lanes[QueueEntry] = Lanes(self._turn_at, quotas)
+        self._competing: Lanes[QueueEntry] = Lanes(self.turn_at, quotas)
 
     def __contains__(self, entry: QueueEntry) -> bool:
         return entry in self._prompt or entry in self._waiting.get(entry.namespace, ())
@@ -144,7 +145,7 @@ class ActiveQueue:
 
     def in_turn(self, work: Iterable[tuple[T, QueueEntry, Rank]]) -> Iterator[T]:
         """Yields waiting work in the order of its turns, were each Queue's use to stay as it is."""
-        entry_of, turn_at = dict[T, QueueEntry](), cache(self._turn_at)
+        entry_of, turn_at = dict[T, QueueEntry](), cache(self.turn_at)
         lanes: Lanes[T] = Lanes(
             lambda each, account, below: turn_at(entry_of[each], account, below),
             self._cluster.quotas,
@@ -156,21 +157,23 @@ class ActiveQueue:
             yield (each := lanes.first()[0])
             lanes.discard(each)
 
-    def turn_of(self, entry: QueueEntry, beside: Collection[str] = ()) -> Turn:
+    def _turn_beside(self, entry: QueueEntry, beside: Collection[str]) -> Turn:
         """Returns the entry's turn in the widest of its accounts that is not among these."""
         own, *above = self._cluster.quotas.accounts_of(entry.namespace)
-        turn = self._turn_at(entry, own, None)
+        turn = self.turn_at(entry, own, None)
         for account in above:
             if account not in beside:
-                turn = self._turn_at(entry, account, turn)
+                turn = self.turn_at(entry, account, turn)
         return turn
 
     def _next_of(self, namespace: str) -> QueueEntry:
         return self._waiting[namespace].first()[0]
 
-    def _turn_at(self, entry: QueueEntry, account: str, below: Turn | None) -> Turn:
+    def turn_at(
+        self, entry: QueueEntry, account: str, below: Turn | None, added: Use | None = None
+    ) -> Turn:
         """Returns the turn that the entry gives one of its accounts, were it the next there."""
-        holds, unit = self._holds, entry.unit or self._unit_of(entry)
+        holds, unit = self._holds, entry.unit or self.unit_of(entry)
         if not holds.quotas.by_name:
             return Turn(unit.entitlement.tier)
         if len(holds) or holds.quotas.has_promises:
@@ -178,9 +181,14 @@ class ActiveQueue:
             use = holds.use_beside(unit.entitlement, owner, entry.example.group, (), account)
         else:
             use = holds.quotas.bound(account)
+        if added:
+            use = {key: use.get(key, 0) + added.get(key, 0) for key in (*use, *added)}
         return holds.arbiter.turn(unit.pods, unit.entitlement, unit.requests, account, use, below)
 
-    def _unit_of(self, entry: QueueEntry) -> SchedulingUnit:
+    def unit_of(self, entry: QueueEntry) -> SchedulingUnit:
+        """Returns the entry's next work as a borrower, with what that asks for."""
+        if entry.unit:
+            return entry.unit
         cluster, arbiter = self._cluster, self._holds.arbiter
         gang = cluster.gangs.by_ref.get(entry.key) if isinstance(entry.key, GroupRef) else None
         if gang is None:
@@ -201,7 +209,7 @@ class ActiveQueue:
         if ours == theirs:
             return one.rank < other.rank
         return goes_first(
-            self.turn_of(one, theirs), one.rank, self.turn_of(other, ours), other.rank
+            self._turn_beside(one, theirs), one.rank, self._turn_beside(other, ours), other.rank
         )
 
     def _first_prompt(self) -> QueueEntry | None:

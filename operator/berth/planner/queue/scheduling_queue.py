@@ -10,6 +10,7 @@ from msgspec import structs
 
 from berth.allocators.protocol import ClaimId, Requeue
 from berth.cluster.counts.selected_keys import keys_of
+from berth.cluster.quota.guarantees import Use
 from berth.cluster.state import Cluster
 from berth.filters.rejection import RequeueOn
 from berth.model.pod import Pod, signature
@@ -24,6 +25,7 @@ from berth.planner.queue.backoff import Backoff
 from berth.planner.queue.entry import PodState, QueueEntry, QueueingHint
 from berth.planner.queue.headroom import Headroom, Limit
 from berth.planner.queue.unschedulable import UnschedulablePods
+from berth.planner.unit import SchedulingUnit
 
 T = TypeVar("T", bound=Hashable)
 
@@ -62,6 +64,8 @@ class SchedulingQueue:
         self.entries: dict[Hashable, QueueEntry] = {}
         self.entry_of: dict[str, QueueEntry] = {}
         """Each queued pod's entry, by UID."""
+        self.version = 0
+        """Rises with whatever may change a waiter's turn."""
         self._cluster = cluster
         self._extender_results = cluster.extender_results
         self._active = ActiveQueue(cluster, self.holds)
@@ -73,9 +77,12 @@ class SchedulingQueue:
         """Returns the active entry whose turn it is."""
         return self._active.first(singles_only=singles_only)
 
-    def turn_of(self, entry: QueueEntry) -> Turn:
-        """Returns the entry's turn against work that has no ancestor in common with it."""
-        return self._active.turn_of(entry)
+    def turn_at(self, entry: QueueEntry, account: str, below: Turn | None, added: Use) -> Turn:
+        """Returns the entry's turn in one of its accounts, were so much more in use there."""
+        return self._active.turn_at(entry, account, below, added)
+
+    def unit_of(self, entry: QueueEntry) -> SchedulingUnit:
+        return self._active.unit_of(entry)
 
     def in_turn(self, work: Iterable[tuple[T, QueueEntry, Rank]]) -> Iterator[T]:
         """Yields waiting work in the order of its turns, were each Queue's use to stay as it is."""
@@ -116,6 +123,7 @@ class SchedulingQueue:
         entry = self.entry_of.pop(uid, None)
         if entry is None:
             return
+        self.version += 1
         entry.uids.discard(uid)
         entry.unreported.discard(uid)
         if entry.is_gang:
@@ -176,6 +184,7 @@ class SchedulingQueue:
             recheck = partial(self.on_cluster_event, _UNWATCHED)
             timers.set_earliest("recheck", timers.now + _RECHECK_SECONDS, recheck)
         self._active.charge(entry, self._cluster.pacer.lap())
+        self.version += 1
         entry.has_failed = True
         entry.could_use = None
         if why.lacks_only_room and not why.nominated:
@@ -262,6 +271,7 @@ class SchedulingQueue:
 
     @property
     def _noted(self) -> _Changes:
+        self.version += 1
         self._changes = self._changes or _Changes()
         return self._changes
 
