@@ -5,9 +5,11 @@ A layout says which pod is on which node.
 
 from collections import Counter
 from dataclasses import dataclass
+from itertools import product
 
 from berth.sandbox.objects import GPU
 from tests.simulation.history import CPU, DEVICES, RESOURCES, SYSTEM_CRITICAL, Work
+from tests.simulation.queue_tree import levels_of
 
 
 class Violation(Exception):
@@ -27,6 +29,8 @@ class Member:
     role: int
     asks: dict[str, int]
     """Without the devices that it shares."""
+    is_annotated: bool = False
+    """Whether it has been annotated as protected while it ran."""
 
     @property
     def resources(self):
@@ -62,6 +66,7 @@ class Account:
     def __init__(self, refused_node):
         self.nodes, self.queues, self.namespaces, self.policies = {}, {}, {}, {}
         self._refused_node = refused_node
+        self._levels, self._levels_for = {}, {}
 
     @property
     def is_strict(self):
@@ -69,14 +74,27 @@ class Account:
 
     def queue_of(self, member):
         space = self.namespaces.get(member.work.namespace)
-        return self.queues.get(space.queue) if space else None
+        return self.levels.get(space.queue) if space else None
+
+    @property
+    def levels(self):
+        if self._levels_for != self.queues:
+            self._levels, self._levels_for = levels_of(self.queues), dict(self.queues)
+        return self._levels
+
+    def levels_of(self, member):
+        return queue.upward if (queue := self.queue_of(member)) else []
+
+    def asks_for_protection(self, member):
+        by_policy = any(each.protects == member.work.namespace for each in self.policies.values())
+        return by_policy or member.is_annotated or member.work.is_protected
 
     def covers(self, quota, node):
         return not quota.model or (node in self.nodes and self.nodes[node].model == quota.model)
 
     def use(self, layout, queue, quota):
         own = (
-            m for m, on in layout.items() if self.queue_of(m) is queue and self.covers(quota, on)
+            m for m, on in layout.items() if queue in self.levels_of(m) and self.covers(quota, on)
         )
         return total(own, quota.resource)
 
@@ -113,6 +131,8 @@ class Account:
         node, work = self.nodes.get(name), member.work
         if node is None or node.is_dead or node.is_tainted or work.model not in ("", node.model):
             return False
+        if (queue := self.queue_of(member)) and queue.is_misplaced and not work.is_foreign:
+            return False
         return not (name == self._refused_node and member.asks.get(GPU) and not work.is_foreign)
 
     def short(self, layout, node):
@@ -147,20 +167,47 @@ class Account:
                 return Violation("a limit is passed", f"{quota}, by {member} on {node}")
             if self._keeps_borrowed_devices(without(layout, exempt), member):
                 return Violation("a pod that is never reclaimed borrows devices", member)
+            if self._borrows_though_protected(without(layout, exempt), member):
+                return Violation("protected work borrows", member)
         return None
 
     def _keeps_borrowed_devices(self, layout, member):
         queue, node = self.queue_of(member), layout[member]
-        layout = {each: on for each, on in layout.items() if each.is_protected_from_reclaim}
+        layout = self._never_reclaimed(layout) if member.is_protected_from_reclaim else {}
         return (queue and member.is_protected_from_reclaim) and any(
             self.is_promised(each, node) and not self.is_within(layout, queue, each, node)
             for each in member.resources
             if each != CPU
         )
 
+    def _borrows_though_protected(self, layout, member):
+        queue, node = self.queue_of(member), layout[member]
+        if not queue or member.is_protected_from_reclaim or not self.asks_for_protection(member):
+            return False
+        layout = self._never_reclaimed(layout)
+        own = [k for k in member.resources if self.guarantees(queue, k, node)]
+        needed = own + [k for k in member.resources if k != CPU and self.is_promised(k, node)]
+        if needed:
+            return not all(self.is_within(layout, queue, k, node) for k in needed)
+        return any(
+            self.is_named(k, node) for k in member.resources
+        ) and not self._leans_on_its_gang(member)
+
+    def _leans_on_its_gang(self, member):
+        guaranteed = {each.resource for each in self.queue_of(member).quotas if each.guaranteed}
+        asked = {k for role in member.work.roles for k, v in asks_of(role).items() if v}
+        return member.work.gang and guaranteed.isdisjoint(member.resources) and guaranteed & asked
+
+    def _never_reclaimed(self, layout):
+        return {
+            each: on
+            for each, on in layout.items()
+            if each.is_protected_from_reclaim or self.asks_for_protection(each)
+        }
+
     def _passed_limit(self, layout, member, newcomers):
-        queue, before = self.queue_of(member), without(layout, newcomers)
-        for resource in member.resources:
+        before = without(layout, newcomers)
+        for queue, resource in product(self.levels_of(member), member.resources):
             for quota in self.quotas(queue, resource, layout[member]):
                 if quota.limit is None or (use := self.use(layout, queue, quota)) <= quota.limit:
                     continue

@@ -101,7 +101,7 @@ class Checker:
     def _outrank(self, taker):
         """A higher priority may take a nominee's room, and a guarantee may take a borrower's."""
         ours = self._account.queue_of(taker)
-        is_guaranteed = ours and any(each.guaranteed for each in ours.quotas)
+        is_guaranteed = ours and any(q.guaranteed for each in ours.upward for q in each.quotas)
         for each in list(self.owed):
             is_of_another = self._account.queue_of(each) is not ours
             if each.work.priority < taker.work.priority or (is_guaranteed and is_of_another):

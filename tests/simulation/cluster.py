@@ -160,7 +160,7 @@ class Cluster(Behaviour):
             for node in self.account.nodes if member.work.is_foreign else ():
                 layout = self.placed() | {member: node}
                 unsound = self.account.why_unsound(layout, [member])
-                if not unsound or unsound.kind == "a limit is passed":
+                if not unsound or unsound.kind in ("a limit is passed", "protected work borrows"):
                     now = timestamp_of(self.clock.now)
                     self.store.patch_pod(member.uid, node_name=node, arrived=now)
                     break
@@ -241,7 +241,11 @@ class Cluster(Behaviour):
         if not own:
             return
         member = own[event.index % len(own)]
-        if event.how == "delete":
+        if event.how == "protect":
+            for each in own:
+                self.store.patch_pod(each.uid, wants_protection=True)
+                each.is_annotated = True
+        elif event.how == "delete":
             self.store.delete_pod(member.uid)
         elif event.how == "fail":
             self.engine.kubelets.end(member.uid, "Failed")

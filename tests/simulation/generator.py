@@ -30,6 +30,7 @@ from tests.simulation.history import (
     Work,
 )
 from tests.simulation.manifests import STRATEGIES
+from tests.simulation.organisation import organised
 from tests.simulation.pools import with_a_pool
 from tests.simulation.room_check import has_room_check
 
@@ -171,7 +172,7 @@ class Generator:
             interrupts = self._chance(0.7, "stopwatch")
             steps += (Step(now, each, interrupts, waits=gap > 20) for each in draw())
             now += _OUTAGE_SECONDS * (draw == self._outage)
-        return with_a_pool(steps, self.setting.seed, on)
+        return organised(with_a_pool(steps, self.setting.seed, on), self.setting.seed, on)
 
     def _draws(self):
         """Returns each way to draw events, with its weight and the feature that it needs."""

@@ -53,6 +53,8 @@ class Queue(Value):
     reclaim: str = "Guarantee"
     weight: int = 1
     min_run: int = 0
+    parent: str = ""
+    half_life: int | None = None
 
 
 class Policy(Value):
@@ -61,6 +63,8 @@ class Policy(Value):
     is_strict: bool = False
     packs: bool = False
     cooldown: int = 0
+    protects: str = ""
+    """A namespace whose pods it protects from reclaim. It then does nothing else."""
 
 
 class Role(Value):
@@ -106,6 +110,7 @@ class Work(Value):
     min_available: int | None = None
     is_foreign: bool = False
     """Whether another scheduler places it."""
+    is_protected: bool = False
 
     @property
     def size(self):
@@ -123,7 +128,7 @@ class Delete(Value):
 
 
 class Disturb(Value):
-    """Has one of a workload's pods on a node fail, succeed, be deleted, grow or shrink."""
+    """Has one of a workload's pods fail, succeed, be deleted, grow or shrink, or protects all."""
 
     work: str
     index: int

@@ -1,6 +1,7 @@
 """The manifests of a history's values."""
 
 from berth.model.gangs.membership import GANG, GROUP_LABEL, REQUIRED_TOPOLOGY
+from berth.model.protection import RECLAIMABLE
 from berth.sandbox import device_objects, objects
 from berth.sandbox.objects import GPU
 from tests import builders, devices, storage
@@ -37,7 +38,7 @@ def volumes_of(node):
 
 
 def of_namespace(space):
-    return builders.namespace(space.name, queue=space.queue, note=space.note)
+    return builders.namespace(space.name, queue=space.queue, note=space.note, own=space.name)
 
 
 def of_queue(queue):
@@ -52,10 +53,15 @@ def of_queue(queue):
         reclaim=queue.reclaim,
         weight=queue.weight,
         minRunSeconds=queue.min_run,
+        **_set(parent=queue.parent or None, usageHalfLifeSeconds=queue.half_life),
     )
 
 
 def of_policy(policy):
+    if policy.protects:
+        selector = builders.matching(own=policy.protects)
+        preemption = {"reclaimable": False}
+        return objects.policy(policy.name, namespaceSelector=selector, preemption=preemption)
     strategies = {name: _STRATEGIES[name] for name in policy.strategies}
     rebalance = {"mode": "Active", "cooldownSeconds": policy.cooldown, **strategies}
     return objects.policy(
@@ -82,6 +88,8 @@ def of_pod(work, name, at, cpu=None):
     elif gang:
         labels[GROUP_LABEL] = work.name
         meta |= sub_groups.metadata_of(gang, at)
+    if work.is_protected:
+        meta["annotations"] = meta.get("annotations", {}) | {RECLAIMABLE: "false"}
     shy = {"labelSelector": builders.matching(shy="yes"), "topologyKey": builders.HOSTNAME}
     claims = device_objects.claiming(
         *[f"{work.name}-shared"] * bool(work.shared_devices),

@@ -1,5 +1,6 @@
 """What must hold once the cluster has come to rest."""
 
+from functools import partial
 from itertools import combinations
 
 from berth.model import kinds
@@ -78,8 +79,8 @@ class Rest:
         return self._placed | {m: on for m, on in self._held.items() if m.uid not in own}
 
     def _has_promise_beside(self, member):
-        queue = self._account.queue_of(member)
-        return queue and any(self._account.queue_of(each) is queue for each in self._promised)
+        levels = self._account.levels_of(member)
+        return levels and any(levels[-1] in self._account.levels_of(m) for m in self._promised)
 
     def _check_gang(self, work, members):
         """The search may miss a tight fit of members that differ, so only alike ones are tried."""
@@ -116,9 +117,12 @@ class Rest:
                 continue
             if not is_nominated and (found := self._victims(member, layout, self._is_outranked)):
                 raise Violation("a pod waits that could preempt", f"{member} on {node}: {found}")
-            if self._is_guaranteed(member, layout):
-                layout = without(layout, [each for each in self._held if self._only_borrows(each)])
-                if (found := self._victims(member, layout, self._borrows)) is not None:
+            levels = self._account.levels_of(member)
+            if level := next((e for e in levels if self._is_guaranteed(member, layout, e)), None):
+                layout = without(layout, [m for m in self._held if self._only_borrows(m, level)])
+                if (
+                    found := self._victims(member, layout, partial(self._borrows, level))
+                ) is not None:
                     raise Violation("a guarantee is unmet", f"{member} on {node}: {found}")
 
     def _victims(self, member, layout, may_go):
@@ -146,13 +150,16 @@ class Rest:
         queue_of = self._account.queue_of
         is_lower = victim.work.priority < member.work.priority and victim not in self._terminating
         is_own = queue_of(victim) in (None, queue_of(member))
+        is_own &= not self._account.asks_for_protection(victim)  # which reclaimed work spares
         return is_lower and is_own and not self._would_borrow_in_place_of(victim, member, layout)
 
     def _would_borrow_in_place_of(self, victim, member, layout):
         """Work without a guarantee may be kept from taking the room of its Queue's that has one."""
-        account, node, queue = self._account, layout[member], self._account.queue_of(victim)
-        if queue is None:
-            return False
+        levels = self._account.levels_of(victim)
+        return any(self._would_borrow_in(each, victim, member, layout) for each in levels)
+
+    def _would_borrow_in(self, queue, victim, member, layout):
+        account, node = self._account, layout[member]
         before, after = without(layout, [member, *self._terminating]), without(layout, [victim])
         own = [k for k in member.resources if account.guarantees(queue, k, node)]
         lacks = any(
@@ -162,31 +169,35 @@ class Rest:
         has_one = any(account.is_within(before, queue, k, node) for k in victim.resources)
         return has_one and not is_within
 
-    def _is_guaranteed(self, member, layout):
+    def _is_guaranteed(self, member, layout, level):
         """Whether the Queue reclaims, and is guaranteed all that is short and all devices."""
         account, node, queue = self._account, layout[member], self._account.queue_of(member)
-        if queue is None or queue.reclaim == "Never":
+        if not queue.may_reclaim:
             return False
         if queue.reclaim == "FairShare" and account.may_be_overpromised:
             return False
         short = account.short(layout, node).intersection(member.resources)
         needed = short | {k for k in member.resources if k != CPU and account.is_named(k, node)}
-        return bool(short) and all(account.is_within(layout, queue, k, node) for k in needed)
+        return bool(short) and all(account.is_within(layout, level, k, node) for k in needed)
 
-    def _only_borrows(self, member):
-        queue = self._account.queue_of(member)
-        return queue is not None and not any(each.guaranteed for each in queue.quotas)
+    def _only_borrows(self, member, beside):
+        levels = self._account.levels_of(member)
+        is_apart = levels and beside not in levels[1:]
+        return is_apart and not any(q.guaranteed for each in levels for q in each.quotas)
 
-    def _borrows(self, victim, member, layout):
+    def _borrows(self, level, victim, member, layout):
         """Whether it takes something that is short, and is within no guarantee of its Queue."""
         account, node, queue = self._account, layout[member], self._account.queue_of(victim)
         if queue in (None, account.queue_of(member)) or victim.is_protected_from_reclaim:
+            return False
+        if level in queue.above or queue.is_misplaced or account.asks_for_protection(victim):
             return False
         if victim not in layout or account.short(layout, node).isdisjoint(victim.resources):
             return False
         counted = without(layout, {*self._held, *self._terminating} - {victim})
         return all(
-            account.use(counted, queue, quota) > quota.guaranteed
+            account.use(counted, each, quota) > quota.guaranteed
+            for each in queue.apart_from(account.queue_of(member))
             for resource in victim.resources
-            for quota in account.guarantees(queue, resource, node)
+            for quota in account.guarantees(each, resource, node)
         )

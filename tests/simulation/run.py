@@ -15,6 +15,7 @@ from tests.simulation.checker import Checker, crash
 from tests.simulation.cluster import START, Cluster
 from tests.simulation.generator import Generator
 from tests.simulation.history import Audit
+from tests.simulation.hours import Hours
 from tests.simulation.rest import Rest
 
 # Longer than a Job's backoff, a gang's timeout and the patience with a borrower, one after another.
@@ -39,6 +40,7 @@ class Run:
         """With `only`, it plays on past the violations whose kind does not have those words."""
         self._cluster = cluster = Cluster(setting)
         self._checker, self._is_timed = Checker(cluster), setting.tick > 0
+        self._hours = Hours(cluster)
         self.steps, self._only, self._log = deque(steps), only, log
         self._last_change, self._last_eviction, self._delay = START, 0, 0
         self._evictions_left = self._idle_steps = 0
@@ -77,6 +79,7 @@ class Run:
                 self._say(lambda d=decision: _described(d))
                 self._check(self._checker.check, decision)
                 self._count_evictions(decision)
+                self._hours.note(decision)
             elif self._is_at_rest():
                 break
         else:
@@ -84,6 +87,7 @@ class Run:
                 raise Violation("the cluster does not come to rest")
         self._check(check_books, cluster)
         self._check(self._checker.check_safety_nets)
+        self._check(self._hours.check)
         self._check(Rest(cluster, self._checker).check)
         self._check(check_answers, cluster, self.counts)
 
@@ -144,7 +148,9 @@ class Run:
         self._last_change = self._cluster.clock.now
         self._is_audit_due |= isinstance(step.event, Audit)
         self._checker.owed.clear()
+        self._hours.before(step.event)
         self._cluster.apply(step.event)
+        self._hours.save()
         pods = sum(not each.finished for each in self._cluster.store.pods.values()) + 5
         self._evictions_left = _EVICTIONS_PER_POD * pods
         self._expect_next()

@@ -1,5 +1,6 @@
 import pytest
 
+from tests.simulation import organisation
 from tests.simulation.generator import FEATURES, Generator
 from tests.simulation.seeds import SEEDS, check, outcome_of
 
@@ -34,7 +35,11 @@ def test_no_even_seed_breaks_a_promise():
 
 
 def test_no_feature_is_idle():
-    assert set().union(*(Generator(seed).features for seed in range(200))) == FEATURES.keys()
+    generators = [Generator(seed) for seed in range(200)]
+    for each in generators:
+        each.history()  # which draws some more
+    drawn = set().union(*(each.features for each in generators))
+    assert drawn >= FEATURES.keys() | organisation.FEATURES.keys()
 
 
 @pytest.mark.parametrize("occurrence", OCCURRENCES)

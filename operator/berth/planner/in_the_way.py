@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from berth.cluster.indexes.rows import Mask
+from berth.cluster.quota.tree import queue_of_account
 from berth.cluster.state import Cluster
 from berth.filters.rejection import Rejection
 from berth.model.pod import Pod
@@ -71,6 +72,10 @@ def queue_standing(why: Diagnosis, unit: SchedulingUnit, cluster: Cluster) -> Qu
         return None
     if (queue := quotas.by_name.get(work.queue)) is None:
         return QueueStanding(Rule.NO_QUEUE, "") if why.preemption else None
+    if parent := quotas.tree.overcommitted_above(queue.name):
+        return QueueStanding(Rule.UNDER_OVERPROMISED, parent)
+    if work.guarantor and queue.reclaim != "Never":
+        return QueueStanding(Rule.WITHIN_AN_ANCESTOR, queue_of_account(work.guarantor))
     if queue.reclaim == "Never":
         rule = Rule.NEVER_RECLAIMS
     elif work.is_guaranteed:

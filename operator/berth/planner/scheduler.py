@@ -44,6 +44,7 @@ from berth.planner.provisioning.provisioner import Provisioner, RequestWrite
 from berth.planner.queue.entry import QueueEntry
 from berth.planner.queue.scheduling_queue import SchedulingQueue
 from berth.planner.quota.status import QueueReport, queue_reports
+from berth.planner.quota.turns import Turns
 from berth.planner.rebalance.devices import with_devices_claimed
 from berth.planner.rebalance.in_flight import InFlightMoves
 from berth.planner.rebalance.overload import Overloads
@@ -77,11 +78,13 @@ class Scheduler:
         stopwatch: Stopwatch = lambda: 0.0,
         imagines_groups: bool = False,
         audits: bool = False,
+        reports_turns: bool = False,
     ) -> None:
         """Without a running `stopwatch`, no decision pauses and no retry waits.
 
         With `imagines_groups`, the PodGroups of workloads count as made, since nobody will.
         With `audits`, the books are compared with a recount from time to time.
+        With `reports_turns`, the reports on waiting gangs have their places in the line.
         """
         self._pacer = Pacer(stopwatch)
         names = frozenset(names)
@@ -119,6 +122,7 @@ class Scheduler:
             cluster, queue, pods, gangs, reserver, provisioner, algorithm, requests
         )
         self._events = EventHandlers(cluster, queue, pods, gangs, self._rebalancer, names)
+        self._turns = Turns(queue, gangs) if reports_turns else None
         self._audit, self._audits = Audit(queue), audits
         self.room_check = RoomCheck(queue, reserver, self._events, names)
         self.routing = Routing(cluster, self._events.adoption)
@@ -288,6 +292,8 @@ class Scheduler:
         if release := self._review_gangs(now, sees_all_pending=sees_all_pending):
             return release
         self._queue.activate_for_changes()
+        if self._turns and self._cycle.long_plan is None:
+            self._turns.step(now)
         may_rebalance &= sees_all_pending and self._cycle.long_plan is None
         if not may_rebalance or self._rebalancer.next_step() > now:
             self._last_step = math.inf

@@ -84,6 +84,7 @@ class _Operator:
             stopwatch=clock.stopwatch,
             imagines_groups=settings.dry_run,
             audits=True,
+            reports_turns=True,
         )
         self._inbox = inbox = Inbox(scheduler, api.faults, wake)
         self._metrics = metrics = Metrics(scheduler.view, api, lease, self._health)

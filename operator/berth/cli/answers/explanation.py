@@ -62,6 +62,7 @@ def _queue_lines(answer: dict[str, Any]) -> Iterator[str]:
     waiting = [[w["kind"], w["name"], w["reason"], w["message"]] for w in answer["waiting"]]
     namespaces = [[name] for name in answer["namespaces"]]
     for title, rows in (
+        *_tree_and_hours(answer),
         ("Namespaces", namespaces),
         ("Who borrows", borrowers),
         ("Who waits", waiting),
@@ -70,6 +71,27 @@ def _queue_lines(answer: dict[str, Any]) -> Iterator[str]:
         more = [f"  and {len(rows) - tables.MAX_ROWS:,} more"] * (len(rows) > tables.MAX_ROWS)
         yield from ["", click.style(title, bold=True), *map(printable, body), *more]
     yield from tables.listed(answer["notes"])
+
+
+def _tree_and_hours(answer: dict[str, Any]) -> Iterator[tuple[str, list[list[str]]]]:
+    if tree := answer["tree"]:
+        figures = "guaranteed", "used", "borrowed", "waiting"
+        rows = [
+            ["  " * each["depth"] + each["queue"], *map(each.get, figures)]
+            + [f"{each[share]:.3g}" for share in ("share", "recentShare")]
+            for each in tree
+        ]
+        yield "Tree", [["QUEUE", *map(str.upper, figures), "SHARE", "RECENT"], *rows]
+    if usage := answer["usage"]:
+        resources = sorted({name for each in usage for name in each["hours"]})
+        rows = [
+            [each["month"], *(f"{float(each['hours'].get(k, 0)):,.2f}" for k in resources)]
+            for each in usage
+        ]
+        title = (
+            f"Hours of a device, a core or a GiB (its recent share is {answer['recentShare']:.3g})"
+        )
+        yield title, [["MONTH", *resources], *rows]
 
 
 def _sections(answer: dict[str, Any]) -> Iterator[tuple[str, list[str]]]:

@@ -106,6 +106,19 @@ class ReservationStatus(Model):
     """When the reservation began, or last gained room."""
 
 
+class TurnStatus(Model):
+    queue: str | None = None
+    """The Queue of its namespace, if it has one."""
+    standing: Literal["Guaranteed", "Borrowing"] | None = None
+    """Whether it would be within a guarantee of its Queue or an ancestor, after those ahead."""
+    ahead: int = 0
+    """The waiting gangs and pods that go first and ask for the same devices, or like it for none.
+    Above ten, it may be off by a tenth."""
+    earliest_start: Timestamp | None = None
+    """When the deadlines of running pods will have freed enough. Those ahead may take that room,
+    and pods may end sooner."""
+
+
 class RoleCount(Model):
     name: Annotated[str, Field(max_length=63)]
     """The role."""
@@ -172,6 +185,8 @@ class GroupStatus(Model):
     """True once a member has succeeded. Such a gang is never released."""
     reservation: ReservationStatus | None = None
     """The room that is being held for the gang."""
+    turn: TurnStatus | None = None
+    """Its place in the line, while it waits for room or quota."""
     rests_until: Timestamp | None = None
     """Its reservation has lapsed, and it gets no other before this time."""
     run: RunStatus | None = None

@@ -29,7 +29,7 @@ def explain(
         return situation.as_json() | _explain(outcomes, kind, namespace, name)
     if name not in loaded.cluster.quotas.by_name and situation.could_not_read(kinds.QUEUES):
         return situation.as_json() | _unread(f"Queue {name}", [str(kinds.QUEUES)])
-    return situation.as_json() | explain_queue(loaded, name)
+    return situation.as_json() | explain_queue(outcomes, name)
 
 
 def _explain(outcomes: Outcomes, kind: str, namespace: str, name: str) -> Json:

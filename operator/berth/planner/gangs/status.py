@@ -45,6 +45,17 @@ class Reservation(NamedTuple):
         return sorted({pod.node_name for pod in self.members})
 
 
+IN_LINE = Reason.UNSCHEDULABLE, Reason.QUOTA_EXCEEDED, Reason.WAITING_FOR_NODES, Reason.QUEUED
+"""The reasons of work that has a turn."""
+
+
+class GangTurn(NamedTuple):
+    queue: str
+    is_guaranteed: bool
+    ahead: int
+    earliest_start: float | None
+
+
 class Started(NamedTuple):
     waited: float | None
     """The seconds since it had enough members, if it was seen waiting."""
@@ -74,6 +85,7 @@ class Progress:
     fresh_start: FreshStart = field(default_factory=FreshStart)
     late_hold: LateHold = field(default_factory=LateHold)
     diagnosis: Diagnosis | None = None
+    turn: GangTurn | None = None
     no_release_until: float = -math.inf
     reservation: Reservation | None = None
     least_in_the_way: float = math.inf
@@ -107,6 +119,7 @@ class GangReport(NamedTuple):
     """Why the gang waits. None once the minimum is bound."""
     displacement: Displacement
     """The gang's own and no copy, so that an older report cannot erase what was written down."""
+    turn: GangTurn | None = None
 
 
 def advanced(history: History, gang: Gang, now: float) -> History:
@@ -139,6 +152,8 @@ def report(
     gang: Gang, group: Group, progress: Progress, name: str | None, gangs: Gangs
 ) -> GangReport:
     news, progress.news = progress.news, []
+    if progress.history.phase != "Pending":
+        progress.turn = None
     history, is_ours = progress.history, name or not gang.scheduler_names
     waits = why_it_waits(gang, progress, gangs) if is_ours else _not_ours(gang)
     if waits and waits.reason is Reason.JOB_FAILED:
@@ -156,6 +171,7 @@ def report(
         reservation=progress.reservation,
         waits=waits,
         displacement=gang.displacement,
+        turn=progress.turn,
     )
 
 

@@ -24,6 +24,7 @@ from berth.planner.gangs.made_groups import GroupWrite
 from berth.planner.gangs.promises import update_promise
 from berth.planner.gangs.status import (
     GangReport,
+    GangTurn,
     Progress,
     Reservation,
     Started,
@@ -175,6 +176,11 @@ class GangTracker:
 
     def progress_of(self, gang: Gang) -> Progress:
         return self._progress[gang.ref]
+
+    def set_turn(self, gang: Gang, turn: GangTurn) -> None:
+        if (progress := self._progress[gang.ref]).turn != turn:
+            progress.turn = turn
+            self._unreported.add(gang.ref)
 
     def failed(self, gang: Gang, diagnosis: Diagnosis) -> None:
         progress = self._progress[gang.ref]

@@ -98,6 +98,7 @@ class Preemption:
     def begin(self, unit: SchedulingUnit, found: Preempting, now: float) -> list[ReclaimNotice]:
         """Takes word that a plan is carried out. Returns what its victims are to be told."""
         self.breaker.evicted(found.plan.victims, now)
+        self.breaker.reclaimed((e.pod for e in found.evict.evictions if e.reclaimed_by), now)
         if found.is_to_borrow:
             self.breaker.evicts_to_borrow(found.plan.placed, now)
         return self.patience.put_off(unit.members[0], now, found.slow) if found.slow else []

@@ -15,7 +15,7 @@ from berth.model.schemas.pod_group import (
     MAX_LISTED_NODES,
     GroupStatus,
 )
-from berth.planner.gangs.status import GangReport, Reservation
+from berth.planner.gangs.status import IN_LINE, GangReport, Reservation
 
 
 def group_status(report: GangReport, our_names: Collection[str], shown: Json) -> GroupStatus | None:
@@ -44,6 +44,7 @@ def group_status(report: GangReport, our_names: Collection[str], shown: Json) ->
             "partlyBoundSince": _timestamp(history.partly_bound_since),
             "finishing": history.finishing or None,
             "reservation": reservation,
+            "turn": _turn(report, shown),
             "restsUntil": _timestamp(history.rests_until),
             "run": _run(report.run) if report.run.owners else None,
             "observedGeneration": report.group.generation,
@@ -77,6 +78,20 @@ def _requests(pod: Pod) -> Json:
         name: format_quantity(name, amount)
         for name, amount in pod.demand.charged[:MAX_HELD_RESOURCES]
         if name != "pods"
+    }
+
+
+def _turn(report: GangReport, shown: Json) -> Json | None:
+    if report.waits is None or report.waits.reason not in IN_LINE:
+        return None
+    if (turn := report.turn) is None:
+        return shown.get("turn")  # A new leader has yet to work it out.
+    standing = "Guaranteed" if turn.is_guaranteed else "Borrowing"
+    return {
+        "queue": turn.queue or None,
+        "standing": standing if turn.queue else None,
+        "ahead": turn.ahead,
+        "earliestStart": _timestamp(turn.earliest_start),
     }
 
 
