@@ -98,7 +98,11 @@ def test_a_field_that_a_struct_lacks_is_found():
     spec = msgspec.defstruct("Spec", [("unschedulable", bool)])
     without_taints = msgspec.defstruct("Node", [("spec", spec)], bases=(wire.Object,), frozen=True)
     found = unread(fields_of_kind(kinds.NODES, without_taints))
-    assert found - EXCUSED == {"V1Node.status", "V1NodeSpec.taints"}
+    assert found - EXCUSED == {
+        "V1Node.status",
+        "V1NodeSpec.taints",
+        "V1NodeSpec.podPreemptionPolicy",
+    }
 
 
 @pytest.mark.parametrize("field", sorted(listed(REFUSED)))

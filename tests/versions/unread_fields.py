@@ -34,7 +34,6 @@ NO_BEARING = {
         V1Taint: timeAdded
         V1DeviceTaint: timeAdded
         V1EvictionResponder: priority
-        V1NodeSpec: podPreemptionPolicy
         V1PodSpec: readinessGates
         V1ContainerRestartRule: exitCodes
     """,
@@ -90,7 +89,6 @@ NO_BEARING = {
     "They only report": """
         V1PodStatus: ephemeralContainerStatuses hostIP hostIPs message observedGeneration podIP
         V1PodStatus: podIPs volumeHealth
-        V1PodCondition: observedGeneration
         V1ContainerStatus: allocatedResourcesStatus containerID image imageID lastState ready state
         V1ContainerStatus: restartCount started stopSignal user volumeMounts
         V1NodeStatus: addresses config daemonEndpoints phase

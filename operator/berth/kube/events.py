@@ -29,6 +29,7 @@ class EventType(NamedTuple):
 
 SCHEDULED = EventType("Normal", "Scheduled", "Binding")
 FAILED_SCHEDULING = EventType("Warning", "FailedScheduling", "Scheduling")
+RESIZE_WAITING = EventType("Warning", "ResizeWaiting", "Resizing")
 PREEMPTED = EventType("Normal", "Preempted", "Preempting")
 RECLAIM_PENDING = EventType("Warning", "ReclaimPending", "Preempting")
 RELEASED = EventType("Warning", "GangReleased", "Releasing")

@@ -15,6 +15,8 @@ class Reason(StrEnum):
     WAITING_FOR_CLAIM = "WaitingForClaim"
     WAITING_FOR_NODES = "WaitingForNodes"
     """Berth asks for the gang's nodes itself, by a ProvisioningRequest."""
+    RESIZE_DEFERRED = "ResizeDeferred"
+    """The pod has a node, which lacks the room for its resize."""
     POD_GROUP_NOT_FOUND = "PodGroupNotFound"
     NOT_ENOUGH_MEMBERS = "NotEnoughMembers"
     OTHER_SCHEDULER = "OtherScheduler"

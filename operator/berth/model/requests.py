@@ -4,6 +4,8 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
+from msgspec import structs
+
 from berth.model import wire
 from berth.model.interning import Value, bounded, interned
 from berth.model.limits import MAX_CONTAINERS, MAX_HOST_PORTS, MAX_RESOURCE_NAMES, past_limit
@@ -45,6 +47,16 @@ class ExtendedRequest(NamedTuple):
     keeps_running: bool
 
 
+class Resize(Value, frozen=True):
+    """A resize that the kubelet has deferred until its node has room."""
+
+    granted: Amounts
+    """The requests that the kubelet counts meanwhile."""
+    by: Amounts
+    """What it adds to those."""
+    since: str
+
+
 class Requests(Value, frozen=True):
     """A pod's effective resource requests, with its host ports and images."""
 
@@ -72,6 +84,8 @@ class Requests(Value, frozen=True):
     """The same devices under their other names, as far as Queues have those."""
     shared: tuple[tuple[str, Amounts], ...] = ()
     """The part of both that is from claims that other pods may use too, by the claim's name."""
+    resize: Resize | None = None
+    """`requests` already counts it, as kube-scheduler does."""
 
     @property
     def charged(self) -> Amounts:
@@ -109,9 +123,28 @@ def _added_up(amounts: Amounts) -> Amounts:
 
 
 def read_requests(pod: wire.Pod) -> Requests:
+    resize = pod.status.condition("PodResizePending")
+    counted = _read(pod, only_granted=resize is not None and resize.reason == "Infeasible")
+    if resize is None or resize.reason != "Deferred" or resize.status == "False":
+        return counted
+    # After another change of the spec, the kubelet has yet to say whether that one fits.
+    if counted.over_limit or 0 < resize.observed_generation < pod.metadata.generation:
+        return counted
+    granted = _read(pod, only_granted=True).requests
+    claims = pod.status.node_allocatable_resource_claim_statuses
+    bare = structs.replace(
+        pod, status=wire.PodStatus(node_allocatable_resource_claim_statuses=claims)
+    )
+    by = _amounts(
+        {k: v - dict(granted).get(k, 0) for k, v in _read(bare, only_granted=False).requests}
+    )
+    since = bounded(resize.last_transition_time or "")
+    return structs.replace(counted, resize=Resize(granted, by, since)) if by else counted
+
+
+def _read(pod: wire.Pod, *, only_granted: bool) -> Requests:
     spec, status = pod.spec, pod.status
     statuses = [*status.container_statuses, *status.init_container_statuses]
-    resize = status.condition("PodResizePending")
     pod_level = spec.resources.requests if spec.resources else {}
     return _requests(
         spec.containers,
@@ -122,7 +155,7 @@ def read_requests(pod: wire.Pod) -> Requests:
         status.node_allocatable_resource_claim_statuses,
         spec.overhead,
         {each.name: each for each in statuses if each.resources},
-        resize is not None and resize.reason == "Infeasible",
+        only_granted,
     )
 
 
@@ -139,7 +172,7 @@ def _requests(
     claims: Sequence[wire.NodeAllocatableClaim],
     overhead: wire.Quantities,
     statuses: dict[str, wire.ContainerStatus],
-    resize_refused: bool,
+    only_granted: bool,
 ) -> Requests:
     def running(container: wire.Container) -> dict[str, int]:
         asked = container.resources.requests
@@ -147,7 +180,7 @@ def _requests(
         if status is None or status.resources is None:
             return _largest([asked])
         granted = [status.resources.requests, status.allocated_resources]
-        return _largest(granted if resize_refused else [asked, *granted])
+        return _largest(granted if only_granted else [asked, *granted])
 
     # Each is a container's requests, and whether it keeps running.
     starting = [(running(each), _is_sidecar(each)) for each in init_containers]
@@ -161,7 +194,7 @@ def _requests(
     for name, amount in _largest(granted_to_pod).items():
         if name in own:
             # The kubelet's figures for the whole pod include its overhead.
-            own[name] = max(amount - extra.get(name, 0), 0 if resize_refused else own[name])
+            own[name] = max(amount - extra.get(name, 0), 0 if only_granted else own[name])
 
     def total(amounts: dict[str, int]) -> dict[str, int]:
         added = {name: amounts.get(name, 0) + amount for name, amount in extra.items()}

@@ -115,17 +115,17 @@ class Reserver:
                 own = []  # its nodes were bought for it, and are nobody's loss
             if len(own) >= MAX_RESERVATIONS_OF_A_TEAM:
                 break
-            closed, current = [n for each in ahead for n in each.nodes], self.by_gang.get(gang.ref)
-            room = (
-                self._busy_nodes.room_for(gang, unit, current, passed, closed)
-                if is_overdue
-                else None
-            )
-            if not isinstance(room, Room):
-                cause = room
-                room = (
-                    self._new_nodes.room_for(gang, unit, growing, passed, closed) if grows else None
+            closed, room = [node for each in ahead for node in each.nodes], None
+            if ahead and why.reason is Reason.QUOTA_EXCEEDED:
+                # Only one gang may keep others out of free room that its limit does not let it use.
+                closed += self._nodes_without_its_team(gang)
+            if is_overdue:
+                found = self._busy_nodes.room_for(
+                    gang, unit, self.by_gang.get(gang.ref), passed, closed
                 )
+                room, cause = (found, None) if isinstance(found, Room) else (None, found)
+            if grows and room is None:
+                room = self._new_nodes.room_for(gang, unit, growing, passed, closed)
             if room is None or self._is_too_much(room, own):
                 break
             if self._take(gang, room, entry.rank, now):
@@ -216,6 +216,14 @@ class Reserver:
         return one.namespace == other.namespace or (
             bool(queue) and queue == name_of(other.namespace)
         )
+
+    def _nodes_without_its_team(self, gang: Gang) -> list[str]:
+        cluster, table, name_of = self._cluster, self._cluster.table, self._cluster.quotas.name_of
+        queue, slots = name_of(gang.ref.namespace), np.flatnonzero(table.occupied)
+        is_own = table.by_eviction_class.map(lambda pod: name_of(pod.namespace) == queue, slots)
+        without = cluster.nodes.present.copy()
+        without[table.rows[slots[is_own > 0]]] = False
+        return [cluster.rows.names[row] for row in np.flatnonzero(without).tolist()]
 
     def _is_too_much(self, room: Room, ahead: Collection[Reservation]) -> bool:
         """A team's later gangs together reserve at most half of the nodes that they compete for."""

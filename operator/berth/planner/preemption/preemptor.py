@@ -23,6 +23,7 @@ from berth.planner.preemption import obstacles
 from berth.planner.preemption.breaker import Breaker
 from berth.planner.preemption.evictions import evictions_of
 from berth.planner.preemption.for_gang import PreemptionPlan, clear_for_gang, clear_for_pod, finish
+from berth.planner.preemption.for_resize import clear_for_growth, is_growth
 from berth.planner.preemption.patience import Patience
 from berth.planner.preemption.reclaim import Reclaim
 from berth.planner.preemption.victim_policy import FREE, LowerPriority
@@ -218,6 +219,8 @@ class Preemption:
 
     def _clear(self, unit: SchedulingUnit, policy: LowerPriority) -> PreemptionPlan | None:
         cluster = self._cluster
+        if is_growth(unit.members[0]):
+            return clear_for_growth(unit.members[0], policy)
         with cluster.trial(anticipates=True):
             if not _looks_past_one_node(unit, cluster):
                 return clear_for_pod(unit.members[0], policy)

@@ -98,6 +98,8 @@ class Evictor:
                 return False
             if plan.group and not await self._groups.is_current(plan.group):
                 return False
+            if plan.resized:
+                return await self._conditions.is_still_deferred(plan.resized)
             if not await self._binder.would_bind(plan.nominees):
                 return False
             for start in range(0, len(plan.nominees), _NOMINATIONS_AT_ONCE):
