@@ -121,6 +121,17 @@ def status(phase="Running", *, ready=True, **fields):
     return {"phase": phase, "conditions": conditions, **fields}
 
 
+def deferred(resized, since="", **granted):
+    """The pod while its kubelet has deferred the resize from what is `granted`."""
+    waits = {"type": "PodResizePending", "status": "True", "reason": "Deferred"}
+    (main,) = resized["spec"]["containers"]
+    has = main["resources"]["requests"] | amounts(**granted)
+    running = {"name": main["name"], "resources": {"requests": has}, "allocatedResources": has}
+    reported = status(containerStatuses=[running])
+    reported["conditions"].append(waits | ({"lastTransitionTime": since} if since else {}))
+    return resized | {"status": reported}
+
+
 def schemaless_crd(kind, scope="Namespaced"):
     anything = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     approval = {"api-approved.kubernetes.io": "unapproved, for a test"}

@@ -16,6 +16,7 @@ from berth.planner.decisions import (
 )
 from tests.simulation.account import Violation, without
 from tests.simulation.gangs import Gangs
+from tests.simulation.resizes import ForResize
 from tests.simulation.victims import Preemption, broken_budgets
 
 
@@ -50,7 +51,9 @@ class Checker:
             case BindMembers(_, binds):
                 self._check_binds(binds)
             case Preempt(_, plan):
-                grounds = Preemption(self._cluster, self.gangs, plan).check()
+                rules = ForResize if plan.resized else Preemption
+                grounds = rules(self._cluster, self.gangs, plan).check()
+                self.evictions["for a resize"] += bool(plan.resized)
                 self.evictions.update(grounds)
                 nominees = [self._cluster.members[pod.uid] for pod in plan.nominees]
                 self._outrank(nominees[0])

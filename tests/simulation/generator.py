@@ -32,6 +32,7 @@ from tests.simulation.history import (
 from tests.simulation.manifests import STRATEGIES
 from tests.simulation.organisation import organised
 from tests.simulation.pools import with_a_pool
+from tests.simulation.resizes import with_deferred_resizes
 from tests.simulation.room_check import has_room_check
 
 # Each feature's chance, and the one without which it is off.
@@ -172,6 +173,7 @@ class Generator:
             interrupts = self._chance(0.7, "stopwatch")
             steps += (Step(now, each, interrupts, waits=gap > 20) for each in draw())
             now += _OUTAGE_SECONDS * (draw == self._outage)
+        steps = with_deferred_resizes(steps, self.setting.seed)
         return organised(with_a_pool(steps, self.setting.seed, on), self.setting.seed, on)
 
     def _draws(self):

@@ -8,6 +8,7 @@ from berth.planner.arbiter.entitlement import Purpose
 from berth.planner.queue.entry import PodState
 from tests.simulation.account import Violation, without
 from tests.simulation.history import CPU
+from tests.simulation.resizes import check_resizes_at_rest
 
 _MOST_VICTIM_SETS = 3
 _PASSING_STATES = {PodState.ASSUMED, PodState.PLANNING, PodState.AWAITING_EXTENDERS}
@@ -28,6 +29,7 @@ class Rest:
 
     def check(self):
         self._check_holds()
+        check_resizes_at_rest(self._cluster, self._owed)
         if stuck := _PASSING_STATES.intersection(self._cluster.view.count_by_state()):
             raise Violation("a pod stays in a passing state", stuck)
         for name, job in self._cluster.store.objects[kinds.JOBS].items():

@@ -25,6 +25,7 @@ OCCURRENCES = {
     "request provisioned": {"gangs"},
     "request refused": {"gangs"},
     "request expired": {"gangs"},
+    "for a resize": {"priorities"},
     "audit": set(),
     "event in a long plan": {"stopwatch"},
 }

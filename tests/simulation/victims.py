@@ -45,13 +45,8 @@ class Preemption:
 
     def check(self):
         """Returns the kind of each set of victims."""
-        if unsound := self._account.why_unsound(self._after, self._nominees, exempt=self._lost):
-            raise Violation(f"in a plan, {unsound.kind}", unsound)
-        work = self._waiter.work
-        if work.gang and self._gangs.lacks(work, self._after):
-            raise Violation("a plan is for part of a gang", self._nominees)
-        self._gangs.check_sub_groups(work, self._after)
-        if self._victims and not work.may_preempt:
+        self._check_fit()
+        if self._victims and not self._waiter.work.may_preempt:
             self._fail("a pod that may not preempt does")
         kinds = [self._ground(each) for each in self._sets]
         self._check_guarantees(kinds)
@@ -60,6 +55,14 @@ class Preemption:
         self._check_grace()
         self._check_need()
         return kinds + ["cut grace"] * len(self._cut)
+
+    def _check_fit(self):
+        if unsound := self._account.why_unsound(self._after, self._nominees, exempt=self._lost):
+            raise Violation(f"in a plan, {unsound.kind}", unsound)
+        work = self._waiter.work
+        if work.gang and self._gangs.lacks(work, self._after):
+            raise Violation("a plan is for part of a gang", self._nominees)
+        self._gangs.check_sub_groups(work, self._after)
 
     @property
     def _lost(self):

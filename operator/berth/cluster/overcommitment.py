@@ -1,5 +1,7 @@
 """Where pods request more than their node has, so that its kubelet rejects the last to come."""
 
+from collections import Counter
+
 import numpy as np
 
 from berth.cluster.state import Cluster
@@ -21,7 +23,11 @@ def overcommitment(cluster: Cluster, node_name: str) -> dict[str, int]:
         (name, requested.get(name, {}).get(row, 0) - node.allocatable[name])
         for name in checked_resources(node)
     )
-    return {name: amount for name, amount in excess if amount > 0}
+    over = Counter({name: amount for name, amount in excess if amount > 0})
+    for pod in cluster.pods_on(node_name) if over else ():
+        if resize := pod.demand.resize:  # its kubelet has not given it that room
+            over -= Counter(dict(pod.demand.requests)) - Counter(dict(resize.granted))
+    return dict(over)
 
 
 def overcommitted_nodes(cluster: Cluster) -> dict[str, dict[str, int]]:

@@ -53,6 +53,7 @@ class Node(Struct, frozen=True, gc=False):
     features: frozenset[str] = frozenset()
     """Those of its declared features that a pod can require."""
     created: float = 0.0
+    preempts_for_resizes: bool = True
 
     @property
     def is_reachable(self) -> bool:
@@ -85,4 +86,5 @@ def read_node(node: wire.Node) -> Node:
         scale_down_disabled="true" in map(node.metadata.annotations.get, _AGAINST_SCALE_DOWN),
         features=features.KNOWN.intersection(status.declared_features),
         created=seconds_of(node.metadata.creation_timestamp),
+        preempts_for_resizes=not node.spec.pod_preemption_policy.disable_resize_preemption,
     )

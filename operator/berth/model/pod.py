@@ -292,6 +292,13 @@ template_signature = attrgetter(
 """Pods made from templates that differ in nothing that scheduling reads."""
 
 
+def is_same_resize(before: Pod, now: Pod | None) -> bool:
+    """Whether a pod still waits for the resize that it did."""
+    if now is None or now.terminating or now.finished:
+        return False
+    return now.demand.resize == before.demand.resize
+
+
 def read_pod(pod: wire.Pod) -> Pod:
     meta, spec, status = pod.metadata, pod.spec, pod.status
     owner = next((each for each in meta.owner_references if each.controller), None)

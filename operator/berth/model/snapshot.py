@@ -68,7 +68,7 @@ _POD_SPEC = keep(
     ephemeralContainers=_CONTAINER,
     volumes=_VOLUME,
 )
-_CONDITIONS = keep("type status reason lastTransitionTime lastProbeTime")
+_CONDITIONS = keep("type status reason lastTransitionTime lastProbeTime observedGeneration")
 _RESIZED = keep("name resources allocatedResources")
 _WORKLOAD_SPEC = keep(
     "replicas parallelism completions suspend selector serviceName activeDeadlineSeconds"
@@ -99,7 +99,7 @@ POD = keep(
 )
 NODE = keep(
     "",
-    spec=keep("unschedulable taints"),
+    spec=keep("unschedulable taints podPreemptionPolicy"),
     status=keep("allocatable capacity images declaredFeatures", conditions=keep("type status")),
 )
 PERSISTENT_VOLUME = keep(

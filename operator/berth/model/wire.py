@@ -261,6 +261,7 @@ class Condition(Wire, frozen=True):
     message: str = ""
     last_transition_time: str | None = None
     last_probe_time: str | None = None
+    observed_generation: int = 0
 
 
 class ContainerStatus(Wire, frozen=True):
@@ -312,7 +313,12 @@ class Pod(Object, frozen=True):
     status: PodStatus = PodStatus()
 
 
+class PodPreemptionPolicy(Wire, frozen=True):
+    disable_resize_preemption: Sequence[str] = ()
+
+
 class NodeSpec(Wire, frozen=True):
+    pod_preemption_policy: PodPreemptionPolicy = PodPreemptionPolicy()
     unschedulable: bool = False
     taints: tuple[Taint, ...] = ()
 

@@ -165,4 +165,4 @@ class Situation:
 def _was_tried(pod: Pod) -> bool:
     """The API server itself marks a gated pod, and leaves the mark when the gates go."""
     said = pod.scheduled_condition
-    return said is not None and said.reason != Reason.SCHEDULING_GATED
+    return bool(pod.node_name) or (said is not None and said.reason != Reason.SCHEDULING_GATED)

@@ -21,7 +21,7 @@ from berth.progress import Meter
 
 @dataclass(eq=False, slots=True)
 class Waiter:
-    """A pod that has no node, or a gang that is below its minimum."""
+    """A pod that has no node or no room for its resize, or a gang that is below its minimum."""
 
     pods: list[Pod]
     group: GroupRef | None
@@ -57,7 +57,8 @@ class Waiter:
 
     @property
     def since(self) -> float:
-        return seconds_of(min(pod.created for pod in self.pods))
+        resize = self.pods[0].demand.resize
+        return seconds_of((resize and resize.since) or min(pod.created for pod in self.pods))
 
 
 def waiters(loaded: LoadedCluster) -> list[Waiter]:
@@ -76,10 +77,13 @@ def waiters(loaded: LoadedCluster) -> list[Waiter]:
         found[key].pods.append(pod)
     queued = [each for each in found.values() if each.pods[0].uid in view.entry_of]
     others = [each for each in found.values() if each.pods[0].uid not in view.entry_of]
-    ordered = [*_by_turn(queued, loaded), *others]
+    resized = sorted(loaded.scheduler.deferred_resizes(), key=lambda pod: _rank(pod, loaded))
+    resizes = [Waiter([pod], None, cluster.quotas.name_of(pod.namespace)) for pod in resized]
+    ordered = [*_by_turn(queued, loaded), *resizes, *others]
     for turn, waiter in enumerate(ordered, 1):
         waiter.turn = turn
-        asked = total_requests(waiter.pods, cluster)
+        resize = waiter.pods[0].demand.resize
+        asked = resize.by if resize else total_requests(waiter.pods, cluster)
         waiter.requests = as_asked(asked, waiter.pods)
     return ordered
 

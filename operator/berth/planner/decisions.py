@@ -35,7 +35,7 @@ class ReclaimNotice(NamedTuple):
 
 
 class Wait(NamedTuple):
-    """Record that an attempt found no node."""
+    """Record that an attempt found no node, or no room for the resize of a pod that has one."""
 
     pod: Pod
     diagnosis: Diagnosis
@@ -88,9 +88,16 @@ class Evict(NamedTuple):
     @property
     def purpose(self) -> str:
         who = self.group.ref if self.group else self.nominees[0]
+        if self.resized:
+            return f"to make room for the resize of {who}"
         if self.fresh_start:
             return f"to start {who} afresh"
         return f"to make room for {who}" if self.nominees else f"to release {who}"
+
+    @property
+    def resized(self) -> Pod | None:
+        """The one nominee, if it has its node already and the room is for its resize."""
+        return self.nominees[0] if self.nominees and self.nominees[0].demand.resize else None
 
     @property
     def evictions(self) -> list[Eviction]:

@@ -51,6 +51,7 @@ from berth.planner.rebalance.overload import Overloads
 from berth.planner.rebalance.plan import RebalanceContext
 from berth.planner.rebalance.rebalancer import PolicyReport, Rebalancer
 from berth.planner.reservation import Reserver
+from berth.planner.resizes import Resizes
 from berth.planner.schedule_one import SchedulingCycle
 from berth.planner.scoring import NodeScorer
 from berth.planner.unit import SchedulingUnit, entitled
@@ -114,6 +115,7 @@ class Scheduler:
         self._extender_requests = requests = ExtenderRequests(cluster, queue, pods.pending)
         self._releases = Releases(cluster, queue.holds, gangs)
         self._preemption = Preemption(queue)
+        self._resizes = Resizes(queue.holds, pods, self._preemption, names)
         scorer = NodeScorer(cluster, random, utilization)
         algorithm = SchedulingAlgorithm(
             queue.holds, scorer, self._preemption, reserver, pods.pending
@@ -152,6 +154,7 @@ class Scheduler:
             value = value._replace(late_members=(*map(with_devices_claimed, value.late_members),))
         if kind is kinds.PODS:
             value = self.room_check.as_counted(key.uid, value)
+            self._resizes.pod_changed(key.uid, value)
         self._events.observe(kind, key, value, now)
         if job:
             self._gangs.suspensions.job_changed(job, now)
@@ -267,6 +270,10 @@ class Scheduler:
         with self._queue.holds.seen_by(requester):
             yield self._cluster
 
+    def deferred_resizes(self) -> list[Pod]:
+        """Returns our pods that have a node, and wait for room on it to grow."""
+        return [pod for uid in self._resizes.uids if (pod := self._cluster.pods.get(uid))]
+
     def entitled(self, unit: SchedulingUnit) -> SchedulingUnit:
         return entitled(unit, self._queue.holds)
 
@@ -314,7 +321,13 @@ class Scheduler:
         self._rebalancer.clock_went_back(now)
 
     def _schedule_one(self, now: float) -> Decision | None:
-        decision = self._cycle.schedule_one(now)
+        resizes = None if self._cycle.long_plan else self._resizes
+        decision: Decision | None = (
+            resizes.decide(now) if resizes and resizes.is_overdue(now) else None
+        )
+        decision = (
+            decision or self._cycle.schedule_one(now) or (resizes.decide(now) if resizes else None)
+        )
         if isinstance(decision, Preempt):
             self._gangs.planned(decision.plan, now)
         return decision

@@ -8,7 +8,7 @@ from berth.cluster.gangs import Displacement
 from berth.model.gangs.membership import GroupRef
 from berth.model.gangs.pod_group import Group
 from berth.model.gangs.workload import Workload
-from berth.model.pod import Pod
+from berth.model.pod import Pod, is_same_resize
 from berth.model.wire import OwnerReference
 from berth.planner.algorithm import SchedulingAlgorithm
 from berth.planner.arbiter.entitlement import Purpose
@@ -112,6 +112,10 @@ class View:
 
     def is_nominated(self, plan: Evict) -> bool:
         """Whether every pod that the plan makes room for still waits for just that room."""
+        if resized := plan.resized:
+            return resized.uid not in self.evicting and is_same_resize(
+                resized, self.placed.get(resized.uid)
+            )
         return all(self.nominated_node(pod.uid) == pod.node_name for pod in plan.nominees)
 
     def still_wants(self, decision: Evict | Rebalance, victim: Pod) -> bool:

@@ -149,6 +149,8 @@ class Executor:
             self.store_statuses()
         if plan.group and not self._is_current(plan.group):
             return False
+        if plan.resized:
+            return self._scheduler.view.is_nominated(plan)
         return all(
             not self._behaviour.refuses(Write.NOMINATION, pod) and self._store_nomination(pod.uid)
             for pod in plan.nominees

@@ -29,6 +29,9 @@ def explain_pod(outcomes: Outcomes, namespace: str, name: str) -> Json:
     answer: Json = {"subject": f"pod {pod}", "policies": policies_of(pod, cluster)}
     if pod.finished or (pod.terminating and not pod.node_name):
         return answer | {"state": "Finished", "summary": "It has ended or is being deleted."}
+    if any(each.uid == pod.uid for each in loaded.scheduler.deferred_resizes()):
+        outcomes.settle()
+        return answer | explain_waiter(outcomes, [pod], None) | {"node": pod.node_name}
     if pod.node_name and pod.uid not in loaded.faults:
         loaded.scheduler.tidy(loaded.now)  # which counts the devices that its requests may take
         with outcomes.as_at(None), loaded.scheduler.seen_by(ABOVE_ALL):

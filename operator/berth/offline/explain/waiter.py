@@ -118,7 +118,7 @@ def _preemption(why: Diagnosis, decided: Decided) -> str:
         return f"It would evict {', '.join(f'{e.pod} on {e.pod.node_name}' for e in evictions)}."
     if why.nominated:
         return "Room is held for it, and pods are leaving."
-    if why.cause.reason is not Reason.UNSCHEDULABLE:
+    if why.cause.reason not in (Reason.UNSCHEDULABLE, Reason.RESIZE_DEFERRED):
         return ""
     causes = [each.words(True) for each in (why.preemption, why.standing) if each]
     if why.standing and not why.preemption:

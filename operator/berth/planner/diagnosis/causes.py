@@ -9,6 +9,7 @@ from berth.model.queue import describe
 from berth.model.reasons import Reason
 from berth.model.requests import Amounts
 from berth.planner.diagnosis.names import Name
+from berth.planner.diagnosis.resize import NoRoomToResize
 
 
 class Miss(NamedTuple):
@@ -129,4 +130,4 @@ class PromisesShort:
         return f"It would leave other gangs {short}"
 
 
-Cause = Stated | NoNodeFits | PastLimit | GuaranteeHeld | PromisesShort
+Cause = Stated | NoNodeFits | NoRoomToResize | PastLimit | GuaranteeHeld | PromisesShort

@@ -10,6 +10,8 @@ from berth.planner.diagnosis.names import Name, listed
 class Barred(Enum):
     BY_THE_POD = "not eligible due to preemptionPolicy=Never."
     BY_A_POLICY = "not eligible due to a SchedulingPolicy that turns it off."
+    BY_THE_NODE = "not eligible due to its node's podPreemptionPolicy."
+    BY_A_LOST_NODE = "its node is not ready, so no kubelet would resize it."
     BY_THE_BREAKER = "it backs off, since the room that was last freed for it went to another pod."
     AFTER_A_SETBACK = "it evicts nobody to borrow, since it has lost room that it took that way."
     FROM_OWN_GUARANTEE = "it may not take its Queue's guaranteed room in order to borrow."

@@ -32,6 +32,15 @@ def limits_on(unit: SchedulingUnit, cluster: Cluster) -> list[PastLimit]:
     return list(_limits(unit, queue, cluster))
 
 
+def limit_to_resize(unit: SchedulingUnit, cluster: Cluster) -> Diagnosis | None:
+    """Says so if a pod's growth would pass a limit that covers its node."""
+    labels = cluster.nodes.by_name[unit.members[0].node_name].labels.items()
+    for limit in limits_on(unit, cluster):
+        if limit.used + limit.asked > limit.most and labels >= set(limit.key[0]):
+            return Diagnosis(limit)
+    return may_not_borrow(unit, cluster)
+
+
 def with_limit(diagnosis: Diagnosis, limits: Sequence[PastLimit]) -> Diagnosis:
     """Names a limit that stops the unit on all nodes, or on some where nothing else does."""
     is_the_only_cause = RequeueOn.QUOTA in diagnosis.requeue_on

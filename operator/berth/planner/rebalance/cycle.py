@@ -17,13 +17,21 @@ from berth.planner.rebalance.strategies.defragment import defragment, unit_of
 from berth.planner.rebalance.strategies.improve import improve
 from berth.planner.rebalance.strategies.overloaded import overloaded
 from berth.planner.rebalance.strategies.repair import repair
+from berth.planner.rebalance.strategies.resizes import defragment_for_resizes
 from berth.planner.unit import SchedulingUnit
 
 Strategy = Callable[[CyclePlan], Iterator[Task | None]]
 
 # No strategy undoes what an earlier one does: every move keeps the hard rules and the targets,
 # and the last two keep the soft rules.
-STRATEGIES: tuple[Strategy, ...] = (overloaded, defragment, repair, improve, consolidate)
+STRATEGIES: tuple[Strategy, ...] = (
+    overloaded,
+    defragment,
+    defragment_for_resizes,
+    repair,
+    improve,
+    consolidate,
+)
 
 # Work is counted in runs of the filters.
 _WORK_PER_STEP = 16

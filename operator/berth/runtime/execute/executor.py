@@ -7,7 +7,7 @@ from functools import partial
 from typing import Protocol
 
 from berth.kube.client import Api, Json
-from berth.kube.events import RECLAIM_PENDING, SCHEDULED, Events
+from berth.kube.events import RECLAIM_PENDING, RESIZE_WAITING, SCHEDULED, Events
 from berth.kube.faults import Step
 from berth.kube.pacing import paced
 from berth.kube.status import Statuses
@@ -126,7 +126,10 @@ class ApiExecutor:
     def wait(self, wait: Wait) -> None:
         with self._faults.isolating(Step.WRITE, f"the condition of {wait.pod}"):
             self._metrics.finish_attempt(wait.pod, "unschedulable")
-            self._conditions.want(wait.pods_to_update, *wait.diagnosis.shown)
+            if not wait.pod.node_name:
+                self._conditions.want(wait.pods_to_update, *wait.diagnosis.shown)
+            elif wait.pods_to_update:  # the condition of a resize is the kubelet's
+                self._events.record(wait.pod, RESIZE_WAITING, wait.diagnosis.message)
             for pod, until in wait.notices:
                 note = (
                     "Its Queue borrows room that another Queue is owed. A disruption budget or a"

@@ -13,7 +13,7 @@ from berth.kube.pacing import paced
 from berth.kube.pods import ScheduledCondition
 from berth.kube.workqueue.write_queue import WriteQueue
 from berth.model.gangs.membership import GroupRef
-from berth.model.pod import Pod
+from berth.model.pod import Pod, is_same_resize
 from berth.planner.view import View
 from berth.runtime import clock
 from berth.text import printable
@@ -146,6 +146,9 @@ class PodConditions:
                 if owner.uid not in told:
                     told.add(owner.uid)
                     self._events.record_on_owner(pod, owner, FAILED_SCHEDULING, message)
+
+    async def is_still_deferred(self, resized: Pod) -> bool:
+        return is_same_resize(resized, await pods.read_again(self._api, resized))
 
     def _wanted_for(self, uid: str) -> ScheduledCondition | None:
         if uid not in self._wanted or uid not in self._pending:

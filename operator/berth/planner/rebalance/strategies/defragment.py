@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
@@ -57,8 +58,7 @@ class Clearing:
 
     def plan(self) -> Batch | None:
         placer, plan = self._placer, self._plan
-        self._work_limit = plan.work + _MAX_WORK
-        with self._cluster.trial() as self._trial:
+        with self._searching():
             order = placer.largest_first()
             layout = placer.fill(self._trial, order, self._node_set, placer.tightest, self)
         plan.work += len(layout.placed)
@@ -85,7 +85,7 @@ class Clearing:
     def make_room(self, pod: Pod, outside: Rejection) -> str | None:
         """Moves pods off one node so that this pod fits there. Returns that node, if any."""
         self._plan.work += 2
-        shortfalls, open_nodes = shortfalls_of(pod, self._cluster, outside)
+        shortfalls, open_nodes = self._shortfalls(pod, outside)
         # There, the nominee's hold would keep out a replacement for as long as the victims stay.
         awaiting = node_matching.named(self._cluster.nodes, self._plan.destinations)
         nodes = list(self._nearest(pod, shortfalls, open_nodes & self._plan.governed & ~awaiting))
@@ -96,6 +96,18 @@ class Clearing:
             self._work_limit += self._plan.work - began
             found = self._try_sets(pod, nodes, lambda pods: any(map(is_only, pods)))
         return found
+
+    @contextmanager
+    def _searching(self) -> Iterator[None]:
+        self._work_limit = self._plan.work + _MAX_WORK
+        with self._cluster.trial() as self._trial:
+            yield
+
+    def _shortfalls(self, pod: Pod, outside: Rejection) -> tuple[list[Shortfall], Mask]:
+        return shortfalls_of(pod, self._cluster, outside)
+
+    def _fits(self, nominee: Pod) -> bool:
+        return fits_on(nominee, self._cluster)
 
     def _try_sets(
         self, pod: Pod, nodes: list[ShortNode], is_wanted: Callable[[Sequence[Pod]], bool]
@@ -192,7 +204,7 @@ class Clearing:
                 moves.append(Move(pod, to, "Defragment", detail))
                 moves[-1].apply(trial)
             trial.remove([nominee, *victims])
-            return moves if fits_on(nominee, cluster) else None
+            return moves if self._fits(nominee) else None
 
     def _make(self, moves: list[Move]) -> None:
         for move in moves:
