@@ -69,16 +69,16 @@ def replay(
     if not (paths or more_paths):
         raise click.UsageError("give a history with -f")
     from berth.cli.answers.replay import as_markdown, as_text
+    from berth.offline.history.index import History
+    from berth.offline.history.reading import Reader
     from berth.offline.replay import report
-    from berth.offline.replay.history import History
     from berth.offline.replay.player import Settings
-    from berth.offline.replay.reading import Reader
 
     gc.enable()  # Memory must not grow with the history's length.
     with Progress() as progress, closing(History()) as history:
 
         def begin(doing: str) -> Callable[[], None]:
-            progress.begin(doing)
+            progress.begin(doing, history.pod_count())
             return progress.tick
 
         progress.begin("Manifests read")

@@ -114,7 +114,7 @@ def simulate(
         )
         copies = list(zip(add_nodes, like, strict=True))
         asked = Options(scheduler_names, seed, time.time() if live else None, copies)
-        progress.begin("Pods loaded")
+        progress.begin("Pods loaded", len(inventory.stored_pods))
         simulation = Simulation(LoadedCluster(inventory, asked, progress.tick), progress.tick)
         progress.begin("Decisions made")
         simulation.drain(drain)

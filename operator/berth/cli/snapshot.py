@@ -125,7 +125,7 @@ def _follow(
     import gzip
 
     from berth.kube.client import open_api
-    from berth.offline.replay.recorder import Recorder
+    from berth.offline.history.recorder import Recorder
 
     def write(manifest: Json) -> None:
         stream.write(b"---\n" * (output == "yaml") + _as_json(manifest).encode() + b"\n")

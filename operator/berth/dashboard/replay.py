@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from markupsafe import Markup
 
+from berth.cluster.quota.accounting import in_hours
 from berth.dashboard.rendering import render
 from berth.offline.replay.meter import Gauge, Key
-from berth.offline.replay.report import Outcome, Replay, Team, unit_of
+from berth.offline.replay.report import Outcome, Replay, Team
 from berth.overview import replay as figures
 
 # The style sheet has this many colours for teams. The smaller teams share one more.
@@ -93,7 +94,7 @@ def _charts(sides: dict[str, Outcome], bands: list[_Band], gauge: Gauge, of: str
     """They have the same axes, so that they can be compared."""
 
     def means(outcome: Outcome, keys: list[Key]) -> list[float]:
-        return [each / unit_of(of) for each in outcome.meter.means(keys)]
+        return [in_hours(of, 3600 * each) if of else each for each in outcome.meter.means(keys)]
 
     def keys(outcome: Outcome, band: _Band) -> list[Key]:
         return [Key(gauge, space, of) for t in band.teams for space in outcome.teams.get(t, ())]

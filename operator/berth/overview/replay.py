@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 from berth.model.quantity import CPU, is_extended, seconds_of
 from berth.offline.input.document import Json
-from berth.offline.replay.report import GIB, unit_of
 from berth.overview.wording import counted, duration, short_name
 
 _NO_TEAM: Json = {
@@ -47,7 +46,7 @@ def resources_of(result: Json) -> list[str]:
 
 
 def name_with_unit(resource: str) -> str:
-    return short_name(resource) + " GiB" * (unit_of(resource) == GIB)
+    return short_name(resource) + " GiB" * (resource != CPU and not is_extended(resource))
 
 
 def teams(result: Json) -> Table:

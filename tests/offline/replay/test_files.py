@@ -13,11 +13,11 @@ import pytest
 import yaml
 
 from berth.model.gangs.membership import GANG
+from berth.offline.history import streams
+from berth.offline.history.index import History
+from berth.offline.history.reading import Reader
 from berth.offline.input.recording import Mark
-from berth.offline.replay import streams
-from berth.offline.replay.history import History
 from berth.offline.replay.player import Player, Settings
-from berth.offline.replay.reading import Reader
 from berth.offline.replay.scenario import Scenario
 from berth.sandbox.objects import queue
 from tests.builders import node, owned_by
@@ -147,7 +147,11 @@ def test_memory_does_not_follow_the_length_of_the_history(tmp_path):
             blocks.append(sys.getallocatedblocks())
 
     blocks, arrivals, bounded_cache = [], count(1), type(lru_cache(str))
-    manifests = [node("n", gpu=4), *(each for number in range(250) for each in job(number))]
+    manifests = [
+        node("n", gpu=4),
+        queue("a"),
+        *(each for number in range(250) for each in job(number)),
+    ]
     (path := tmp_path / "h.jsonl").write_text(lines(manifests))
     with closing(History()) as history:
         Reader(history, ()).read([str(path)], lambda: None)

@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from berth.model.gangs.suspension import Suspended
-from berth.model.kinds import JOBS
+from berth.model.gangs.suspension import JobRef, Suspended
+from berth.model.kinds import BY_GROUP_AND_NAME, Kind
 from berth.offline.engine.behaviour import Behaviour, Write
 from berth.offline.engine.budgets import Budgets
 from berth.offline.engine.clock import Clock
@@ -45,26 +45,31 @@ class Evictor:
             for each in victim_set:
                 staying.remove(uid := each.pod.uid)
                 if job := job_of.get(uid):
-                    self._suspend((job.namespace, job.name))
+                    self._suspend(*_place_of(job.job_ref))
                 if uid in view.evicting or each.grace is not None:
                     self._store.delete_pod(uid, each.grace)
         return Evicted(decision, staying)
 
     def resume_jobs(self, scheduler: Scheduler) -> None:
         for job, _ in scheduler.take_resumes(self._clock.now):
-            name = job.namespace, job.name
-            if stored := self._store.objects[JOBS].get(name):
-                self._store.patch(JOBS, name, suspended=None, makes_pods=stored.can_be_suspended)
+            kind, name = _place_of(job)
+            if stored := self._store.objects[kind].get(name):
+                self._store.patch(kind, name, suspended=None, makes_pods=stored.can_be_suspended)
 
-    def _suspend(self, name: Name) -> None:
-        job = self._store.objects[JOBS].get(name)
+    def _suspend(self, kind: Kind, name: Name) -> None:
+        job = self._store.objects[kind].get(name)
         if job and job.can_be_suspended and not job.suspended:
-            self._store.patch(JOBS, name, suspended=_BY_BERTH, makes_pods=False)
+            self._store.patch(kind, name, suspended=_BY_BERTH, makes_pods=False)
             if controller := self._controllers.by_owner.get(job.uid):
                 controller.sync()
-            self._poll(name)
+            self._poll(kind, name)
 
-    def _poll(self, name: Name) -> None:
+    def _poll(self, kind: Kind, name: Name) -> None:
         """Keeps time moving in short steps, since the planner does not say when a resume is due."""
-        if (job := self._store.objects[JOBS].get(name)) and job.suspended:
-            self._clock.after(_POLL_SECONDS, partial(self._poll, name))
+        if (job := self._store.objects[kind].get(name)) and job.suspended:
+            self._clock.after(_POLL_SECONDS, partial(self._poll, kind, name))
+
+
+def _place_of(job: JobRef) -> tuple[Kind, Name]:
+    group = job.api_version.rpartition("/")[0]
+    return BY_GROUP_AND_NAME[group, job.kind], (job.namespace, job.name)

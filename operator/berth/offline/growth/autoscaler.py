@@ -157,9 +157,10 @@ class Autoscaler:
             if not (own := [each for each in self._waiters(entry) if self._may_ask(each)]):
                 continue
             with self._scheduler.seen_by(ABOVE_ALL):
-                masks = [nodes_with_room(p, self._cluster) for p, _ in entry.shapes(self._cluster)]
+                shapes = {(pod.demand, pod.node_rules): pod for pod in own[0].pods}
+                masks = [nodes_with_room(pod, self._cluster) for pod in shapes.values()]
             pools = [k for k, names in empty.items() if any(m[rows[names[0]]] for m in masks)]
-            wanted.update(dict.fromkeys(pools, len(entry.uids)))
+            wanted.update(dict.fromkeys(pools, sum(len(each.pods) for each in own)))
             waiters += own if pools else ()
         return waiters, wanted
 

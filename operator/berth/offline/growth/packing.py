@@ -20,6 +20,7 @@ from berth.planner.feasibility import passing_nodes
 from berth.planner.holds import Requester
 from berth.planner.pod_set import bulk
 from berth.planner.scheduler import Scheduler
+from berth.planner.unit import unit_of_gang
 
 # All orders together place about this many pods. The first order for each pool is always tried.
 _PLACEMENTS = 2000
@@ -27,7 +28,7 @@ _ORDERS_PER_WAITER = 6
 
 
 class Waiter(NamedTuple):
-    """One pod, or the pending members of a gang that is below its minimum."""
+    """One pod, or the missing members of a gang that is below its minimum."""
 
     pods: Sequence[Pod]
     need: Need
@@ -39,7 +40,10 @@ class Waiter(NamedTuple):
         whole = gang if is_minimum else None
         owner = whole.ref if whole else pods[0].uid
         requester = Requester(Entitlement(pods[0].priority), owner, may_backfill=False)
-        return cls(pods, whole.need(*STAYING) if whole else Need(1), gang, requester)
+        if whole is None:
+            return cls(pods, Need(1), gang, requester)
+        unit = unit_of_gang(whole, pods)  # It also has the members that have yet to be made.
+        return cls(unit.members, unit.need, gang, requester)
 
 
 class Packing(NamedTuple):

@@ -1,1 +1,1 @@
-"""Records a cluster, and plays a history through the planner. `report.py` is the entrance."""
+"""Plays a history through the planner. `report.py` is the entrance."""

@@ -14,7 +14,10 @@ class Assumption(Enum):
     CUT_SHORT = "were evicted for good: each is taken to need {median}, or more than it had run"
     NO_END_TIME = "have ended without a finishedAt: each is taken to need {median}"
     NO_WORKLOAD = "lack their Job or StatefulSet: the gang is taken to be all that it had at once"
-    NO_POD_GROUP = "lack their PodGroup: the gang is taken to be all that it had at once"
+    NO_FRAMEWORK = "lack their framework's workload: it is taken not to ask for a gang"
+    NO_POD_GROUP = (
+        "lack their PodGroup or its workload: the gang is taken to be all that it had at once"
+    )
     NO_VOLUME = "have a volume that is missing or ephemeral: it is taken to suit any node"
     NO_CLAIM = "lack a ResourceClaim or its template: they are played without its devices"
     UNREADABLE = "cannot be read, and are left out"

@@ -20,6 +20,8 @@ from berth.offline.input.inventory import Name
 from berth.offline.replay.belongings import Ref
 from berth.offline.replay.tasks import Task
 
+_FRAMEWORKS = frozenset(kinds.FRAMEWORKS.values())
+
 
 @dataclass(eq=False, slots=True)
 class Run:
@@ -35,6 +37,11 @@ class Run:
     waited: float | None = 0.0
     """The seconds that its pods have been pending. None if it was running from the start."""
     is_over: bool = False
+
+    @property
+    def frameworks(self) -> list[Ref]:
+        """The workloads above its controller, any of which can be suspended."""
+        return [each for each in self.refs if each[0] in _FRAMEWORKS]
 
 
 @dataclass(eq=False, slots=True)
@@ -57,10 +64,14 @@ class Jobs:
         self._start = engine.clock.now
         self._parallelism, self._on_made = parallelism, on_made
         self._jobs: dict[Name, _Job] = {}
+        self._below: dict[Ref, dict[Run, bool]] = {}
+        """The runs of each framework's workload, and whether each waits for it to be resumed."""
         self._store.watchers.append(self._changed)
 
     def add(self, run: Run, placed: Pod | None = None) -> None:
         """`placed` is its pod, if that is on a node already."""
+        for ref in run.frameworks:
+            self._below.setdefault(ref, {})[run] = False
         job = self._job_of(run)
         if job and not placed:
             job.next_up.append(run)
@@ -78,14 +89,18 @@ class Jobs:
         job.active.pop(run, None)
         job.next_up.appendleft(run)
         stored: Workload = self._store.objects[kinds.JOBS][job.name]
-        if stored.makes_pods:
+        if stored.makes_pods and not self._suspended_above(run):
             job.backs_off_until = self._clock.now + backoff_seconds(job.failures)
             job.failures += 1
             self._clock.at(job.backs_off_until, partial(self._sync, job))
             left = max(stored.retries_left - 1, 0)
             self._store.patch(kinds.JOBS, job.name, retries_left=left)
+        else:
+            self._clock.after(0, partial(self._sync, job))
 
     def ended(self, run: Run, *, has_succeeded: bool) -> None:
+        for ref in run.frameworks:
+            del self._below[ref][run]
         if job := self._job_of(run):
             job.active.pop(run, None)
             if has_succeeded:
@@ -105,6 +120,19 @@ class Jobs:
                 del self._jobs[name]
             elif old.makes_pods != new.makes_pods:
                 self._sync(job)
+        elif kind in _FRAMEWORKS and new is None:
+            self._below.pop((kind, name), None)
+        elif (runs := self._below.get((kind, name))) and old.makes_pods != new.makes_pods:
+            for run, is_held in [*runs.items()]:
+                if not new.makes_pods:
+                    self._store.delete_pod(run.uid)
+                elif is_held:
+                    runs[run] = False
+                    self._make(run)
+
+    def _suspended_above(self, run: Run) -> Ref | None:
+        objects = self._store.objects
+        return next((r for r in run.frameworks if not objects[r[0]][r[1]].makes_pods), None)
 
     def _sync(self, job: _Job) -> None:
         if self._jobs.get(job.name) is not job:
@@ -122,8 +150,11 @@ class Jobs:
     def _make(self, run: Run, placed: Pod | None = None) -> None:
         if run.is_over:
             return
-        pod = placed or run.model
-        if run.pods_made or (not placed and self._clock.now > run.task.life.arrived > self._start):
+        if not placed and (ref := self._suspended_above(run)):
+            self._below[ref][run] = True
+            return
+        pod, recorded = placed or run.model, max(run.task.life.arrived, self._start)
+        if run.pods_made or self._clock.now != recorded:
             uid, now = f"{pod.uid}+{run.pods_made}", timestamp_of(self._clock.now)
             pod = structs.replace(pod, uid=uid, created=now)
         run.uid, run.pods_made = pod.uid, run.pods_made + 1

@@ -15,14 +15,17 @@ from berth.model.quantity import PODS, seconds_of, timestamp_of
 from berth.model.requests import Amounts
 from berth.offline.engine.behaviour import Behaviour
 from berth.offline.engine.engine import Engine
+from berth.offline.history.index import History
+from berth.offline.history.reading import is_from_a_server
 from berth.offline.input.document import cause_of
 from berth.offline.replay.assumptions import Assumption, Assumptions, Remark
-from berth.offline.replay.belongings import Belongings
+from berth.offline.replay.belongings import Belongings, Ref
+from berth.offline.replay.claims import Claims
+from berth.offline.replay.gangs import Gangs
 from berth.offline.replay.growing import Growth
-from berth.offline.replay.history import History
 from berth.offline.replay.jobs import Jobs, Run
 from berth.offline.replay.meter import Gauge, Key, Meter
-from berth.offline.replay.reading import is_from_a_server
+from berth.offline.replay.pods import pending_pod
 from berth.offline.replay.scenario import Scenario
 from berth.offline.replay.surroundings import Surroundings
 from berth.offline.replay.tasks import MOMENT, Task, Tasks
@@ -62,8 +65,10 @@ class Player(Behaviour):
     def __init__(
         self, history: History, scenario: Scenario, settings: Settings, log: Log | None = None
     ) -> None:
-        self._settings, self._log = settings, log
+        self._scenario, self._settings, self._log = scenario, settings, log
+        self._tick: Callable[[], None] = lambda: None
         scheduler = Scheduler(settings.scheduler_names, Random(settings.seed))
+        scheduler.expect_no_workloads()
         self._engine = engine = Engine(scheduler, settings.start, self)
         self._store, self._clock, self._cluster = engine.store, engine.clock, scheduler.cluster
         self.assumptions = Assumptions()
@@ -76,20 +81,22 @@ class Player(Behaviour):
         """By reason, how many pods never started, and the message of one of them."""
         self._stays: dict[str, _Stay] = {}
         self._runs: dict[Run, None] = {}
-        self._jobs_running = 0
+        self._jobs_running = self._late_members = 0
         self._unsorted: set[str] = set()
         self._nodes_changed = True
         self._store.pod_watchers.append(self._pod_changed)
         self._store.watchers.append(self._object_changed)
         self._surroundings = Surroundings(engine, history, scenario, self._warn)
-        self._belongings = Belongings(engine, history, scenario, self.assumptions)
-        self._jobs = Jobs(engine, self._belongings.parallelism, self._made)
+        self._belongings = Belongings(engine, history, scenario)
+        self._claims = Claims(self._belongings, self.assumptions)
+        self._gangs = Gangs(engine, history, self._belongings, self.assumptions)
+        self._jobs = Jobs(engine, self._gangs.parallelism, self._made)
         self.growth = Growth(engine, scenario.pools)
 
     def play(self, tick: Callable[[], None]) -> None:
         """`tick` is called for each pod that arrives."""
-        tasks = iter(self.tasks)
-        self._arrive(next(tasks, None), tasks, tick)
+        self._tick, tasks = tick, iter(self.tasks)
+        self._arrive(next(tasks, None), tasks)
         self._clock.at(self.tasks.end + MOMENT, self._history_ends)
         for decision in self._engine.play():
             if isinstance(decision, Fault):
@@ -118,31 +125,45 @@ class Player(Behaviour):
 
     # Arrivals
 
-    def _arrive(self, task: Task | None, rest: Iterator[Task], tick: Callable[[], None]) -> None:
+    def _arrive(self, task: Task | None, rest: Iterator[Task]) -> None:
         while task and task.life.arrived <= self._clock.now:
             self._submit(task)
-            tick()
             task = next(rest, None)
         if task:
-            self._clock.at(task.life.arrived, partial(self._arrive, task, rest, tick))
+            self._clock.at(task.life.arrived, partial(self._arrive, task, rest))
+
+    def _call_late_members(self, first: Task, delay: float) -> None:
+        """They come as long after the first pod's start as they did in the history."""
+
+        def arrive(task: Task) -> None:
+            self._late_members -= 1
+            self._submit(task)
+
+        for task in self.tasks.following(first):
+            self._late_members += 1
+            self._clock.at(task.life.arrived + delay, partial(arrive, task))
 
     def _submit(self, task: Task) -> None:
-        life, node = task.life, task.document.body["spec"].get("nodeName", "")
+        self._tick()
+        if task.was_running:
+            self._call_late_members(task, 0)
+        life, node, refs = task.life, task.document.body["spec"].get("nodeName", ""), list[Ref]()
         has_node, is_daemon = ("", node) in self._store.objects[kinds.NODES], _is_daemon(task)
-        if is_daemon and not has_node:
+        if task.is_over or (is_daemon and not has_node):
             return
         try:
-            pod, refs = self._belongings.prepare(task)
+            pod = pending_pod(task, self._scenario, self._gangs, self._claims, refs)
         except Exception as error:
             if not is_from_a_server(task.document):
                 raise task.document.error(cause_of(error)) from error
             self.assumptions.add(Assumption.UNREADABLE, f"{task} ({cause_of(error)})")
+            self._belongings.release(refs)
             return
         self._surroundings.add_namespace(pod.namespace)
         if pod.scheduler_name not in self._settings.scheduler_names and not is_daemon:
             self.assumptions.add(Remark.OTHER_SCHEDULER, str(task))
             pod = structs.replace(pod, scheduler_name=self._settings.scheduler_names[0])
-        was_running, placed = life.started < self._settings.start, None
+        was_running, placed = task.was_running, None
         run = Run(task, pod, refs, waited=None if was_running else 0.0)
         # The planner must choose the devices of claims, so such a pod is placed anew.
         if is_daemon or (was_running and has_node and not pod.resource_claims):
@@ -189,14 +210,16 @@ class Player(Behaviour):
     def _start(self, pod: Pod, stay: _Stay) -> None:
         now, demand = self._clock.now, self._cluster.pods.get(pod.uid, pod).demand
         stay.since = now
-        stay.amounts = tuple(each for each in demand.requests + demand.devices if each[0] != PODS)
+        stay.amounts = tuple(each for each in demand.charged if each[0] != PODS)
         for resource, amount in stay.amounts:
             self.meter.add(Key(Gauge.USED, pod.namespace, resource), amount)
         if (run := stay.run) is None or _is_daemon(run.task):
             return
-        task, is_resumed = run.task, run.waited is None and not run.has_started
+        task, is_resumed = run.task, run.task.was_running and not run.has_started
         stay.ends = max((task.life.started if is_resumed else now) + task.length, task.runs_until)
         self._jobs_running += stay.ends < math.inf
+        if not run.has_started and not task.was_running:
+            self._call_late_members(task, now - task.life.started)
         run.has_started = True
         self._unsorted.add(pod.namespace)
         self._tell("Started", pod)
@@ -301,7 +324,7 @@ class Player(Behaviour):
             self._nodes_changed = False
             self._measure_nodes()
         now, end = self._clock.now, self.tasks.end
-        if now <= end or self._jobs_running:
+        if now <= end or self._jobs_running or self._late_members:
             return False
         return now > self.meter.end + _QUIET_SECONDS or not any(map(_is_job, self._runs))
 

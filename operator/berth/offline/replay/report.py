@@ -7,19 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from berth.cluster.quota.accounting import in_hours
 from berth.errors import UserError
-from berth.model.quantity import CPU, EPHEMERAL_STORAGE, MEMORY, is_extended, timestamp_of
+from berth.model.quantity import CPU, MEMORY, is_extended, timestamp_of
+from berth.offline.history.reading import Reader
 from berth.offline.input.document import Json
 from berth.offline.replay.assumptions import Assumption, Remark
 from berth.offline.replay.growing import IDLE_SECONDS
 from berth.offline.replay.meter import Account, Gauge, Key, Meter
 from berth.offline.replay.player import Log, Player, Settings
-from berth.offline.replay.reading import Reader
 from berth.offline.replay.scenario import Scenario
 from berth.text import abridged
 
 _HOUR = 3600
-GIB = 2**30
 
 
 class Team(NamedTuple):
@@ -71,12 +71,6 @@ def replay(
     return Replay(after, before, result)
 
 
-def unit_of(resource: str) -> int:
-    """Hours are those of a core, of a GiB, or of one of anything else."""
-    is_bytes = resource in (MEMORY, EPHEMERAL_STORAGE) or resource.startswith("hugepages-")
-    return 1000 if resource == CPU else GIB if is_bytes else 1
-
-
 def _outcome(player: Player, queue_of: Mapping[str, str]) -> Outcome:
     meter, teams = player.meter, dict[Team, list[str]]()
     for space in sorted(meter.accounts):
@@ -117,7 +111,7 @@ def _utilization(meter: Meter) -> dict[str, float]:
 def _team(team: Team, accounts: list[Account]) -> Json:
     def hours(parts: list[Mapping[str, float]]) -> dict[str, float]:
         return {
-            name: round(sum(each.get(name, 0.0) for each in parts) / unit_of(name) / _HOUR, 4)
+            name: round(in_hours(name, sum(each.get(name, 0.0) for each in parts)), 4)
             for name in sorted({*chain(*parts)})
         }
 

@@ -12,10 +12,10 @@ from berth.offline.checks.queues import check_queues
 from berth.offline.controllers import nodes
 from berth.offline.controllers.table import CUSTOM_KINDS
 from berth.offline.growth.pools import daemons_of_new_nodes, read_pools
+from berth.offline.history.index import History
 from berth.offline.input.document import Document
 from berth.offline.input.inventory import Entry, Inventory, Name
 from berth.offline.load import LoadedCluster, Options
-from berth.offline.replay.history import History
 
 # What a change is checked against and lies over, and what gives new nodes and pods their defaults.
 _SURROUNDINGS = (
@@ -25,7 +25,13 @@ _SURROUNDINGS = (
 )
 _EVEN_IF_GONE = kinds.NAMESPACES, kinds.NODES
 _MAX_OF_A_KIND = 20_000
-_MAKE_PODS = {kinds.PODS, kinds.CRON_JOBS, *kinds.WORKLOADS, *CUSTOM_KINDS.values()}
+_MAKE_PODS = {
+    kinds.PODS,
+    kinds.CRON_JOBS,
+    *kinds.WORKLOADS,
+    *kinds.FRAMEWORKS.values(),
+    *CUSTOM_KINDS.values(),
+}
 _REMOVABLE = kinds.NODES, kinds.QUEUES, kinds.POLICIES
 
 

@@ -9,17 +9,19 @@ from msgspec import structs
 from berth.allocators.devices.allocator import devices_of
 from berth.extensions.plugins import find_plugin
 from berth.model import kinds
+from berth.model.frameworks.table import LEADER_WORKER_SET
 from berth.model.kinds import Kind
 from berth.model.node import MAX_NODES, Node
 from berth.model.pod import Lifetime, Pod
 from berth.model.policy import with_plugins
 from berth.model.quantity import timestamp_of
+from berth.model.queue import UsageRecord
 from berth.offline.engine.engine import Engine
 from berth.offline.growth.pools import daemons_on
+from berth.offline.history.index import History, Version
 from berth.offline.input.document import Document, cause_of
 from berth.offline.input.inventory import Name
 from berth.offline.input.normalize import read_as
-from berth.offline.replay.history import History, Version
 from berth.offline.replay.scenario import Scenario
 from berth.offline.validate.schema import with_quoted_quantities
 
@@ -29,8 +31,10 @@ _KINDS = (
     *(kinds.STORAGE_CLASSES, kinds.CSI_NODES, kinds.CSI_DRIVERS, kinds.DEVICE_CLASSES),
     *(kinds.RESOURCE_SLICES, kinds.DEVICE_TAINT_RULES, kinds.POLICIES, kinds.QUEUES),
     *(kinds.REPLICA_SETS, kinds.REPLICATION_CONTROLLERS, kinds.STATEFUL_SETS),
+    kinds.FRAMEWORKS[LEADER_WORKER_SET],
 )
 _NAME_LABEL = "kubernetes.io/metadata.name"
+_SKEW_SECONDS = 5
 
 
 class Surroundings:
@@ -38,7 +42,8 @@ class Surroundings:
         self, engine: Engine, history: History, scenario: Scenario, warn: Callable[[str], None]
     ) -> None:
         self._engine, self._store, self._clock = engine, engine.store, engine.clock
-        self._scenario, self._warn = scenario, warn
+        self._history, self._scenario, self._warn = history, scenario, warn
+        self._start = engine.clock.now
         self._versions: Iterator[Version] = history.versions(_KINDS)
         self._leaving: set[str] = set()
         """The nodes that the history has removed, and on which the replay still runs jobs."""
@@ -84,9 +89,20 @@ class Surroundings:
             value = value | {_NAME_LABEL: name[1]}
         elif kind is kinds.NODES:
             self._leaving.discard(name[1])
+            # One that is there from the start is not new, whenever it was made.
+            value = value if self._clock.now > self._start else structs.replace(value, created=0.0)
+        elif kind is kinds.QUEUES:
+            value = structs.replace(value, stored=self._past_use(name))
         elif kind is kinds.RESOURCE_SLICES:
             devices_of(self._engine.scheduler.cluster).offers.are_wanted = True
         self._store.put(kind, name, value)
+
+    def _past_use(self, queue: Name) -> UsageRecord | None:
+        """A list of objects shows the use at its end, and only a recording that at its start."""
+        is_known = self._history.recordings and self._clock.now == self._start
+        found = self._history.as_of(kinds.QUEUES, queue, self._start) if is_known else None
+        stored: UsageRecord | None = value_of(kinds.QUEUES, found).stored if found else None
+        return stored if stored and (stored.until or 0) <= self._start + _SKEW_SECONDS else None
 
     def _remove(self, kind: Kind, name: Name) -> None:
         if kind is kinds.NODES and name in self._store.objects[kind]:

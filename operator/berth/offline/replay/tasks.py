@@ -1,13 +1,13 @@
 """Works out what each pod of the history would need, whenever and wherever it starts."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from berth.offline.history.index import History
+from berth.offline.history.lives import Life
 from berth.offline.input.document import Document
 from berth.offline.replay.assumptions import Assumption, Assumptions, Remark
-from berth.offline.replay.history import History
-from berth.offline.replay.lives import Life
 
 # A pod that was evicted needed at least so much longer. Times in a replay are off by far less.
 _MORE_SECONDS = 60.0
@@ -18,10 +18,16 @@ MOMENT = 0.05
 class Task(NamedTuple):
     """A pod of the history together with its replacements. Times are those of the history."""
 
+    uid: str
+    """That of the first of them."""
     life: Life
     document: Document
     length: float
     """The seconds that a job needs. It is infinite for a service."""
+    was_running: bool
+    """Whether it had started before the replay does."""
+    is_over: bool = False
+    """Whether it had even ended by then."""
     runs_until: float = -math.inf
     """A job does not end before this."""
     leaves: float = math.inf
@@ -46,11 +52,26 @@ class Tasks:
         self.median = history.median_length()
 
     def __iter__(self) -> Iterator[Task]:
-        for chain, document in self._history.chains():
+        return self._made_of(self._history.chains())
+
+    def following(self, first: Task) -> Iterator[Task]:
+        """Yields the late members that come once this pod has started."""
+        return self._made_of(self._history.chains(first.uid) if first.life.framework_run else ())
+
+    def _made_of(self, chains: Iterable[tuple[list[Life], Document]]) -> Iterator[Task]:
+        for chain, document in chains:
             life = next((each for each in chain if each.ended >= self._start), chain[-1])
-            task = Task(life, document, math.inf, stop_seconds=_stop_seconds(chain))
+            task = Task(
+                chain[0].uid,
+                life,
+                document,
+                math.inf,
+                life.started < self._start,
+                stop_seconds=_stop_seconds(chain),
+            )
             if life.ended < self._start:
                 self._assume(Remark.OVER_BEFORE, task)
+                yield task._replace(is_over=True)
                 continue
             if len(chain) > 1:
                 self._assume(Remark.REPLACED, task)

@@ -14,9 +14,9 @@ import msgspec
 
 from berth.model.kinds import ALL, Kind
 from berth.model.pod import Lifetime
+from berth.offline.history.lives import Life
 from berth.offline.input.document import Document, Json
 from berth.offline.input.inventory import Name
-from berth.offline.replay.lives import Life
 
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
@@ -24,7 +24,7 @@ PRAGMA temp_store = FILE;
 CREATE TABLE manifests (id INTEGER PRIMARY KEY, body, place);
 CREATE TABLE pods (
     uid PRIMARY KEY, life, manifest, namespace, slot, owner, gang, is_daemon, arrived, first_seen,
-    last_seen, ended, length, may_be_replaced, replacement, is_replacement DEFAULT 0
+    last_seen, ended, length, may_be_replaced, framework_run, replacement, is_replacement, follows
 ) WITHOUT ROWID;
 CREATE TABLE versions (kind, namespace, name, seen, is_gone, manifest);
 CREATE INDEX by_name ON versions (kind, namespace, name, seen);
@@ -33,7 +33,10 @@ _INDEXES = """
 CREATE INDEX by_slot ON pods (slot, is_replacement, first_seen);
 CREATE INDEX by_owner ON pods (owner, arrived) WHERE owner != '';
 CREATE INDEX by_gang ON pods (gang, arrived) WHERE gang != '';
+CREATE INDEX by_first ON pods (follows, arrived) WHERE follows NOT NULL;
 """
+# A job's next stage is made within this time of the last one's end.
+_NEXT_STAGE_SECONDS = 60
 _KINDS = {str(each): each for each in ALL}
 
 _encode = msgspec.json.Encoder().encode
@@ -90,8 +93,9 @@ class History:
             min(life.stopped, life.ended),
             max(life.finished - life.started, 0) if is_whole and life.started < math.inf else None,
             life.may_be_replaced,
+            life.framework_run,
         )
-        self._db.execute(f"REPLACE INTO pods VALUES ({'?, ' * len(values)}NULL, 0)", values)
+        self._db.execute(f"REPLACE INTO pods VALUES ({'?, ' * len(values)}NULL, 0, NULL)", values)
         self.end = max(self.end, life.latest)
 
     def put_version(self, version: Version) -> None:
@@ -105,6 +109,7 @@ class History:
         for start in sorted(self.recordings)[1:]:
             self._end_what_is_missing(start)
         self._link_replacements()
+        self._link_late_members()
 
     def _store(self, document: Document, over: int | None) -> int | None:
         values = over, _encode(document.body), document.place.encode(errors="replace")
@@ -143,6 +148,23 @@ class History:
                 self._db.execute("UPDATE pods SET is_replacement = 1 WHERE uid = ?", found)
                 self._db.execute("UPDATE pods SET replacement = ? WHERE uid = ?", [*found, uid])
 
+    def _link_late_members(self) -> None:
+        """A pod that a framework made only once its gang had started follows that gang's first."""
+        self._db.execute(
+            "CREATE TABLE members AS SELECT life FROM pods WHERE framework_run != ''"
+            " AND NOT is_replacement ORDER BY framework_run, arrived, uid"
+        )
+        first: Life | None = None
+        ends = -math.inf
+        for (packed,) in self._db.execute("SELECT life FROM members ORDER BY rowid"):
+            life = _unpack(packed)
+            is_new = first is None or first.framework_run != life.framework_run
+            if first is None or is_new or life.arrived >= ends:
+                first, ends = life, -math.inf
+            elif life.is_late_after(first):
+                self._db.execute("UPDATE pods SET follows = ? WHERE uid = ?", [first.uid, life.uid])
+            ends = max(ends, min(life.stopped, life.ended) + _NEXT_STAGE_SECONDS * life.is_task)
+
     # Its pods
 
     def pod_count(self) -> int:
@@ -162,11 +184,15 @@ class History:
         row = self._db.execute(query, [middle]).fetchone()
         return float(row[0]) if row else None
 
-    def chains(self) -> Iterator[tuple[list[Life], Document]]:
-        """Yields each pod with those that replaced it in turn, in the order of their arrival."""
+    def chains(self, follows: str | None = None) -> Iterator[tuple[list[Life], Document]]:
+        """Yields each pod with those that replaced it in turn, in the order of their arrival.
+
+        They are the late members that follow the pod with this UID, or else all that follow none.
+        """
         columns = "SELECT life, replacement, manifest FROM pods"
-        query = f"{columns} WHERE NOT is_replacement ORDER BY arrived, uid"
-        with closing(self._db.execute(query)) as rows:
+        which = "follows = ?" if follows else "follows IS ? AND NOT is_replacement"
+        query = f"{columns} WHERE {which} ORDER BY arrived, uid"
+        with closing(self._db.execute(query, [follows])) as rows:
             for packed, replacement, manifest in rows:
                 chain = [_unpack(packed)]
                 while replacement:

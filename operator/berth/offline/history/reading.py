@@ -12,6 +12,9 @@ from berth.model import kinds
 from berth.model.kinds import Kind
 from berth.model.quantity import timestamp_of
 from berth.offline.controllers import nodes
+from berth.offline.history import streams
+from berth.offline.history.index import History, Version
+from berth.offline.history.lives import read_life
 from berth.offline.input.cluster_read import ClusterRead
 from berth.offline.input.document import Document, FieldError, cause_of
 from berth.offline.input.files import read_paths
@@ -19,13 +22,13 @@ from berth.offline.input.inventory import Inventory, checked_seconds
 from berth.offline.input.limits import check_depth
 from berth.offline.input.normalize import Checks, check_name, converted, normalize
 from berth.offline.input.recording import Mark, mark_of, stamp_of, unstamped
-from berth.offline.replay import streams
-from berth.offline.replay.history import History, Version
-from berth.offline.replay.lives import read_life
 
 _MAX_REMARKS = 100
 # There can be as many of these as of pods, so they are not held back until their file has ended.
-_NUMEROUS = *kinds.WORKLOADS, *kinds.POD_GROUPS_BY_API_GROUP.values(), kinds.RESOURCE_CLAIMS
+_NUMEROUS = (
+    *(*kinds.WORKLOADS, *kinds.FRAMEWORKS.values()),
+    *(*kinds.POD_GROUPS_BY_API_GROUP.values(), kinds.RESOURCE_CLAIMS),
+)
 
 
 class Reader:

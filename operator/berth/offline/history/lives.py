@@ -6,13 +6,15 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from berth.model import wire
+from berth.model.frameworks.table import JOB_INDEX
 from berth.model.gangs.membership import named_group
+from berth.model.gangs.workload import place_in
 from berth.model.pod import Lifetime, read_lifetime
 from berth.offline.input.document import FieldError, Json
 from berth.offline.input.inventory import checked_seconds
 from berth.offline.input.normalize import converted
+from berth.planner.gangs.frameworks.late_hold import seconds_held
 
-_INDEX = "batch.kubernetes.io/job-completion-index"
 # The server's times are in whole seconds. A recording's own are finer, and count if they are near.
 _NEAR_SECONDS = 2.0
 
@@ -59,6 +61,8 @@ class Life(Struct):
     """Equal for a pod and for one that may replace it."""
     owner: str
     group: str
+    framework_run: str
+    """Equal for the pods of one start of a framework's gang, and else empty."""
     lifetime: Lifetime
     created: float
     first_seen: float
@@ -102,6 +106,13 @@ class Life(Struct):
         times = self.arrived, self.started, self.finished, self.stopped, self.gone, self.last_seen
         return max(each for each in times if each < math.inf)
 
+    def is_late_after(self, first: "Life") -> bool:
+        """Whether it was made because the first pod of its gang had started."""
+        lag = self.arrived - first.started
+        # In whole seconds, it may also be one that the gang needed for its start.
+        is_after = lag > 0 or (lag == 0 and self.arrived > first.arrived + 2 * _NEAR_SECONDS)
+        return is_after and (self.is_task or lag < seconds_held(None))
+
     def merged(self, later: "Life") -> "Life":
         """Each of its times is that of the first version that shows one."""
         for name in ("created", "first_seen", "ungated", "started", "finished", "stopped", "gone"):
@@ -127,15 +138,20 @@ def read_life(body: Json, seen: float | None, *, is_gone: bool, old: Life | None
         ),
     )
     owner_uid = (owner.uid or f"{meta.namespace}/{owner.kind}/{owner.name}") if owner else ""
+    place = owner and place_in(
+        owner.api_version, owner.kind, owner.name, meta.namespace, meta.labels
+    )
+    shared = (meta.labels.get(key, "") for key in place.framework.shared_labels) if place else ()
     has_finished, started, finished = _run(pod, created, seen)
     disrupted = _since(status, "DisruptionTarget") if status.phase != "Succeeded" else None
     is_ungated = old is None or old.ungated < math.inf
     life = Life(
         uid=meta.uid,
         namespace=meta.namespace,
-        slot=_slot(meta, owner, owner_uid),
+        slot=_slot(meta, owner, f"{owner_uid}/{place.role if place else ''}"),
         owner=owner_uid,
-        group=str(named_group(brief) or ""),
+        group=str(named_group(brief) or (place.gang if place else "")),
+        framework_run=" ".join([str(place.gang), *shared]) if place else "",
         lifetime=read_lifetime(brief, owner),
         created=_refined(created, seen),
         first_seen=seen or created,
@@ -206,7 +222,7 @@ def _refined(time: float, seen: float | None) -> float:
     return seen if seen and abs(seen - time) < _NEAR_SECONDS else time
 
 
-def _slot(meta: wire.Metadata, owner: wire.OwnerReference | None, owner_uid: str) -> str:
+def _slot(meta: wire.Metadata, owner: wire.OwnerReference | None, role: str) -> str:
     if owner is None or owner.is_a("apps", "StatefulSet"):
         return f"{meta.namespace}/{meta.name}"
-    return f"{owner_uid}/{meta.labels.get(_INDEX, '')}"
+    return f"{role}/{meta.labels.get(JOB_INDEX, '')}"

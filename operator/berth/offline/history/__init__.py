@@ -1,0 +1,1 @@
+"""Records a cluster over time, and reads such a history into an index."""
