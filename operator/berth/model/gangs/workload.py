@@ -178,10 +178,10 @@ def place_of(pod: Pod) -> Place | None:
     """Returns the pod's place, if its controller and its labels say that a framework made it."""
     if (owner := pod.controller) is None:
         return None
-    return _place(owner.api_version, owner.kind, owner.name, pod.namespace, pod.identity.labels)
+    return place_in(owner.api_version, owner.kind, owner.name, pod.namespace, pod.identity.labels)
 
 
-def _place(
+def place_in(
     api_version: str, kind: str, controller: str, namespace: str, labels: Mapping[str, str]
 ) -> Place | None:
     if (found := table.parent_of(api_version, kind, controller, labels)) is None:
@@ -255,7 +255,7 @@ def _common(
     named = named_group(
         wire.Pod(own, wire.PodSpec(scheduling_group=template.spec.scheduling_group))
     )
-    place = _place(*kind, meta.name, meta.namespace, template.metadata.labels)
+    place = place_in(*kind, meta.name, meta.namespace, template.metadata.labels)
     return {
         "namespace": meta.namespace,
         "name": meta.name,
