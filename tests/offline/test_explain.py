@@ -7,6 +7,7 @@ from berth.sandbox.objects import deployment, policy
 from tests.builders import REQUIRED, gang, member, node, nodes, owned_by, pod, taint
 from tests.churn import seeds
 from tests.commands import answer, berth, bindings, simulated, stored
+from tests.frameworks.manifests import job_set, jobs, lws, racks, ray, ray_workers, train_job
 from tests.generator import Generator
 from tests.jobs import job
 from tests.offline.manifests import quota, replicas, web
@@ -264,3 +265,34 @@ def test_no_pod_is_to_be_removed_if_a_waiter_ahead_would_get_its_room():
 def test_a_job_that_makes_no_pods_says_why(fields, state, reason):
     told = explained("job/w", node("n"), stored(job("w", 2, **fields)))
     assert (told["state"], told["reason"]) == (state, reason)
+
+
+@pytest.mark.parametrize(
+    ("target", "made", "words"),
+    [
+        ("jobset/w", job_set("w", jobs("r", 2, 2)), "0 of its 4 pod(s) have a node. For PodGroup"),
+        (
+            "lws/w",
+            lws("w", 2, 2),
+            "2 of its 4 pod(s) would have a node. For PodGroup default/lws-w-1",
+        ),
+        ("rayjob/w", ray("RayJob", "w", ray_workers("g", 4)), "For PodGroup default/raycluster-w"),
+        ("jobset/w", job_set("w", jobs("r", 1, 1), suspend=True), "JobSet default/w is suspended."),
+        ("trainjob/w", train_job("w", jobs("r", 1, 1)), "which it would make is not known"),
+    ],
+)
+def test_a_framework_s_workload_is_explained_by_its_gang(target, made, words):
+    assert words in explained(target, *racks(a=3), made)["summary"]
+
+
+def test_a_pod_is_explained_among_the_pods_that_exist_and_a_workload_with_those_it_lacks():
+    cluster = node("n"), stored(web(4, priority=5)), stored(pod("p", cpu=1))
+    assert explained("pod/p", *cluster)["state"] == "WouldBePlaced"
+    assert "Its controller has not made 4 of them." in explained("deploy/web", *cluster)["summary"]
+
+
+def test_a_protected_pod_that_would_borrow_refers_to_its_queue():
+    protected = {"annotations": {"scheduling.berth.dev/reclaimable": "false"}}
+    given = node("n", gpu=8), *team("default", guarantee(2)), pod("p", gpu=4, meta=protected)
+    told = explained("pod/p", *given)
+    assert (told["reason"], told["inTheWay"][0]["name"]) == ("QuotaExceeded", "default")

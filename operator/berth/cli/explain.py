@@ -16,6 +16,14 @@ _SHORT_NAMES = {
     "Deployment": ("deploy",),
     "StatefulSet": ("sts",),
     "Queue": ("bq",),
+    "LeaderWorkerSet": ("lws",),
+    "JobSet": (),
+    "TrainJob": (),
+    "RayCluster": (),
+    "RayJob": (),
+    "RayService": (),
+    "PyTorchJob": (),
+    "MPIJob": (),
 }
 _KINDS = {
     word: kind
@@ -50,8 +58,8 @@ def explain(
 ) -> None:
     """Say why a pod, gang or workload waits, why a pod is where it is, or how a Queue stands.
 
-    KIND is pod, podgroup, job, deployment, statefulset or queue. It reads the cluster unless -f or
-    -k is given, and works on any scheduler's pods.
+    KIND is pod, podgroup, queue, job, deployment, statefulset, or that of a job framework, such as
+    jobset or lws. It reads the cluster unless -f or -k is given, and works on any scheduler's pods.
     """
     word, slash, name = target.partition("/")
     if not slash and more_paths:
@@ -82,9 +90,10 @@ def explain(
             answer = explain_from_status((kubeconfig, context), report.KINDS[kind], namespace, name)
         else:
             progress.begin("Pods loaded", len(inventory.stored_pods))
-            # A Queue's figures count the pods that exist, as its status does.
             now = time.time() if cluster else None
-            asked = Options(seed=seed, now=now, makes_missing_pods=kind != "Queue")
+            # The operator sees only the pods that exist. A workload is also asked about the rest.
+            is_workload = kind not in ("Pod", "PodGroup", "Queue")
+            asked = Options(seed=seed, now=now, makes_missing_pods=is_workload)
             loaded = LoadedCluster(inventory, asked, progress.tick)
             answer = report.explain(loaded, kind, inventory.namespace, name)
             answer = {"warnings": inventory.all_warnings()} | answer | {"notes": inventory.notes}

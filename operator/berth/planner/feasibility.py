@@ -16,7 +16,7 @@ from berth.filters.resources import insufficient_resources, with_free_resources
 from berth.model.limits import MAX_DEVICES
 from berth.model.pod import Pod
 from berth.model.reasons import Reason
-from berth.planner.diagnosis.causes import Miss, NoNodeFits
+from berth.planner.diagnosis.causes import Miss, NoNodeFits, Stated
 from berth.planner.diagnosis.diagnosis import Diagnosis, stated
 
 # A node that the pod is not meant for is further off than any that is merely full.
@@ -45,7 +45,7 @@ def feasible_nodes(
     if refused := prefilter(pod, cluster):
         return refused
     by_filter = [list(rule(pod, cluster)) for rule in filters_for(pod, cluster)]
-    return _diagnose([[outside], *by_filter] if outside else by_filter, cluster)
+    return _diagnose([[outside], *by_filter] if outside else by_filter, pod, cluster)
 
 
 def passing_nodes(pod: Pod, cluster: Cluster, outside: Rejection | None = None) -> Mask | None:
@@ -107,7 +107,8 @@ def prefilter(pod: Pod, cluster: Cluster) -> Diagnosis | None:
         message = f"waiting to see the labels of namespace {pod.namespace}"
         return stated(Reason.WAITING_FOR_NAMESPACE, message)
     if (queue := cluster.quotas.of(pod.namespace)) and queue.problem:
-        return stated(Reason.INVALID_SPEC, f"Queue {queue.name} is unusable: {queue.problem}")
+        message = f"Queue {queue.name} is unusable: {queue.problem}"
+        return Diagnosis(Stated(Reason.INVALID_SPEC, message, queue.name))
     if pod.node_rules.named_nodes == frozenset():
         return Diagnosis(NoNodeFits(len(cluster.nodes), ("pod affinity terms conflict",)))
     for allocator in allocators_of(cluster) if pod.claims else ():
@@ -134,7 +135,7 @@ def _refusal_of_the_pod_itself(pod: Pod, cluster: Cluster) -> Diagnosis | None:
     return None
 
 
-def _diagnose(by_filter: list[list[Rejection]], cluster: Cluster) -> Diagnosis:
+def _diagnose(by_filter: list[list[Rejection]], pod: Pod, cluster: Cluster) -> Diagnosis:
     """Builds kube-scheduler's message, counting each node under the first filter that it fails."""
     remaining = cluster.nodes.present
     but_for_room = remaining.copy()
@@ -163,7 +164,10 @@ def _diagnose(by_filter: list[list[Rejection]], cluster: Cluster) -> Diagnosis:
     histogram = tuple(sorted(f"{count} {reason}" for reason, count in counts.items()))
     scarcest = tuple(name for name, count in lacking.items() if count == max(lacking.values()))
     details_given = tuple(filter(None, sentences))
-    cause = NoNodeFits(len(cluster.nodes), histogram, details=details_given, scarcest=scarcest)
+    queue = cluster.quotas.name_of(pod.namespace) if RequeueOn.QUOTA in requeue_on else ""
+    cause = NoNodeFits(
+        len(cluster.nodes), histogram, details=details_given, scarcest=scarcest, queue=queue
+    )
     return Diagnosis(cause, requeue_on, lacks_only_room=bool(but_for_room.any()))
 
 

@@ -12,7 +12,7 @@ from berth.kube.client import Api, ApiError, open_api
 from berth.kube.leaders import read_leaders
 from berth.model import kinds, wire
 from berth.model.gangs.membership import GroupRef
-from berth.model.gangs.workload import group_of_controller
+from berth.model.gangs.workload import group_of_controller, place_of
 from berth.model.kinds import Kind
 from berth.model.pod import Pod, read_pod
 from berth.offline.controllers.ownership import selector_of
@@ -116,9 +116,9 @@ class _Reader:
             answer["preemption"] = (
                 f"Room is held for it on {pod.nominated_node}, and pods are leaving."
             )
-        return answer | await self._group_of(
-            pod.group or group_of_controller(pod), is_sure=bool(pod.group or pod.wants_gang)
-        )
+        made = place.gang if (place := place_of(pod)) else group_of_controller(pod)
+        is_sure = bool(pod.group or pod.wants_gang)
+        return answer | await self._group_of(pod.group or made, is_sure=is_sure)
 
     async def _group_of(self, ref: GroupRef | None, *, is_sure: bool) -> Json:
         """A workload may have no PodGroup, so only the lack of one that is named gets a note."""
@@ -140,11 +140,11 @@ class _Reader:
         raise errors[0]
 
     async def _workload(self, kind: Kind, body: Json) -> Json:
-        selector, pods = selector_of(kind, body), []
-        async for document in listed(self._api, kinds.PODS, self.notes.append, self.namespace):
-            if selector.matches(document.body["metadata"].get("labels", {})):
-                pod = read_pod(msgspec.convert(document.body, wire.Pod))
-                pods += [pod] if pod.controller and not pod.finished and not pod.terminating else []
+        pods = [
+            pod
+            for pod in await self._pods_of(kind, body)
+            if pod.controller and not pod.finished and not pod.terminating
+        ]
         placed = {str(pod): pod.node_name for pod in pods if pod.node_name}
         failures = [
             f"{each['message'].rstrip('.')}."
@@ -156,7 +156,7 @@ class _Reader:
         if waiting := next((pod for pod in pods if not pod.node_name), None):
             answer = await self._pod(waiting) | {"explained": f"pod {waiting}"}
             sentences.append(f"For pod {waiting}: {answer['summary']}")
-        elif not pods and kind is kinds.JOBS and (why := stopped([kind.parse(body)])):
+        elif not pods and _is_a_job(kind) and (why := stopped([kind.parse(body)])):
             answer |= {"state": state_of(why), "reason": why.reason}
             sentences.append(f"{why.message}.")
         elif not pods and _wants_pods(kind, body):
@@ -164,10 +164,28 @@ class _Reader:
             sentences.append("Its controller has made none; its events say why.")
         return answer | {"summary": " ".join(sentences), "members": placed}
 
+    async def _pods_of(self, kind: Kind, body: Json) -> list[Pod]:
+        documents = listed(self._api, kinds.PODS, self.notes.append, self.namespace)
+        pods = [read_pod(msgspec.convert(each.body, wire.Pod)) async for each in documents]
+        if kind not in kinds.FRAMEWORKS.values():
+            selector = selector_of(kind, body)
+            return [pod for pod in pods if selector.matches(pod.identity.labels)]
+        top = kind.parse(body)
+        parents = {top.ref}
+        if wrapped := top.framework.wraps:
+            below = listed(self._api, kinds.FRAMEWORKS[wrapped], self.notes.append, self.namespace)
+            made = [kinds.FRAMEWORKS[wrapped].parse(each.body) async for each in below]
+            parents |= {each.ref for each in made if each.owner and each.owner.uid == top.uid}
+        return [pod for pod in pods if (place := place_of(pod)) and place.parent in parents]
+
+
+def _is_a_job(kind: Kind) -> bool:
+    return kind is kinds.JOBS or kind in kinds.FRAMEWORKS.values()
+
 
 def _wants_pods(kind: Kind, body: Json) -> bool:
-    if kind is kinds.JOBS:
-        return bool(kinds.JOBS.parse(body).makes_pods)
+    if _is_a_job(kind):
+        return bool(kind.parse(body).makes_pods)
     return bool(body["spec"].get("replicas"))
 
 

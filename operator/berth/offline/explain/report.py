@@ -10,10 +10,8 @@ from berth.offline.input.document import Json, cause_of
 from berth.offline.load import LoadedCluster
 from berth.offline.outcomes import Outcomes
 
-KINDS = {
-    each.name: each
-    for each in (kinds.PODS, kinds.POD_GROUPS, kinds.JOBS, kinds.DEPLOYMENTS, kinds.STATEFUL_SETS)
-}
+_WORKLOADS = kinds.JOBS, kinds.DEPLOYMENTS, kinds.STATEFUL_SETS, *kinds.FRAMEWORKS.values()
+KINDS = {each.name: each for each in (kinds.PODS, kinds.POD_GROUPS, *_WORKLOADS)}
 
 
 def explain(
@@ -38,7 +36,7 @@ def _explain(outcomes: Outcomes, kind: str, namespace: str, name: str) -> Json:
     if _is_unreadable(loaded, kind, namespace, name):
         return unknown | {"summary": "It cannot be read."}
     try:
-        if KINDS[kind] in kinds.WORKLOADS:
+        if KINDS[kind] in _WORKLOADS:
             return explain_workload(outcomes, KINDS[kind], namespace, name)
         return (explain_pod if kind == "Pod" else explain_group)(outcomes, namespace, name)
     except UnknownSubject:

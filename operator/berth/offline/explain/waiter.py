@@ -49,9 +49,10 @@ def state_of(why: Diagnosis) -> str:
 
 
 def of_diagnosis(why: Diagnosis) -> Json:
+    headline = why._replace(unattended=None).headline
     return {
         "state": state_of(why),
-        "summary": why._replace(unattended=None).headline,
+        "summary": f"{headline.rstrip('.')}.",
         "reason": why.reason,
         "message": why._replace(preemption=None).full_message,  # That has a field of its own.
         "inTheWay": [each._asdict() for each in why.in_the_way],
@@ -108,7 +109,9 @@ def _waits(
         if gang and why.gang:
             found = _next_member(outcomes, why.gang, gang, [p for p in pods if not p.gated])
         else:
-            found = _single_pod(outcomes, pod, suggests=not isinstance(why.behind, HeldFor))
+            found = _single_pod(outcomes, pod, is_nominated=bool(why.nominated))
+    if isinstance(why.behind, HeldFor) and not why.nominated:
+        found.pop("suggestion", None)  # It asks for no more than is free.
     return answer | found | {"summary": " ".join([*why.first_sentences, found["summary"]])}
 
 
@@ -120,13 +123,14 @@ def _preemption(why: Diagnosis, decided: Decided) -> str:
         return "Room is held for it, and pods are leaving."
     if why.cause.reason not in (Reason.UNSCHEDULABLE, Reason.RESIZE_DEFERRED):
         return ""
-    causes = [each.words(True) for each in (why.preemption, why.standing) if each]
-    if why.standing and not why.preemption:
-        causes.insert(0, "there is no pod that it may displace.")
-    return f"It does not help: {' '.join(causes) or 'no pod has a lower priority.'}"
+    if why.preemption:
+        return f"It does not help: {why.preemption.words(True)}"
+    if why.standing:
+        return f"It does not help: there is no pod that it may displace. {why.standing.words(True)}"
+    return "It does not help: no pod has a lower priority."
 
 
-def _single_pod(outcomes: Outcomes, pod: Pod, *, suggests: bool) -> Json:
+def _single_pod(outcomes: Outcomes, pod: Pod, *, is_nominated: bool) -> Json:
     scheduler, cluster = outcomes.loaded.scheduler, outcomes.loaded.cluster
     gang = cluster.gangs.by_member.get(pod.uid)
     unit = scheduler.entitled(unit_of_pod(pod, gang))
@@ -134,9 +138,11 @@ def _single_pod(outcomes: Outcomes, pod: Pod, *, suggests: bool) -> Json:
     outside = GangPlacer(cluster, unit).outside_for(pod) if is_settled else None
     account = NodeAccount(scheduler, _requester(unit), pod, outside)
     answer = {"summary": account.summary} | account.as_json()
-    if suggests and outside is None:
+    if outside is None:
+        # A nominee has its victims already.
+        contested = cluster.nodes.present if is_nominated else _contested(outcomes, pod)
         with scheduler.seen_by(_requester(unit)):
-            remedy = smallest_remedy(pod, cluster, account.nearest, _contested(outcomes, pod))
+            remedy = smallest_remedy(pod, cluster, account.nearest, contested)
         if remedy and remedy.changes:
             changes = [{"action": c.action, "words": c.words, **c.details} for c in remedy.changes]
             answer["suggestion"] = {"node": remedy.node, "changes": changes}
@@ -150,7 +156,7 @@ def _contested(outcomes: Outcomes, pod: Pod) -> Mask:
     rivals = {
         (each.node_rules, each.demand): each
         for entry in {*entry_of.values()}
-        if entry.diagnosis and entry.diagnosis.reason in _WAITING_FOR_ROOM
+        if entry.diagnosis and entry.diagnosis.cause.reason in _WAITING_FOR_ROOM
         # Removing a pod changes its Queue's share, and with it the order of the Queues.
         if queue_of(entry.namespace) != queue_of(pod.namespace)
         or (own and entry.rank < own.uids.rank_of(pod.uid))

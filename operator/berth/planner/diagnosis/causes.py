@@ -39,6 +39,8 @@ class Stated:
 
     reason: Reason
     text: str
+    queue: str = ""
+    """The Queue that the text is about, if any."""
 
     def words(self, reveals: bool) -> str:
         return self.text
@@ -54,6 +56,8 @@ class NoNodeFits:
     scarcest: tuple[str, ...] = ()
     """The resources that the most nodes lack."""
     nearest: Miss | None = None
+    queue: str = ""
+    """Set if nodes that would do are ruled out by this Queue's bounds."""
 
     def words(self, reveals: bool) -> str:
         return " ".join([self._counted, *self.details, *self._nearest])
