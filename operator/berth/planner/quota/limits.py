@@ -14,8 +14,8 @@ from berth.model.pod import Pod
 from berth.model.quantity import is_extended
 from berth.model.queue import NodeLabels, Queue
 from berth.model.reasons import Reason
-from berth.planner.diagnosis.causes import NoNodeFits, PastLimit
-from berth.planner.diagnosis.diagnosis import Diagnosis, stated
+from berth.planner.diagnosis.causes import NoNodeFits, PastLimit, Stated
+from berth.planner.diagnosis.diagnosis import Diagnosis
 from berth.planner.feasibility import eligible_nodes, prefilter
 from berth.planner.gangs.promises import usable_nodes
 from berth.planner.queue.entry import QueueEntry
@@ -72,7 +72,7 @@ def may_not_borrow(unit: SchedulingUnit, cluster: Cluster) -> Diagnosis | None:
             "It is protected from reclaim, so it may not borrow, and it does not fit in the"
             f" guarantee of Queue {queue} beside the other protected pods."
         )
-    return stated(Reason.QUOTA_EXCEEDED, message)._replace(requeue_on=RequeueOn.QUOTA)
+    return Diagnosis(Stated(Reason.QUOTA_EXCEEDED, message, queue), RequeueOn.QUOTA)
 
 
 def _would_borrow_anywhere(pod: Pod, queue: str, cluster: Cluster) -> bool:
