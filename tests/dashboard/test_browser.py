@@ -163,7 +163,8 @@ async def test_5000_nodes_fit_on_two_screens_and_each_can_be_found(show):
     assert (await page.locator("#map").bounding_box())["height"] < 2 * 900
     await page.set_viewport_size({"width": 390, "height": 800})
     await page.locator("#jumps").get_by_text("Nodes").click()
-    await expect(page.locator("#waiting")).not_to_be_in_viewport()
+    await expect(page.locator("#totals")).not_to_be_in_viewport()
+    await page.locator(".node").last.scroll_into_view_if_needed()
     await page.locator("#jumps").get_by_text("Waiting").click()
     await expect(page.get_by_text("Nothing waits")).to_be_in_viewport()
     await page.get_by_label("Find a node").fill("cpu-4321")

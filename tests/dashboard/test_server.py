@@ -158,7 +158,16 @@ def test_what_keeps_it_from_starting_is_one_line_and_exit_code_2(tmp_path):
         for options, given, words in [
             ([], [node("n")], "pass another --listen"),
             ([], [pod("p")], "no Nodes"),
+            (["--listen=127.0.0.1:0", f"-f{tmp_path / 'none'}"], None, "none"),
             ([f"--kubeconfig={tmp_path / 'none'}"], None, "no kubeconfig at"),
         ]:
             done = berth("dashboard", listen, *options, given=given)
             assert (done.exit_code, done.stdout, words in done.stderr) == (2, "", True)
+
+
+def test_a_mistake_that_is_found_after_the_address_still_ends_the_command(tmp_path, monkeypatch):
+    monkeypatch.setattr("berth.cli.dashboard._FIRST_STATE_SECONDS", 0)
+    save(tmp_path / "a.json", [pod("p")])
+    done = berth("dashboard", "--listen=127.0.0.1:0", f"-f{tmp_path}")
+    assert done.stdout.startswith("The dashboard is at http://127.0.0.1:")
+    assert (done.exit_code, "no Nodes" in done.stderr) == (2, True)

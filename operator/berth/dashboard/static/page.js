@@ -25,7 +25,9 @@ async function fetchPage(url, signal) {
 
 // Changes only what differs, so that focus, typing, scrolling and selections are kept.
 function morph(shown, fresh) {
-  if (shown.nodeName !== fresh.nodeName || !(shown instanceof Element)) {
+  // What was typed into one list's search must not pass to another's.
+  const isOtherInput = shown instanceof HTMLInputElement && shown.name !== fresh.name;
+  if (shown.nodeName !== fresh.nodeName || isOtherInput || !(shown instanceof Element)) {
     if (!shown.isEqualNode(fresh)) shown.replaceWith(fresh);
     return;
   }
