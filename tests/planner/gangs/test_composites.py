@@ -51,6 +51,11 @@ def test_enough_parts_start_and_each_starts_whole(room, bound):
     assert "".join(sorted(name[0] for name in found)) == bound
 
 
+def test_a_part_that_needs_one_rack_chooses_before_one_that_does_not():
+    tree = [composite("top", 2), *part("a", 3, "top"), *part("b", 3, "top", "rack")]
+    assert racks_by_shard(World(*racks(x=3, y=2, z=1), *tree).run()) == {"a": "y z", "b": "x"}
+
+
 def test_the_parts_of_a_basic_composite_start_by_themselves():
     world = World(*nodes(2, cpu=1), *part("a", 3, "top"), *part("b", 2, "top"))
     assert world.run() == {}

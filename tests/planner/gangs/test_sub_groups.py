@@ -48,6 +48,11 @@ def test_it_goes_back_on_the_tightest_rack():
     assert racks_by_shard(bound) == {"a": "x", "b": "x", "c": "y", "d": "y"}
 
 
+def test_it_fills_many_racks_exactly_where_going_back_would_take_too_long():
+    sizes = {f"s{i}-": size for i, size in enumerate([3] * 12 + [2] * 24)}
+    assert len(World(*racks(**{f"r{i}": 7 for i in range(12)}), *sharded(sizes)).settle()) == 84
+
+
 def test_sub_groups_can_cross():
     grid = [node(f"n{r}{c}", cpu=1, labels={"row": r, "column": c}) for r in "012" for c in "012"]
     rules = [{"name": k, "groupBy": [k], "topology": {"required": [k]}} for k in ("row", "column")]

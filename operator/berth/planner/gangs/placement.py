@@ -132,6 +132,8 @@ class GangPlacer:
         node_set: Mask,
         pick: Pick,
         maker: RoomMaker | None = None,
+        *,
+        avoids_gaps: bool = False,
     ) -> Layout:
         """Places members in this order until the need is met or no more fit.
 
@@ -139,7 +141,9 @@ class GangPlacer:
         """
         place = partial(self._place, trial, pick, maker)
         if self.partition:
-            layout = SubGroupSearch(self, trial, order, node_set, place, maker).complete_layout()
+            layout = SubGroupSearch(
+                self, trial, order, node_set, place, maker, avoids_gaps=avoids_gaps
+            ).complete_layout()
         else:
             layout = place(order, self.unit.need, self.outside(node_set))
         return self._with_room_short(layout, node_set)
@@ -227,14 +231,14 @@ class GangPlacer:
         return tightest(pod, feasible, self.cluster)
 
     def _by_sub_group(self, members: list[Pod], *, reverse: bool) -> list[Pod]:
-        """Puts the sub-groups that have a domain first, and then the largest."""
+        """Puts the sub-groups that have a domain first, then those that need one, by size."""
         partition, sign, weights = self.partition, 1 if reverse else -1, {}
         for each, pods in self.cluster.pacer.paced(partition.members.items()):
             size = sum(self._bulks[self.shape_of[pod.uid]] for pod in pods)
-            weights[each] = not partition.settled(each), sign * size
+            weights[each] = not partition.settled(each), not each.rule.required, sign * size
 
-        def turn(pod: Pod) -> tuple[bool, int, list[tuple[bool, float]]]:
-            sizes = [weights[each] for each in partition.cell_of(pod)] or [(True, 0.0)]
+        def turn(pod: Pod) -> tuple[bool, int, list[tuple[bool, bool, float]]]:
+            sizes = [weights[each] for each in partition.cell_of(pod)] or [(True, True, 0.0)]
             return not self.unit.need.lacks_role_of(pod), -pod.priority, sizes
 
         turns = {pod.uid: turn(pod) for pod in self.cluster.pacer.paced(members)}
@@ -349,9 +353,12 @@ def find_layout(placer: GangPlacer, by_score: Pick) -> Layout:
 
 def layout_in(placer: GangPlacer, node_set: Mask, first: Pick) -> Layout:
     """Returns the best layout found in one set of nodes. `first` picks nodes on the first pass."""
-    tried = []
+    tried = list[Layout]()
     for order, pick in _strategies(placer, first):
-        tried.append(_fill(placer, order, node_set, pick))
+        # The first pass packs as tightly as it can. The second may leave better room for the rest.
+        avoids_gaps = len(tried) == 1 and placer.partition.is_uniform
+        with placer.cluster.trial() as trial:
+            tried.append(placer.fill(trial, order, node_set, pick, avoids_gaps=avoids_gaps))
         if tried[-1].need.is_met:
             break
     return min(tried, key=_distance)
@@ -359,10 +366,13 @@ def layout_in(placer: GangPlacer, node_set: Mask, first: Pick) -> Layout:
 
 def _strategies(placer: GangPlacer, first: Pick) -> Iterator[tuple[Sequence[Pod], Pick]]:
     yield placer.largest_first(), first
-    if len(placer.shapes) == 1 and not placer.shapes[0][0].neighbour_rules.hard_queries:
+    are_alike = len(placer.shapes) == 1 and placer.partition.is_uniform
+    if are_alike and not placer.shapes[0][0].neighbour_rules.hard_queries:
+        if len(set(map(len, placer.partition.members.values()))) > 1:
+            yield placer.largest_first(), first
         return  # as many fit in one order as in any other
     yield placer.largest_first(), placer.tightest
-    if len(placer.shapes) > 1:
+    if not are_alike:
         yield placer.largest_first(reverse=True), placer.tightest
 
     cluster = placer.cluster
@@ -382,11 +392,6 @@ def _strategies(placer: GangPlacer, first: Pick) -> Iterator[tuple[Sequence[Pod]
     largest_first, limit = placer.largest_first(), placer.work + _RANDOM_WORK_PER_NODE_SET
     while placer.work + placer.unit.need.size < limit:
         yield roughly(largest_first, random.choice(_BLURS)), either
-
-
-def _fill(placer: GangPlacer, order: Sequence[Pod], node_set: Mask, pick: Pick) -> Layout:
-    with placer.cluster.trial() as trial:
-        return placer.fill(trial, order, node_set, pick)
 
 
 def _distance(layout: Layout) -> tuple[bool, int]:

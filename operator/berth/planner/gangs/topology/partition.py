@@ -37,10 +37,20 @@ class Partition:
         # Of two with the same members, the one with a required topology decides first.
         order = sorted(self.members, key=lambda s: (-len(self.members[s]), not s.rule.required))
         place = {each: at for at, each in enumerate(order)}
-        self._cells = {uid: tuple(sorted(own, key=place.__getitem__)) for uid, own in found.items()}
+        self._cells = {
+            uid: tuple(sorted(own, key=place.__getitem__))
+            for uid, own in cluster.pacer.paced(found.items())
+        }
 
     def __bool__(self) -> bool:
         return bool(self.members)
+
+    @property
+    def is_uniform(self) -> bool:
+        """Whether a choice of domain is all that one member's place can mean to another."""
+        cells = set(map(self.cell_of, self._unit.members)) if self else ()
+        kinds = {tuple((s.rule.required, s.rule.preferred) for s in cell) for cell in cells}
+        return len(kinds) <= 1 and all(len(cell) == 1 for cell in cells)
 
     def cell_of(self, pod: Pod) -> Cell:
         return self._cells.get(pod.uid, ())
@@ -80,6 +90,21 @@ class Partition:
             if is_alike and (row := rows.get(min(nodes))) is not None:
                 room[row] -= index.at(other, Stage.PENDING)
         return np.maximum(index.at(sub_group, Stage.PENDING) - domains.totals(room), 0)
+
+    def cost_in_gaps(self, sub_group: SubGroup, others: Counter[int], room: Vector) -> Vector:
+        """Returns the room in each domain that it would leave, and no others of these sizes fill.
+
+        A rack of 7 takes sub-groups of 3, 2 and 2, but with two of 3 it has a gap.
+        """
+        most = len(self._unit.members)
+        left = (room - len(self.members[sub_group])).clip(0, most).astype(np.intp)
+        top, sums = int(left.max()), 1  # bit n is set if some of the others add up to n
+        for size, count in self._cluster.pacer.paced(others.items()):
+            for _ in range(min(count, top // size)):
+                sums = (sums | sums << size) & ((2 << top) - 1)
+        rooms, places = np.unique(left, return_inverse=True)
+        gaps = [n + 1 - (sums & ((2 << n) - 1)).bit_length() for n in rooms.tolist()]
+        return np.array(gaps, np.float64)[places]
 
     def are_together(self, placed: Sequence[Pod]) -> bool:
         """Whether each sub-group is in one domain, beside its members that are already placed."""

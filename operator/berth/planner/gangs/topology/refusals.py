@@ -10,7 +10,8 @@ from berth.planner.diagnosis.diagnosis import Diagnosis, stated
 from berth.planner.feasibility import eligible_nodes
 from berth.planner.gangs.placement import GangPlacer
 
-# The search works out the room for each kind of member in each sub-group.
+# The search works out the room for each kind of member in each sub-group. Members that share
+# one sub-group but not another are of two kinds.
 MAX_SUB_GROUP_SHAPES = 4096
 # It keeps a column over all nodes for each of these.
 MAX_TOPOLOGIES = 64
@@ -41,10 +42,9 @@ def unusable_topology(placer: GangPlacer) -> Diagnosis | None:
 
 def _past_a_limit(placer: GangPlacer) -> Diagnosis | None:
     sub_groups = placer.partition.members
-    shapes = sum(
-        len({placer.shape_of[pod.uid] for pod in members})
-        for members in placer.cluster.pacer.paced(sub_groups.values())
-    )
+    members = placer.cluster.pacer.paced(placer.unit.members if sub_groups else ())
+    kinds = {(placer.shape_of[pod.uid], placer.partition.cell_of(pod)) for pod in members}
+    shapes = sum(len(cell) for _, cell in kinds)
     if shapes > MAX_SUB_GROUP_SHAPES:
         message = (
             f"the gang has {shapes} sub-groups, counting each once for each kind of member in it;"

@@ -5,6 +5,7 @@ members of a cell on the nodes that all their sub-groups have chosen. A step is 
 yields with one alternative in effect, and takes that back when it is resumed.
 """
 
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial, reduce
 from itertools import islice
@@ -31,6 +32,7 @@ _WASTED_WORK = 300
 # The victims of this many domains are compared for a sub-group, until the work is used up.
 _DOMAINS_COMPARED = 8
 _COMPARING_WORK = 1500
+_SUB_GROUPS_PER_UNIT_OF_WORK = 500
 
 
 class Placer(Protocol):
@@ -57,7 +59,11 @@ class SubGroupSearch:
         node_set: Mask,
         place: Place,
         maker: RoomMaker | None = None,
+        *,
+        avoids_gaps: bool = False,
     ) -> None:
+        """With `avoids_gaps`, a domain whose rest the others can fill goes before a tighter one."""
+        self._avoids_gaps = avoids_gaps
         self._placer, self._cluster, self._partition = placer, placer.cluster, placer.partition
         self._trial, self._node_set, self._place, self._maker = trial, node_set, place, maker
         self._cells: dict[Cell, list[Pod]] = {}
@@ -182,6 +188,11 @@ class SubGroupSearch:
 
         free = self._capacity(shapes)
         cost = partition.cost_to_followers(sub_group, domains, free)
+        if self._avoids_gaps:
+            self._placer.count_work(len(partition.members) // _SUB_GROUPS_PER_UNIT_OF_WORK)
+            later = (pods for s, pods in partition.members.items() if s not in self._chosen)
+            others = Counter(len(pods) for pods in later if pods is not members)
+            cost = partition.cost_in_gaps(sub_group, others, domains.totals(free.room))
         yield from worth_trying(domains.candidates(free, cost), free)
         for removable in self._maker.removable() if self._maker else ():
             capacity = self._capacity(shapes, partial(self._still_removable, removable))
@@ -213,6 +224,7 @@ class SubGroupSearch:
     def _within(self, sub_group: SubGroup) -> Mask:
         """Returns the nodes that the choices so far leave to any of its members."""
         cells = set(map(self._partition.cell_of, self._partition.members[sub_group]))
+        self._placer.count_work(len(cells) - 1)
         return reduce(or_, map(self._nodes_of, self._cluster.pacer.paced(cells)))
 
     def _nodes_of(self, cell: Cell) -> Mask:
