@@ -11,6 +11,7 @@ from tests.builders import REQUIRED, expression
 from tests.frameworks.manifests import EXCLUSIVE_GROUPS, EXCLUSIVE_JOBS, JOBSET, KUBEFLOW, LWS
 
 (_EXCLUSIVE_GROUPS,), (_EXCLUSIVE_JOBS,) = EXCLUSIVE_GROUPS, EXCLUSIVE_JOBS
+_EXCLUSIVE_SUB_GROUPS = f"{LWS}subgroup-exclusive-topology"
 _REVISION, _ATTEMPT = f"{LWS}template-revision-hash", f"{JOBSET}restart-attempt"
 JOB_INDEX = "batch.kubernetes.io/job-completion-index"
 
@@ -62,6 +63,14 @@ def _digest(value):
 
 def _passed_on(found, key):
     return {k: v for k, v in found["metadata"].get("annotations", {}).items() if k == key}
+
+
+def _told(lws):
+    group = lws["spec"]["leaderWorkerTemplate"]
+    told = {f"{LWS}size": str(group["size"])} | _passed_on(lws, _EXCLUSIVE_SUB_GROUPS)
+    if policy := group.get("subGroupPolicy"):
+        told[f"{LWS}subgroup-size"] = str(policy["subGroupSize"])
+    return told
 
 
 def _keep_apart(pod, label, topology, **scope):
@@ -122,6 +131,11 @@ class Frameworks:
             if first is None or "nodeName" not in first["spec"]:
                 return False
             pod["spec"]["nodeSelector"] = self._domain_of(first, topology)
+        if size := annotations.get(f"{LWS}subgroup-size"):
+            index = str(int(labels[f"{LWS}worker-index"]) // int(size))
+            key = _digest([labels[f"{LWS}group-key"], index])
+            labels |= {f"{LWS}subgroup-index": index, f"{LWS}subgroup-key": key}
+            _keep_apart(pod, f"{LWS}subgroup-key", annotations[_EXCLUSIVE_SUB_GROUPS])
         return True
 
     def _pods(self):
@@ -154,7 +168,7 @@ class Frameworks:
     def _groups(self, lws):
         name, group = name_of(lws), lws["spec"]["leaderWorkerTemplate"]
         labels = {f"{LWS}name": name, _REVISION: _digest(group)[:10]}
-        told = {f"{LWS}size": str(group["size"])} | _passed_on(lws, _EXCLUSIVE_GROUPS)
+        told = _told(lws) | _passed_on(lws, _EXCLUSIVE_GROUPS)
         template = group.get("leaderTemplate", group["workerTemplate"])
         template = _with(template, labels | {f"{LWS}worker-index": "0"}, told)
         leaders = self._stateful_set(lws, name, template, lws["spec"]["replicas"])
@@ -191,7 +205,7 @@ class Frameworks:
         waits |= bool(topology) and "nodeName" not in leader["spec"]
         if not workers and not waits and is_current and group["size"] > 1:
             keys = f"{LWS}name", f"{LWS}group-index", f"{LWS}group-key", _REVISION
-            told = {f"{LWS}size": str(group["size"]), f"{LWS}leader-name": name_of(leader)}
+            told = _told(lws) | {f"{LWS}leader-name": name_of(leader)}
             template = _with(group["workerTemplate"], {k: labels_of(leader)[k] for k in keys}, told)
             if topology:
                 selector = {"nodeSelector": self._domain_of(leader, topology)}
@@ -217,7 +231,9 @@ class Frameworks:
             return
         for role in job_set["spec"]["replicatedJobs"]:
             has_begun = ("Job", f"{name}-{role['name']}-0") in self.objects
-            if has_begun or all(self._has_reached(job_set, own, **on) for on in role["dependsOn"]):
+            if has_begun or all(
+                self._has_reached(job_set, own, **on) for on in role.get("dependsOn", ())
+            ):
                 wanted += (self._job(job_set, role, at, attempt) for at in range(role["replicas"]))
         yield from self._keep(job_set, wanted, ["Job"], ["suspend"])
 

@@ -139,3 +139,23 @@ def test_a_displaced_set_is_suspended_at_the_top_and_does_not_restart(workload, 
 def test_what_cannot_be_obeyed_keeps_the_pods_pending_and_says_why(workload, words):
     played = Played(*racks(a=2), workload)
     assert (played.bound, words in played.why("jobset-j")) == ({}, True), played.why("jobset-j")
+
+
+def test_a_set_that_is_no_gang_loses_only_a_pod_whose_job_can_retry():
+    roles = jobs("patient", 1, 1, backoffLimit=3), jobs("brittle", 1, 2)
+    played = Played(*racks(a=3), job_set("j", *roles, annotations=None))
+    played.world.apply(pod("urgent", gpu=8, priority=9)).settle()
+    assert (played.world.evicted, played.world.plans[0].suspensions) == (["j-patient-0-0"], [])
+
+
+def test_moves_go_by_the_set_since_a_restart_makes_its_jobs_anew():
+    played = Played(*racks(a=2), job_set("j", jobs("w", 2, 1), annotations=None))
+    cluster, uid = played.world.cluster, played.objects["JobSet", "j"]["metadata"]["uid"]
+    assert {cluster.workloads.top_owner(each.owner_uid) for each in cluster.pods.values()} == {uid}
+    assert all(map(cluster.gangs.restarts_its_group, cluster.pods.values()))
+
+
+def test_the_pod_group_that_an_earlier_release_made_for_one_job_is_deleted():
+    played = Played(*racks(a=2), job_set("j", jobs("w", 1, 2, template(ANNOTATED))))
+    (job,) = (each for each in played.world.cluster.gangs.workloads.values() if each.kind == "Job")
+    assert list(played.apply(job.pod_group()).groups) == ["jobset-j"]

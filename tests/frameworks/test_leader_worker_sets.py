@@ -3,9 +3,19 @@
 import pytest
 
 from berth.model.gangs.membership import GANG
+from berth.sandbox import device_objects
 from berth.sandbox.objects import policy, priority_class
-from tests.builders import pod, taint
-from tests.frameworks.manifests import ANNOTATED, EXCLUSIVE_GROUPS, IN_A_RACK, lws, racks, template
+from tests import devices
+from tests.builders import node, pod, taint
+from tests.frameworks.manifests import (
+    ANNOTATED,
+    EXCLUSIVE_GROUPS,
+    IN_A_RACK,
+    LWS,
+    lws,
+    racks,
+    template,
+)
 from tests.frameworks.played import Played
 from tests.queues import quota, team
 
@@ -63,6 +73,15 @@ def test_an_exclusive_group_passes_racks_that_others_have():
     sizes = dict.fromkeys("abcdef", 6) | {"g": 2}
     played = Played(*racks(**sizes), lws("m", 8, 2, EXCLUSIVE_GROUPS))
     assert played.racks_of("m") == "aabbccddeeffgg"
+
+
+@pytest.mark.parametrize("start", [{}, LEADER_FIRST])
+def test_each_exclusive_sub_group_gets_a_rack_that_it_fits(start):
+    asked = ANNOTATED | {f"{LWS}subgroup-exclusive-topology": "rack"}
+    halves = {"subGroupPolicy": {"subGroupSize": 2}}
+    played = Played(*racks(a=1, b=4, c=1), lws("m", 1, 4, asked, group=halves, **start))
+    assert played.bound == {}
+    assert played.apply(*racks(d=2)).racks_of("m") == "bbdd"
 
 
 def with_a_slow_leader(*manifests, nodes=3):
@@ -206,3 +225,48 @@ def test_rebalancing_does_not_restart_a_group(restarts, moved):
     repair = policy("repair", rebalance={"mode": "Active", "repair": ["Taints"]})
     played.apply(*racks(b=3), *tainted, repair).after(120)
     assert (len(played.ended), "m-0" in played.ended) == (moved, False)
+
+
+def test_a_group_in_a_pod_group_that_goes_with_its_leader_keeps_its_room_too():
+    spec, meta = {"minMember": 2}, {"name": "theirs", "namespace": "default"}
+    theirs = {"apiVersion": "scheduling.volcano.sh/v1beta1", "kind": "PodGroup"}
+    theirs |= {"metadata": meta, "spec": spec}
+    member = template({"scheduling.k8s.io/group-name": "theirs"})
+    played = Played(*racks(a=2), theirs, lws("m", 1, 2, None, worker=member))
+    played.apply(pod("other", gpu=8)).delete("PodGroup", "theirs").delete("Pod", "m-0")
+    assert sorted(played.after(5).apply(theirs).bound) == ["m-0", "m-0-1"]
+
+
+def test_deleting_the_pod_group_frees_none_of_the_held_room():
+    played = with_a_slow_leader().apply(pod("other", gpu=8)).delete("PodGroup", "lws-m-0")
+    assert (list(played.bound), played.held) == (["m-0"], 16)
+
+
+def test_workers_are_planned_with_the_tolerations_that_admission_adds():
+    tainted = [each | {"spec": {"taints": [taint("nvidia.com/gpu")]}} for each in racks(a=1)]
+    played = Played(node("cpus"), *tainted)
+    played.slow_to_start.add("m-0")
+    played.apply(lws("m", 1, 2, group={"leaderTemplate": template(gpu=0)}, **LEADER_FIRST))
+    assert (played.bound, played.held) == ({"m-0": "cpus"}, 8)
+
+
+def test_the_devices_of_workers_claims_are_held():
+    asked = device_objects.claim_template("two", device_objects.request(2))
+    worker = template(gpu=0, **device_objects.claiming(templates=["two"]))
+    serving = lws(
+        "m", 2, 2, worker=worker, group={"leaderTemplate": template(gpu=0)}, **LEADER_FIRST
+    )
+    offered = device_objects.resource_slice("n", devices.gpus(3), nodeName="n")
+    played = Played(node("n", cpu=9), device_objects.device_class(), offered)
+    played.slow_to_start.update(["m-0", "m-1"])
+    assert played.apply(serving).bound == {}
+    assert list(played.apply(asked).bound) == ["m-0"]
+    assert list(played.restart().bound) == ["m-0"]
+
+
+def test_an_overdue_group_reserves_room_for_its_workers_too():
+    tasks = [pod(f"t{at}", gpu=8, nodeName=f"a{at}", restartPolicy="Never") for at in range(3)]
+    played = Played(*racks(a=3), *tasks, lws("m", 1, 3, **LEADER_FIRST)).after(301)
+    played.apply(pod("other", gpu=8)).finish("t0").finish("t1")
+    assert list(played.bound) == ["t2"]
+    assert played.finish("t2").racks_of("m") == "aaa"

@@ -1,25 +1,21 @@
 """Each PodGroup with its members, and how many more it needs. Trials do not change these."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, field
 from enum import Enum, auto
 from typing import NamedTuple, TypeVar
 
-from msgspec import structs
-
 from berth.cluster.composites import Composites
+from berth.cluster.gang_workloads import GangWorkloads
 from berth.cluster.sub_groups import Quorum, SubGroups
-from berth.model.devices.claims import ClaimKey, ClaimSpec
-from berth.model.frameworks import table
 from berth.model.gangs.membership import GroupRef
 from berth.model.gangs.pod_group import Disruption, Group, Role, Run
 from berth.model.gangs.suspension import JobRef
-from berth.model.gangs.workload import Place, Workload, group_of_controller, place_of
+from berth.model.gangs.workload import Place, Workload, place_of
 from berth.model.pod import Pod
 
 K = TypeVar("K")
-_Index = dict[Hashable, dict[GroupRef, Workload]]
 
 
 class Stage(Enum):
@@ -284,137 +280,27 @@ def _add(counts: Counter[K], key: K, sign: int) -> None:
         del counts[key]
 
 
-def _is_wrapped(workload: Workload) -> bool:
-    owner = workload.owner
-    above = table.BY_KIND.get((owner.api_version, owner.kind)) if owner else None
-    return above is not None and above.wraps is workload.framework
-
-
 def _age(pod: Pod) -> tuple[str, str]:
     return pod.created, pod.name
 
 
-class Gangs:
+class Gangs(GangWorkloads):
     """All gangs, by their PodGroup and by the UID of each member."""
 
     def __init__(self) -> None:
+        super().__init__()
         self.by_ref: dict[GroupRef, Gang] = {}
         self.by_member: dict[str, Gang] = {}
         self.composites = Composites()
         self.stranded: set[GroupRef] = set()
         """Jobs' gangs that have lacked their minimum for so long that any plan may take them."""
-        self.workloads: dict[GroupRef, Workload] = {}
-        """Every workload, by its kind and name, which is the PodGroup that most would get."""
-        self.workloads_by_uid: dict[str, Workload] = {}
-        self.children: _Index = {}
-        """The Jobs and StatefulSets that frameworks have made, by their pods' gang."""
-        self._wrapped: _Index = {}
-        """The frameworks' workloads, by the UID of their own controller."""
-        self.claim_templates: dict[ClaimKey, ClaimSpec] = {}
-        self._naming: _Index = {}
-        self.pods_by_source: dict[GroupRef, dict[str, Pod]] = {}
-        """Pods as observed, by the foreign PodGroup that they name and by their workload's."""
         self.priority_classes: dict[str, tuple[int, bool]] = {}
         """Each one's value, and whether it may preempt."""
 
-    def set_workload(self, ref: GroupRef, workload: Workload | None) -> None:
-        if old := self.workloads.pop(ref, None):
-            self.workloads_by_uid.pop(old.uid, None)
-            for index, key in self._indexes_of(old):
-                del index[key][ref]
-                if not index[key]:
-                    del index[key]
-        if workload:
-            self.workloads[ref] = workload
-            if workload.uid:
-                self.workloads_by_uid[workload.uid] = workload
-            for index, key in self._indexes_of(workload):
-                index.setdefault(key, {})[ref] = workload
-
-    def _indexes_of(self, workload: Workload) -> list[tuple[_Index, Hashable]]:
-        keys = (
-            (self._naming, workload.names_group),
-            (self.children, workload.place and workload.place.gang),
-            (self._wrapped, workload.owner and workload.owner.uid),
-        )
-        return [(index, key) for index, key in keys if key]
-
-    def parent_of(self, pod: Pod) -> Workload | None:
-        """Returns the framework's workload that has made the pod, or its Job or StatefulSet."""
-        found = self.workloads.get(place.parent) if (place := place_of(pod)) else None
-        is_direct = found and pod.controller and pod.controller.kind == found.kind
-        return None if found and is_direct and found.uid not in (pod.owner_uid, "") else found
-
-    def unseen_above(self, pod: Pod) -> str:
-        """Names the framework's workload above the pod that has not been seen, if there is one."""
-        if (place := place_of(pod)) is None:
-            return ""
-        if (parent := self.parent_of(pod)) is None:
-            return f"{place.framework.kind} {pod.namespace}/{place.name}"
-        if (owner := parent.owner) and _is_wrapped(parent) and not self._wrapper_of(parent):
-            return f"{owner.kind} {pod.namespace}/{owner.name}"
-        return ""
-
-    def wrapped_by(self, wrapper: Workload | None) -> list[GroupRef]:
-        """Returns the JobSet of a TrainJob, or the RayClusters of a RayJob or RayService."""
-        refs = self._wrapped.get(wrapper.uid, ()) if wrapper else ()
-        return [ref for ref in refs if wrapper and ref.namespace == wrapper.namespace]
-
-    def with_wrapper(self, workload: Workload) -> Workload:
-        """Returns a framework's workload with the annotations of the object above it."""
-        if (top := self._wrapper_of(workload)) is None:
-            return workload
-        return structs.replace(
-            workload,
-            is_annotated=workload.is_annotated or top.is_annotated,
-            opts_out=workload.opts_out or top.opts_out,
-            makes_pods=workload.makes_pods and top.makes_pods,
-            required=tuple(dict.fromkeys(top.required + workload.required)),
-            preferred=tuple(dict.fromkeys(top.preferred + workload.preferred)),
-            problem=workload.problem or top.problem,
-        )
-
-    def job_of(self, pod: Pod) -> Workload | None:
-        """Returns what is suspended or restarts as one with the pod: its top job, or its group."""
-        if (parent := self.parent_of(pod)) is None:
-            return self.workload_of(pod)
-        if not parent.is_one_gang and (place := place_of(pod)):
-            return structs.replace(parent, group_index=place.copy) if place.copy else None
-        return self._wrapper_of(parent) or parent
-
-    def restarts_its_group(self, pod: Pod) -> bool:
-        """Whether a LeaderWorkerSet deletes the rest of the pod's group if the pod goes."""
-        if (parent := self.parent_of(pod)) is None or (place := place_of(pod)) is None:
-            return False
-        takes_others = parent.restarts_whole or place.role == table.LEADER
-        return bool(place.framework.group_label) and takes_others and parent.at_once > 1
-
-    def _wrapper_of(self, workload: Workload) -> Workload | None:
-        is_wrapped = workload.owner and _is_wrapped(workload)
-        top = (
-            self.workloads_by_uid.get(workload.owner.uid) if workload.owner and is_wrapped else None
-        )
-        # Anyone can write an owner reference with a UID from another namespace.
-        is_real = top and top.framework and top.namespace == workload.namespace
-        return top if is_real else None
-
     def makers_of(self, ref: GroupRef) -> list[Workload]:
         """Returns the workloads whose templates name this PodGroup, or the one that it is for."""
-        own = self.workloads.get(ref)
+        own = self.workloads.get(ref) or (gang.workload if (gang := self.by_ref.get(ref)) else None)
         return [*self._naming.get(ref, {}).values()] or ([own] if own else [])
-
-    def workload_of(self, pod: Pod) -> Workload | None:
-        """Returns the pod's Job or StatefulSet, but not a later one of the same name."""
-        ref = group_of_controller(pod)
-        workload = self.workloads.get(ref) if ref else None
-        return workload if workload and workload.uid in (pod.owner_uid, "") else None
-
-    def pods_of(self, job: Workload) -> list[Pod]:
-        found = self.pods_by_source.get(job.ref, {}).values()
-        if job.framework:
-            below = (self.pods_by_source.get(ref, {}).values() for ref in self.wrapped_by(job))
-            return [pod for pods in (found, *below) for pod in pods if self.parent_of(pod)]
-        return [pod for pod in found if job.uid in (pod.owner_uid, "")]
 
     def priority_of(self, group: Group) -> tuple[int, bool] | str | None:
         """Returns a group's own priority and whether it may preempt, or why that is unusable."""

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 
 from berth.cluster.indexes.query_index import QueryIndex, discard_from
 from berth.model import selectors
+from berth.model.gangs.workload import Workload
 from berth.model.limits import MAX_SELECTOR_REQUIREMENTS
 from berth.model.pod import Controller, Pod
 from berth.model.selectors import EVERYTHING, ControllerSpec, PodQuery, Scope, Selector
@@ -43,6 +44,13 @@ class Workloads:
                 self._owner_of[spec.uid] = spec.owner
             if spec.missing:
                 self._incomplete.setdefault(namespace, set()).add(owner)
+
+    def set_job(self, old: Workload | None, new: Workload | None) -> None:
+        """A JobSet's restart makes its Jobs anew, so limits and cooldowns must go by the set."""
+        if old and old.place and old.kind == "Job":
+            self._owner_of.pop(old.uid, None)
+        if new and new.place and new.kind == "Job" and new.owner:
+            self._owner_of[new.uid] = new.owner
 
     def set_service(self, namespace: str, name: str, labels: selectors.Labels | None) -> None:
         key = (namespace, name)

@@ -10,7 +10,7 @@ EXCLUSIVE_JOBS, EXCLUSIVE_GROUPS = f"alpha.{JOBSET}exclusive-topology", f"{LWS}e
 EXCLUSIVE_SUB_GROUPS = f"{LWS}subgroup-exclusive-topology"
 BY_NODE_SELECTOR = f"alpha.{JOBSET}node-selector"
 UNMODELLED_ANNOTATIONS = BY_NODE_SELECTOR, EXCLUSIVE_SUB_GROUPS
-"""These confine pods in ways that are not worked out here."""
+"""The offline commands do not work out how these confine pods."""
 
 _REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 _SUBMITTER_RESOURCES = {
@@ -46,7 +46,7 @@ def ray_sidecars(template: Json, cluster: Section, spec: Section) -> Json:
 
 
 def exclusive_jobs(template: Json, role: Section, spec: Section) -> Json:
-    return _one_to_a_domain(template, JOB_KEY, domain_of_jobs(role, spec), namespaceSelector={})
+    return one_to_a_domain(template, JOB_KEY, domain_of_jobs(role, spec), namespaceSelector={})
 
 
 def domain_of_jobs(role: Section, spec: Section) -> str:
@@ -59,7 +59,7 @@ def job_annotation(role: Section, spec: Section, key: str) -> str:
 
 
 def exclusive_groups(template: Json, role: Section, spec: Section) -> Json:
-    return _one_to_a_domain(template, GROUP_KEY, domain_of_groups(role, spec))
+    return one_to_a_domain(template, GROUP_KEY, domain_of_groups(role, spec))
 
 
 def domain_of_groups(_: Section, spec: Section) -> str:
@@ -70,15 +70,18 @@ def annotation(spec: Section, key: str) -> str:
     return str(spec.root["metadata"].get("annotations", {}).get(key, ""))
 
 
-def _one_to_a_domain(template: Json, label: str, topology: str, **fields: Any) -> Json:
+def one_to_a_domain(template: Json, label: str, topology: str, **fields: Any) -> Json:
     """Keeps the pods with one value of the label together, and apart from those with another."""
     if not topology:
         return template
-    labelled = {"matchExpressions": [{"key": label, "operator": "Exists"}]}
-    term = {"labelSelector": labelled, "topologyKey": topology, **fields}
+
+    def term(keys: str) -> Json:
+        labelled = {"matchExpressions": [{"key": label, "operator": "Exists"}]}
+        return {"labelSelector": labelled, "topologyKey": topology, keys: [label], **fields}
+
     affinity = {
-        "podAffinity": {_REQUIRED: [term | {"matchLabelKeys": [label]}]},
-        "podAntiAffinity": {_REQUIRED: [term | {"mismatchLabelKeys": [label]}]},
+        "podAffinity": {_REQUIRED: [term("matchLabelKeys")]},
+        "podAntiAffinity": {_REQUIRED: [term("mismatchLabelKeys")]},
     }
     return merged(template, {"spec": {"affinity": affinity}})
 

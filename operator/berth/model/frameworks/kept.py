@@ -21,7 +21,7 @@ FRAMEWORK = keep(
     spec=keep(
         "replicas startupPolicy submissionMode shutdownAfterJobFinishes launcherCreationPolicy",
         leaderWorkerTemplate=keep(
-            "size restartPolicy",
+            "size restartPolicy subGroupPolicy",
             leaderTemplate=POD_TEMPLATE,
             workerTemplate=POD_TEMPLATE,
             volumeClaimTemplates=WORKLOAD["spec"]["volumeClaimTemplates"],

@@ -11,6 +11,7 @@ from berth.model.frameworks import additions
 from berth.model.frameworks.kept import POD_TEMPLATE
 from berth.model.frameworks.parts import Part
 from berth.model.frameworks.section import Json, Section
+from berth.model.frameworks.sub_groups import read_sub_groups
 from berth.model.frameworks.table import Framework, Role
 from berth.model.gangs.membership import (
     GANG,
@@ -151,6 +152,7 @@ def _with_parts(workload: Workload, framework: Framework, spec: Section) -> Work
         problem=problem,
         groups=spec.number("replicas", 1) if framework.group_label else 0,
         restarts_whole=framework.restarts_whole(spec),
+        exclusive_sub_groups=read_sub_groups(spec),
     )
 
 

@@ -9,6 +9,7 @@ from msgspec import structs
 from berth.model import wire
 from berth.model.frameworks import table
 from berth.model.frameworks.parts import Part
+from berth.model.frameworks.sub_groups import ExclusiveSubGroups
 from berth.model.frameworks.table import Framework
 from berth.model.gangs.membership import (
     REQUIRED_TOPOLOGY,
@@ -89,14 +90,15 @@ class Workload(Value, frozen=True):
     """Whether a Job's spec.scheduling asks for a gang. Its controller may make a PodGroup."""
     place: Place | None = None
     """Set for a Job or StatefulSet that a framework has made."""
+    owner: wire.OwnerReference | None = None
 
     # These are only for a framework's workload.
-    owner: wire.OwnerReference | None = None
     opts_out: bool = False
     parts: tuple[Part, ...] = ()
     stated_minimum: int = 0
     restarts_whole: bool = False
     """Whether the loss of one pod makes its controller delete the rest of its group."""
+    exclusive_sub_groups: ExclusiveSubGroups | None = None
     groups: int = 0
     """A LeaderWorkerSet's replicas."""
     group_index: str = ""
@@ -264,6 +266,7 @@ def _common(
         "is_annotated": bool(asks_for_gang(annotations)) and named is None and place is None,
         "makes_pods": makes_pods and meta.deletion_timestamp is None,
         "place": place,
+        "owner": next((each for each in meta.owner_references if each.controller), None),
         **read_annotations(annotations),
     }
 

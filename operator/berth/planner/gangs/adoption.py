@@ -37,13 +37,12 @@ class Adoption:
         """Set where no workload can come later, as in a snapshot."""
 
     def observe(self, uid: str, pod: Pod | None) -> Pod | None:
-        old = self._observed.pop(uid, None)
-        before, sources = (self._sources(each) if each else [] for each in (old, pod))
+        old, sources = self._observed.pop(uid, None), self._sources(pod) if pod else []
         if pod and sources:
             self._observed[uid] = pod
             for ref in sources:
                 self._by_source.setdefault(ref, {})[uid] = pod
-        for ref in (each for each in before if each not in sources):
+        for ref in set(self._sources(old)).difference(sources) if old else ():
             del self._by_source[ref][uid]
             if not self._by_source[ref]:
                 del self._by_source[ref]

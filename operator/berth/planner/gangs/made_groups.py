@@ -29,10 +29,14 @@ def is_wanted(gang: Gang, workload: Workload | None, gangs: Gangs) -> bool:
 
 
 def leftover(gang: Gang, workload: Workload | None, gangs: Gangs) -> GroupWrite | None:
-    """Returns the deletion of a PodGroup that no pod will join, as after a set is scaled down."""
-    is_gone = workload and workload.group_index and not workload.makes_pods and not gang.size
-    is_ours = workload and gang.group and gang.group.made_for == workload.uid
-    if workload and is_ours and (is_gone or _is_bypassed(gang, gangs)):
+    """Returns the deletion of a PodGroup that no pod will join, as after a set is scaled down.
+
+    Release 0.1.0 also made PodGroups for a framework's own Jobs and StatefulSets.
+    """
+    if workload is None or gang.size or not gang.group or gang.group.made_for != workload.uid:
+        return None
+    is_unused = workload.place or (workload.group_index and not workload.makes_pods)
+    if is_unused or _is_bypassed(gang, gangs):
         return GroupWrite(workload, gang.group, is_deletion=True)
     return None
 

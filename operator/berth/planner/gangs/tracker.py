@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection
 from functools import partial
 
-from berth.cluster.gangs import CONFIRMED, STAYING, Gang, LateMembers, Obstacle, Stage
-from berth.cluster.indexes.query_index import discard_from
+from berth.cluster.gangs import CONFIRMED, STAYING, Gang, Obstacle, Stage
 from berth.cluster.state import Cluster
 from berth.filters.rejection import RequeueOn
 from berth.model.gangs.membership import GroupRef
@@ -19,7 +18,7 @@ from berth.planner.decisions import Evict, Fault
 from berth.planner.diagnosis.diagnosis import Diagnosis
 from berth.planner.gangs import made_groups, runs, waiting
 from berth.planner.gangs.frameworks import composition
-from berth.planner.gangs.frameworks.late_members import late_members
+from berth.planner.gangs.frameworks.workloads import WorkloadTracker
 from berth.planner.gangs.made_groups import GroupWrite
 from berth.planner.gangs.promises import update_promise
 from berth.planner.gangs.status import (
@@ -67,8 +66,7 @@ class GangTracker:
         self._of_other_schedulers: dict[str, tuple[GroupRef, str]] = {}
         self._writes: dict[GroupRef, GroupWrite] = {}
         self._awaiting_budgets: dict[str, set[GroupRef]] = {}
-        self._groups_of_sets: dict[str, set[GroupRef]] = {}
-        """The gangs of each LeaderWorkerSet, by its namespace and name."""
+        self._workloads = WorkloadTracker(cluster)
         self._has_newly_stranded = False
         self.stuck: dict[GroupRef, None] = {}
         """The stranded gangs whose last attempt has failed, which a fresh start may help."""
@@ -107,18 +105,11 @@ class GangTracker:
 
     def observe_workload(self, ref: GroupRef, workload: Workload | None) -> None:
         """Takes a workload, under its kind and name."""
-        gangs, old = self._gangs, self._gangs.workloads.get(ref)
-        gangs.set_workload(ref, workload)
         if workload and workload.is_annotated and workload.makes_pods and workload.is_one_gang:
-            gangs.named(ref)
-        concerned: list[GroupRef | None] = [ref]
-        for each in filter(None, (old, workload)):
-            concerned += [each.names_group, each.place and each.place.gang, *gangs.wrapped_by(each)]
-            # The leaders' StatefulSet has the name of its set, and says which groups there are.
-            concerned += self._groups_of_sets.get(f"{each.namespace}/{each.name}", ())
-        for gang in concerned:
-            if gang in gangs.by_ref:
-                self._touch(gangs.by_ref[gang])
+            self._gangs.named(ref)
+        for each in self._workloads.observe(ref, workload):
+            if each in self._gangs.by_ref:
+                self._touch(self._gangs.by_ref[each])
 
     def bound(self, gang: Gang, stand_ins: list[Pod], now: float) -> None:
         """Takes a gang's new Bindings, and holds the room that was planned for its late members."""
@@ -200,7 +191,7 @@ class GangTracker:
         """Takes a plan whose victims have been marked as evicting."""
         self.suspensions.planned(plan, now)
         for victim in (each.pod for each in plan.evictions):
-            if (gang := self._gangs.by_member.get(victim.uid)) and gang.place:
+            if (gang := self._gangs.by_member.get(victim.uid)) and place_of(victim):
                 self._touch(gang).vacancies.displaced(victim.uid)
         gang = self._gangs.by_ref.get(plan.group.ref) if plan.group else None
         if gang and gang.displacement.late:  # its nominations take the place of that hold
@@ -215,6 +206,9 @@ class GangTracker:
     def budget_changed(self, namespace: str) -> None:
         waiting = self._awaiting_budgets.pop(namespace, set())
         self._changed.update(dict.fromkeys(waiting.intersection(self._progress)))
+
+    def claim_template_changed(self, namespace: str) -> None:
+        self._changed.update(dict.fromkeys(self._workloads.with_late_members.get(namespace, ())))
 
     def clock_went_back(self) -> None:
         for ref, progress in self._progress.items():
@@ -272,13 +266,13 @@ class GangTracker:
         self._follow_run(gang, progress, now)
         if gang.place and gang.count(Stage.EARLIER) != earlier:  # which says what stage has begun
             self._check_group(gang, progress)
-        self._find_late_members(gang)
+        self._workloads.find_late_members(gang)
         progress.late_hold.review(gang, self._queue.holds, now)
         progress.vacancies.review(gang, self._cluster, self._queue.holds, now)
         progress.fresh_start.review(gang, self._queue.holds, now)
         progress.history = advanced(progress.history, gang, now)
         # The time to fit a replacement or a late member starts when it comes.
-        if progress.vacancies.awaits_a_job or self._awaits_late_members(gang, progress):
+        if progress.vacancies.awaits_a_job or progress.late_hold.is_patient(gang):
             progress.history = progress.history._replace(partly_bound_since=None)
         if update_promise(gang, self._cluster):
             self._queue.on_cluster_event(RequeueOn.PROTECTION)
@@ -290,9 +284,10 @@ class GangTracker:
         self._enqueue_members(gang, progress, now)
         self._unreported.add(gang.ref)
         self._cluster.timers.cancel(gang.ref)
-        if gang.group is None and not (gang.size or gang.pending_for_other_schedulers or is_wanted):
+        has_pods = gang.size or gang.pending_for_other_schedulers or progress.vacancies
+        if gang.group is None and not (has_pods or is_wanted):
             del self._gangs.by_ref[gang.ref], self._progress[gang.ref]
-            self._set_workload(gang, None)
+            self._workloads.assign(gang, None)
             self._unreported.discard(gang.ref)
             self._gangs.stranded.discard(gang.ref)
             return False
@@ -313,7 +308,7 @@ class GangTracker:
     def _check_group(self, gang: Gang, progress: Progress) -> bool:
         """Finds the gang's obstacle, if any. Returns whether Berth is to make its PodGroup."""
         workload = composition.workload_for(gang, self._gangs)
-        self._set_workload(gang, workload)
+        self._workloads.assign(gang, workload)
         write = made_groups.leftover(gang, workload, self._gangs)
         gang.obstacle, gang.later_completions = None, 0
         is_wanted = made_groups.is_wanted(gang, workload, self._gangs)
@@ -338,32 +333,6 @@ class GangTracker:
             self._writes.pop(gang.ref, None)
             progress.write_refusal = ""
         return is_wanted
-
-    def _set_workload(self, gang: Gang, new: Workload | None) -> None:
-        old, gang.workload = gang.workload, new
-        if old and old.group_index:
-            discard_from(self._groups_of_sets, f"{old.namespace}/{old.name}", gang.ref)
-        if new and new.group_index:
-            self._groups_of_sets.setdefault(f"{new.namespace}/{new.name}", set()).add(gang.ref)
-
-    def _find_late_members(self, gang: Gang) -> None:
-        workload, gang.late, gang.counted_successes = gang.workload, LateMembers(), None
-        if workload is None or gang.group is None or gang.group.made_for != workload.uid:
-            return
-        if (successes := composition.successes(gang, workload, self._gangs)) is not None:
-            gang.counted_successes = sum(successes.values())
-        begun = {key for key, count in (successes or {}).items() if count}
-        found = late_members(gang, workload, begun, self._cluster)
-        if isinstance(found, str):
-            gang.obstacle = Obstacle(Reason.INVALID_SPEC, f"{workload} is unusable: {found}")
-        else:
-            gang.late = found
-
-    def _awaits_late_members(self, gang: Gang, progress: Progress) -> bool:
-        """Releasing a leader that is slow to get ready would only make it start over."""
-        if not gang.late.size or gang.group is None or gang.group.has_own_timeout:
-            return False
-        return not progress.late_hold.has_expired or not all(p.ready for p in gang.at(*STAYING))
 
     def _follow_run(self, gang: Gang, progress: Progress, now: float) -> None:
         if (group := gang.group) is None:

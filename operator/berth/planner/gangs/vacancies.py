@@ -36,6 +36,9 @@ class Vacancies:
         self.awaits_a_job = False
         """Whether a Job has yet to make a replacement that the gang needs."""
 
+    def __len__(self) -> int:
+        return len(self._lost)
+
     def keep(self, lost: Pod, holds: Holds, *, has_failed: bool) -> None:
         self._lost[lost.uid] = _Vacancy(lost, has_failed, lost.uid not in self._displaced)
         self._displaced.discard(lost.uid)
@@ -75,9 +78,11 @@ class Vacancies:
             if backs_off and is_replaced:
                 since = min(since, now - _MAX_JOB_BACKOFF_SECONDS)
             until = since + _VACANCY_SECONDS + _MAX_JOB_BACKOFF_SECONDS * backs_off
-            if restarts := may_restart and restarts_until > now:
+            if restarts := may_restart and cluster.gangs.will_come_back(pod):
                 until = max(until, restarts_until)
-            if until <= now or need.is_met or not (runs or backs_off or restarts):
+            # A PodGroup that a framework makes may go with the leader, and come back with the next.
+            is_met = need.is_met and not (restarts and gang.group is None)
+            if until <= now or is_met or not (runs or backs_off or restarts):
                 del self._lost[uid]
                 holds.drop(Purpose.VACANCY, uid)
             else:
@@ -87,9 +92,6 @@ class Vacancies:
 
     def _restarts_until(self, gang: Gang, now: float) -> float:
         """Returns until when a gang that its framework is starting anew keeps all its room."""
-        workload = gang.workload
-        if workload is None or workload.framework is None or not workload.makes_pods:
-            return -math.inf
         times = [min(each.since, now) for each in self._lost.values()]
         if gang.late.size and gang.count(*STAYING):
             return min(times) + seconds_held(gang.group)

@@ -3,7 +3,8 @@
 Such a job is suspended if it can be. A LeaderWorkerSet's group restarts as one by itself.
 """
 
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -26,12 +27,12 @@ class Jobs:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         self._running = cache(self._find_running)
-        self._taken: dict[Workload, set[str]] = {}
+        self._taken: dict[Workload, dict[str, Pod]] = {}
 
     def take(self, victims: Iterable[Pod]) -> None:
         """Has these victims use up their jobs' retries, until `take_back`."""
         for job, own in self._by_job(victims).items():
-            self._taken.setdefault(job, set()).update(own)
+            self._taken.setdefault(job, {}).update(own)
 
     def take_back(self) -> None:
         self._taken.clear()
@@ -39,10 +40,11 @@ class Jobs:
     def failed_by(self, victims: Iterable[Pod]) -> Iterator[list[Pod]]:
         """Yields the pods that are left of each job with too few retries for these victims."""
         for job, own in self._by_job(victims).items():
-            running, taken = self._running(job), self._taken.get(job, set())
-            restarts = any(map(self._cluster.gangs.restarts_its_group, own.values()))
-            is_harmed = restarts or len(own) + len(taken) > running.spare
-            if is_harmed and len(running.pods) > len(taken) + 1:
+            running, taken = self._running(job), self._taken.get(job, {})
+            if (
+                self._is_harmed(job, [*own.values(), *taken.values()])
+                and len(running.pods) > len(taken) + 1
+            ):
                 yield [pod for pod in running.pods if pod.uid not in taken]
 
     def suspensions(self, victims: Iterable[Pod]) -> Iterator[Suspension]:
@@ -52,8 +54,18 @@ class Jobs:
             running = self._running(job)
             staying = [pod for pod in running.pods if pod.uid not in own]
             is_taken_whole = not staying and any(pod.group for pod in own.values())
-            if is_taken_whole or len(own) > running.spare or job.suspended:
+            if is_taken_whole or self._is_harmed(job, own.values()) or job.suspended:
                 yield Suspension(job, [*own.values(), *staying])
+
+    def _is_harmed(self, job: Workload, victims: Collection[Pod]) -> bool:
+        gangs = self._cluster.gangs
+        if job.framework is None:
+            return len(victims) > self._running(job).spare
+        if job.group_index:
+            return any(map(gangs.restarts_its_group, victims))
+        # One Job that fails for good fails or restarts its framework's workload.
+        below = Counter(filter(None, map(gangs.workload_of, victims)))
+        return any(count > self._running(each).spare for each, count in below.items())
 
     def _by_job(self, victims: Iterable[Pod]) -> dict[Workload, dict[str, Pod]]:
         gangs, by_job = self._cluster.gangs, dict[Workload, dict[str, Pod]]()
@@ -72,7 +84,4 @@ class Jobs:
                 uncounted += pod.phase != "Succeeded"
             elif pod.node_name and not pod.finished:
                 running.append(pod)
-        # One Job that fails for good fails or restarts its framework's workload.
-        below = map(cluster.gangs.workload_of, running if job.framework else ())
-        retries = min(each.retries_left for each in (job, *below) if each)
-        return _Running(running, retries - uncounted)
+        return _Running(running, job.retries_left - uncounted)

@@ -6,8 +6,8 @@ from msgspec import structs
 
 from berth.cluster.gangs import LIVE, Gang, Gangs, Stage
 from berth.model.frameworks.parts import Part, running_together
-from berth.model.frameworks.table import LEADER, STATEFUL_SET, Framework, Scope
-from berth.model.gangs.membership import group_of_workload
+from berth.model.frameworks.sub_groups import SUB_GROUP_INDEX
+from berth.model.frameworks.table import LEADER, Framework, Scope
 from berth.model.gangs.pod_group import Role, SubGroupRule
 from berth.model.gangs.workload import Workload
 from berth.model.schemas.base import MAX_INT32
@@ -38,7 +38,7 @@ def workload_for(gang: Gang, gangs: Gangs) -> Workload | None:
         roles=_roles(framework, parts, minimum, is_stated=bool(found.stated_minimum)),
         required=_joined(found.required, required),
         preferred=_joined(found.preferred, preferred),
-        sub_groups=sub_groups,
+        sub_groups=(*sub_groups, *_exclusive_sub_groups(found)),
     )
 
 
@@ -77,10 +77,6 @@ def _group_of_a_set(gang: Gang, gangs: Gangs) -> Workload | None:
         whole, index = gangs.workloads_by_uid.get(made_for or ""), gang.ref.name.rpartition("-")[2]
     if whole is None or not (whole.framework and whole.framework.group_label):
         return None
-    # The leaders' StatefulSet also has the groups that a rollout adds for a while.
-    leaders = gangs.workloads.get(group_of_workload(whole.namespace, STATEFUL_SET[1], whole.name))
-    groups = leaders.at_once if leaders else whole.groups
-    is_wanted = index.isdecimal() and int(index) < groups
     parts = whole.parts
     # A group keeps its size until a rollout reaches it.
     for _, workers in _children(gang, gangs):
@@ -91,7 +87,7 @@ def _group_of_a_set(gang: Gang, gangs: Gangs) -> Workload | None:
         group_index=index,
         parts=parts,
         is_annotated=False,
-        makes_pods=whole.makes_pods and is_wanted,
+        makes_pods=whole.makes_pods and gangs.has_group(whole, index),
     )
     return group if group.ref == gang.ref else None
 
@@ -123,6 +119,12 @@ def _topology(
         if rule.selector == everyone and not rule.group_by:
             return rule.required, rule.preferred, tuple(each for each in rules if each is not rule)
     return (), (), tuple(rules)
+
+
+def _exclusive_sub_groups(workload: Workload) -> Iterator[SubGroupRule]:
+    if policy := workload.exclusive_sub_groups:
+        labelled = Selector((Requirement(SUB_GROUP_INDEX, "Exists"),))
+        yield SubGroupRule("subgroup", labelled, (SUB_GROUP_INDEX,), (policy.domain,))
 
 
 def _by_role(framework: Framework, parts: Sequence[Part]) -> Iterator[SubGroupRule]:

@@ -15,7 +15,8 @@ from berth.planner.unit import entitled, unit_of_gang
 
 # A leader may have to pull a large image and load a model before it is ready.
 _USUAL_SECONDS = 1800.0
-_MAX_SECONDS = 24 * 3600.0
+# No ResourceQuota counts held room, so a tenant may not make it last.
+_MAX_SECONDS = 2 * 3600.0
 _CHECK_SECONDS = 15.0
 
 
@@ -29,7 +30,8 @@ class LateHold:
 
     def __init__(self) -> None:
         self.next_due = math.inf
-        self.has_expired = False
+        self._has_expired = False
+        self._had_late_members = False
         self._since = math.inf
         self._next_check = -math.inf
 
@@ -43,26 +45,34 @@ class LateHold:
     def first_members_bound(
         self, gang: Gang, stand_ins: list[Pod], holds: Holds, now: float
     ) -> None:
-        self._since, self._next_check = now, now + _CHECK_SECONDS
+        self._since, self._next_check = min(self._since, now), now + _CHECK_SECONDS
         self.hold(gang, stand_ins, holds)
+
+    def is_patient(self, gang: Gang) -> bool:
+        """Releasing a leader that is slow to get ready would only make it start over."""
+        if not gang.late.size or gang.group is None or gang.group.has_own_timeout:
+            return False
+        return not self._has_expired or not all(pod.ready for pod in gang.at(*STAYING))
 
     def review(self, gang: Gang, holds: Holds, now: float) -> None:
         """Ends a hold that is of no more use or is too old, and replaces one that was lost."""
-        self.next_due, self.has_expired = math.inf, False
-        if gang.workload and any(part.template for part in gang.workload.parts):
+        self.next_due, self._has_expired = math.inf, False
+        if self._had_late_members:
             _drop_useless_nominations(gang, holds)
-        is_starting = gang.count(*STAYING) and not gang.need(*STAYING).is_met
+        self._had_late_members = gang.late.size > 0
+        is_starting = gang.count(*STAYING) and not (gang.group and gang.need(*STAYING).is_met)
         if not is_starting or not (gang.late.size or gang.displacement.late):
-            self._since = math.inf
+            self._since = self._since if is_starting else math.inf
             self.hold(gang, [], holds)
             return
         if self._since == math.inf:  # An earlier leader has bound the first members.
             arrivals = (pod.arrived for pod in gang.at(*CONFIRMED) if pod.arrived > "0")
-            self._since = seconds_of(max(arrivals, default=None)) or now
+            first_of_this_start = max if gang.run.whole_with else min
+            self._since = seconds_of(first_of_this_start(arrivals, default=None)) or now
         self._since = min(self._since, now)
         until = gang.displacement.late_until = self._since + seconds_held(gang.group)
-        self.has_expired = until <= now
-        if self.has_expired or gang.workload is None or not gang.workload.makes_pods:
+        self._has_expired = until <= now
+        if self._has_expired or gang.workload is None or not gang.workload.makes_pods:
             self.hold(gang, [], holds)
             return
         if not now < self._next_check <= now + _CHECK_SECONDS:

@@ -6,6 +6,7 @@ Stand-ins for them are made from the workload's templates, so that the whole gan
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 from functools import partial
+from itertools import groupby
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -15,10 +16,11 @@ from msgspec import structs
 from berth.allocators.devices.allocator import devices_of
 from berth.cluster.gangs import LIVE, STAYING, Gang, LateMembers, Stage
 from berth.cluster.state import Cluster
-from berth.model.frameworks.additions import JOB_KEY
+from berth.model.frameworks.additions import JOB_KEY, one_to_a_domain
 from berth.model.frameworks.parts import Part, filled_in
 from berth.model.frameworks.reading import UNREADABLE
 from berth.model.frameworks.section import Json
+from berth.model.frameworks.sub_groups import SUB_GROUP_INDEX, SUB_GROUP_KEY
 from berth.model.frameworks.table import JOB, JOB_INDEX
 from berth.model.frameworks.templates import pod_from
 from berth.model.gangs.workload import Workload, place_of
@@ -28,13 +30,17 @@ from berth.model.schemas.pod_group import MAX_HELD_MEMBERS
 from berth.model.selectors import identity
 from berth.text import printable
 
+_PROBLEMS = WeakKeyDictionary[Part, str]()
+"""Why each template cannot be read, so that it is not read again at every review."""
+
 
 class _Missing(NamedTuple):
     """The pods of one Job or StatefulSet that are yet to come."""
 
     part: Part
     copy: str
-    indexes: range
+    indexes: Sequence[int]
+    sub_group: str = ""
 
 
 def late_members(
@@ -85,22 +91,27 @@ def _problem_of(part: Part) -> str:
     return problem and f"the template of {printable(part.name, 64)} cannot be read: {problem}"
 
 
-_PROBLEMS = WeakKeyDictionary[Part, str]()
-
-
 def _stand_ins(
     gang: Gang, workload: Workload, missing: Sequence[_Missing], cluster: Cluster
 ) -> list[Pod]:
-    siblings = {}
-    for pod in cluster.pacer.paced(gang.at(*LIVE)):
-        if place := place_of(pod):
-            siblings[place.role, place.copy] = pod
+    live = sorted(gang.at(*LIVE), key=lambda pod: (pod.created, pod.name))
+    places = ((place_of(pod), pod) for pod in cluster.pacer.paced(live))
+    siblings = {(place.role, place.copy): pod for place, pod in places if place}
     found: list[Pod] = []
-    for each in cluster.pacer.paced(missing):
+    for each in cluster.pacer.paced(_by_sub_group(workload, missing) if live else ()):
         own = siblings.get((each.part.name, each.copy))
-        model = _model(workload, each, own, gang.eldest, cluster)
+        model = _model(workload, each, own, live[0], cluster)
         found += cluster.pacer.paced(_numbered(workload, each, model))
     return found
+
+
+def _by_sub_group(workload: Workload, missing: Sequence[_Missing]) -> Iterator[_Missing]:
+    if (policy := workload.exclusive_sub_groups) is None:
+        yield from missing
+        return
+    for each in missing:
+        for at, own in groupby(each.indexes, lambda i: policy.index_of(i + 1, workload.at_once)):
+            yield each._replace(indexes=list(own), sub_group=str(at))
 
 
 def _model(
@@ -113,6 +124,12 @@ def _model(
     shared = (*framework.shared_labels, JOB_KEY) if own else framework.shared_labels
     labels |= {key: sibling.identity.labels[key] for key in shared & sibling.identity.labels.keys()}
     template = msgspec.json.decode(part.template)
+    if policy := workload.exclusive_sub_groups:
+        template = one_to_a_domain(template, SUB_GROUP_KEY, policy.domain)
+        labels[SUB_GROUP_INDEX] = missing.sub_group
+        labels[SUB_GROUP_KEY] = f"{workload.name}.{missing.copy}.{missing.sub_group}"
+        if sibling.identity.labels.get(SUB_GROUP_INDEX) == missing.sub_group:
+            labels[SUB_GROUP_KEY] = sibling.identity.labels.get(SUB_GROUP_KEY, "")
     pod = structs.replace(
         pod_from(template, workload.namespace, labels),
         scheduler_name=sibling.scheduler_name,

@@ -1,0 +1,120 @@
+"""Runs the played frameworks on a control plane, whose own controllers make the pods."""
+
+import asyncio
+import base64
+import json
+import ssl
+from contextlib import asynccontextmanager, suppress
+
+from aiohttp import web
+
+from berth.kube.client import MERGE_PATCH, ApiError
+from berth.model import kinds
+from berth.sandbox.processes import LOOPBACK, free_ports
+from tests.builders import schemaless_crd
+from tests.frameworks.controllers import Frameworks, name_of
+
+_POLL_SECONDS = 0.15
+_BUILT_IN = kinds.NODES, kinds.PODS, kinds.JOBS, kinds.STATEFUL_SETS
+_WEBHOOK = "played-frameworks"
+
+
+def framework_kinds(*manifests):
+    named = {each.get("kind") for each in manifests}
+    return [kind for kind in kinds.FRAMEWORKS.values() if kind.name in named]
+
+
+async def serve_kinds_of(sandbox, *manifests):
+    if wanted := framework_kinds(*manifests):
+        await sandbox.apply(*map(schemaless_crd, wanted))
+        await sandbox.kubectl("wait", "--for=condition=Established", "crd", *map(str, wanted))
+
+
+class Live:
+    def __init__(self, sandbox, watched):
+        self._api, self._watched = sandbox.api, (*watched, *_BUILT_IN)
+        self.frameworks = Frameworks()
+        self.makes_workers = True
+        """While False, no leader gets its StatefulSet, as if it were slow to get ready."""
+
+    async def run(self):
+        while True:
+            await asyncio.sleep(_POLL_SECONDS)
+            await self._list()
+            for verb, manifest in list(self.frameworks.reconcile()):
+                with suppress(ApiError):  # The list may be outdated, and the next one mends that.
+                    await self._write(verb, manifest)
+
+    async def admit(self, request):
+        review = await request.json()
+        pod = review["request"]["object"]
+        is_allowed = self.frameworks.admit(pod)
+        steps = [{"op": "replace", "path": f"/{k}", "value": pod[k]} for k in ("metadata", "spec")]
+        patch = {
+            "patchType": "JSONPatch",
+            "patch": base64.b64encode(json.dumps(steps).encode()).decode(),
+        }
+        response = {"uid": review.pop("request")["uid"], "allowed": is_allowed}
+        return web.json_response(review | {"response": response | (patch if is_allowed else {})})
+
+    async def _list(self):
+        found = {}
+        for kind in self._watched:
+            listed = await self._api.get(kind.path("default" if kind.namespaced else ""))
+            header = {"apiVersion": kind.api_version, "kind": kind.name}
+            found |= {(kind.name, name_of(each)): header | each for each in listed["items"]}
+        self.frameworks.objects = found
+
+    async def _write(self, verb, manifest):
+        kind, meta = kinds.kind_of(manifest), manifest["metadata"]
+        path = kind.path("default", meta["name"])
+        if verb == "create":
+            if self.makes_workers or meta["ownerReferences"][0]["kind"] != "Pod":
+                await self._api.send("POST", kind.path("default"), manifest)
+        elif verb == "replace":
+            await self._api.send(
+                "PATCH", path, {"spec": manifest["spec"]}, content_type=MERGE_PATCH
+            )
+        else:
+            how = "Foreground" if verb == "foreground" else "Background"
+            options = {"propagationPolicy": how, "preconditions": {"uid": meta["uid"]}}
+            await self._api.send("DELETE", path, options)
+
+
+@asynccontextmanager
+async def play_frameworks(sandbox, *manifests):
+    """Installs the CRDs of these manifests' kinds, and removes them afterwards."""
+    watched, (port,) = framework_kinds(*manifests), free_ports(1)
+    await serve_kinds_of(sandbox, *manifests)
+    live, app = Live(sandbox, watched), web.Application()
+    app.router.add_post("/", live.admit)
+    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    tls.load_cert_chain(sandbox.certificate, sandbox.certificate.with_suffix(".key"))
+    await (runner := web.AppRunner(app)).setup()
+    await web.TCPSite(runner, LOOPBACK, port, ssl_context=tls).start()
+    await sandbox.apply(_configuration(sandbox, port))
+    task = asyncio.create_task(live.run())
+    try:
+        yield live
+    finally:
+        task.cancel()
+        await sandbox.kubectl("delete", "mutatingwebhookconfiguration", _WEBHOOK)
+        await runner.cleanup()
+        await sandbox.kubectl("delete", "crd", *map(str, watched))
+        with suppress(asyncio.CancelledError):
+            await task
+
+
+def _configuration(sandbox, port):
+    authority = base64.b64encode(sandbox.certificate.read_bytes()).decode()
+    rule = {"apiGroups": [""], "apiVersions": ["v1"], "resources": ["pods"]}
+    webhook = {
+        "name": "pods.frameworks.example.com",
+        "admissionReviewVersions": ["v1"],
+        "sideEffects": "None",
+        "clientConfig": {"url": f"https://{LOOPBACK}:{port}/", "caBundle": authority},
+        "rules": [rule | {"operations": ["CREATE"]}],
+        "namespaceSelector": {"matchLabels": {"kubernetes.io/metadata.name": "default"}},
+    }
+    header = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": _WEBHOOK}}
+    return header | {"kind": "MutatingWebhookConfiguration", "webhooks": [webhook]}
