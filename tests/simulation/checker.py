@@ -14,6 +14,7 @@ from berth.planner.decisions import (
     Release,
     wait_of,
 )
+from tests.simulation import late_members
 from tests.simulation.account import Violation, without
 from tests.simulation.gangs import Gangs
 from tests.simulation.resizes import ForResize
@@ -56,6 +57,7 @@ class Checker:
                 self.evictions["for a resize"] += bool(plan.resized)
                 self.evictions.update(grounds)
                 nominees = [self._cluster.members[pod.uid] for pod in plan.nominees]
+                self.evictions["for late members"] += nominees[0].work.kind == late_members.KIND
                 self._outrank(nominees[0])
                 self._preemptors.add(nominees[0].work)
                 self.owed |= dict.fromkeys(nominees if grounds else ())
@@ -89,14 +91,14 @@ class Checker:
         layout = cluster.placed()
         if not layout.keys().isdisjoint(newcomers):
             raise Violation("a pod is bound twice", newcomers)
-        if unsound := self._account.why_unsound(
-            layout | newcomers, newcomers, exempt=cluster.lost()
-        ):
+        late_members.check_held_room(cluster, layout, newcomers)
+        whole = newcomers | late_members.planned(cluster, next(iter(newcomers)).work)
+        if unsound := self._account.why_unsound(layout | whole, whole, exempt=cluster.lost()):
             raise unsound
         for member, node in newcomers.items():
             if cluster.volume_node(member) not in ("", node):
                 raise Violation("a pod is bound away from its volume", f"{member} on {node}")
-        self.gangs.check_start(newcomers, has_preempted=member.work in self._preemptors)
+        self.gangs.check_start(whole, has_preempted=member.work in self._preemptors)
         self._preemptors.discard(member.work)
         self._outrank(member)
         self.owed = {each: None for each in self.owed if each.work is not member.work}

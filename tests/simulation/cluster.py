@@ -16,7 +16,7 @@ from berth.planner.arbiter.entitlement import Purpose
 from berth.planner.decisions import Bind, BindMembers
 from berth.planner.scheduler import Scheduler
 from berth.sandbox.objects import GPU
-from tests.simulation import history, manifests
+from tests.simulation import history, late_members, manifests
 from tests.simulation.account import Account, Member, asks_of, without
 from tests.simulation.history import CPU
 from tests.simulation.room_check import CheckedScheduler, has_room_check
@@ -212,7 +212,10 @@ class Cluster(Behaviour):
             for name, model in models.items():
                 self.store.put_pod(successor(model, name, name, timestamp_of(self.clock.now)))
             return
-        make = getattr(controllers, work.kind)
+        is_group = work.kind == late_members.KIND
+        make = (
+            partial(late_members.Group, work=work) if is_group else getattr(controllers, work.kind)
+        )
         if work.kind == "Job":
             make = partial(make, name=(work.namespace, work.name))
         self.engine.controllers.add(work.name, make(self.store, self.clock, models))
@@ -233,7 +236,8 @@ class Cluster(Behaviour):
             # Claims stay, as their finalizers have them do while pods use them.
             going = (each for each in manifests.around(work) if "Claim" not in each["kind"])
             self._put(*going, exists=False)
-            self.store.put(kinds.POD_GROUPS, (work.namespace, f"{work.kind.lower()}-{name}"), None)
+            for made in (f"{work.kind.lower()}-{name}", f"lws-{name}-0"):
+                self.store.put(kinds.POD_GROUPS, (work.namespace, made), None)
 
     def _disturb(self, event):
         placed, pods = self.placed(), self.store.pods

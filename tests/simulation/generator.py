@@ -29,6 +29,7 @@ from tests.simulation.history import (
     Step,
     Work,
 )
+from tests.simulation.late_members import LateMembers
 from tests.simulation.manifests import STRATEGIES
 from tests.simulation.organisation import organised
 from tests.simulation.pools import with_a_pool
@@ -149,6 +150,7 @@ class Generator:
         self._most_load = random.choice([0.5, 0.8, 1.2] if "rebalancing" in on else [1.2, 1.5, 2])
         if self.theme == "broken gangs":
             self._most_load = random.choice([0.2, 0.5, 1.1])
+        self._late_members = LateMembers(seed, on)
         self._serials = count()
         self._nodes, self._spaces, self._queues, self._works = {}, {}, {}, {}
 
@@ -334,7 +336,7 @@ class Generator:
             is_shy=self._chance(0.4, "anti-affinity"),
             may_preempt=self._chance(0.95),
         )
-        work = self._varied(work)
+        work = self._late_members.varied(self._varied(work))
         self._works[work.name] = work
         yield work
 

@@ -87,6 +87,8 @@ class Gang(Value):
     min_gpus: int = 0
     reserve_after: int | None = None
     timeout: int | None = None
+    late_by: int = 0
+    """How long after a LeaderWorkerSet's leader is ready its workers are made."""
 
 
 class Work(Value):
@@ -118,7 +120,7 @@ class Work(Value):
 
     @property
     def is_service(self):
-        return self.kind in ("ReplicaSet", "StatefulSet", "DaemonSet")
+        return self.kind in ("ReplicaSet", "StatefulSet", "DaemonSet", "LeaderWorkerSet")
 
 
 class Delete(Value):

@@ -6,7 +6,7 @@ from berth.sandbox import device_objects, objects
 from berth.sandbox.objects import GPU
 from tests import builders, devices, storage
 from tests.queues import of, quota
-from tests.simulation import sub_groups
+from tests.simulation import late_members, sub_groups
 
 _UNREACHABLE = "node.kubernetes.io/unreachable"
 _STRATEGIES = {
@@ -95,7 +95,7 @@ def of_pod(work, name, at, cpu=None):
         *[f"{work.name}-shared"] * bool(work.shared_devices),
         templates=[f"{work.name}-role{at}"] * bool(role.devices),
     )
-    return builders.pod(
+    made = builders.pod(
         name,
         cpu=cpu or role.cpu or None,
         gpu=role.gpus or None,
@@ -113,11 +113,14 @@ def of_pod(work, name, at, cpu=None):
         **storage.mounting(*[name] * work.has_volumes),
         **_set(activeDeadlineSeconds=work.seconds + 1 if work.has_deadline else None),
     )
+    return late_members.as_of_a_group(made, work) if work.kind == late_members.KIND else made
 
 
 def around(work):
     """All of a workload's objects, apart from its pods and its budget."""
     made = [_controller(work)] if work.kind in ("Job", "ReplicaSet", "StatefulSet") else []
+    if work.kind == late_members.KIND:
+        made += late_members.around(work, *(of_pod(work, f"{work.name}-{at}", at) for at in (0, 1)))
     if work.gang and not work.gang.is_annotated:
         made.append(_pod_group(work))
     if work.shared_devices:

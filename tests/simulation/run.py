@@ -28,6 +28,7 @@ _EVICTIONS_PER_POD = 4
 _MAX_IDLE_STEPS = 500
 # At their real values these would take most of the time, and no promise depends on them.
 _FRUGAL = {
+    "gangs.frameworks.late_hold._USUAL_SECONDS": 600.0,
     "gangs.placement._RANDOM_WORK_PER_NODE_SET": 12,
     "queue.scheduling_queue._RECHECK_SECONDS": 300.0,
     "rebalance.effect._REST_SECONDS": 300.0,

@@ -26,6 +26,7 @@ OCCURRENCES = {
     "request refused": {"gangs"},
     "request expired": {"gangs"},
     "for a resize": {"priorities"},
+    "for late members": {"gangs", "priorities"},
     "audit": set(),
     "event in a long plan": {"stopwatch"},
 }

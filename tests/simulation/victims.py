@@ -4,7 +4,9 @@ from collections import Counter
 from itertools import chain, combinations
 
 from berth.model.quantity import seconds_of
+from berth.planner.arbiter.entitlement import Purpose
 from berth.sandbox.objects import GPU
+from tests.simulation import late_members
 from tests.simulation.account import Violation, total, without
 from tests.simulation.history import CPU, DEVICES, SYSTEM_CRITICAL
 
@@ -32,6 +34,7 @@ class Preemption:
         members = cluster.members
         self._nominees = {members[pod.uid]: pod.node_name for pod in plan.nominees}
         self._waiter = next(iter(self._nominees))
+        self._nominees |= late_members.planned(cluster, self._waiter.work, Purpose.NOMINATION)
         self._queue = self._account.queue_of(self._waiter)
         self._placed, self._lasting = cluster.placed(), cluster.lasting()
         sets = ([members[each.pod.uid] for each in victims] for victims in plan.victim_sets)

@@ -244,7 +244,7 @@ class EventHandlers:
     def _claim_template(self, key: Key, spec: ClaimSpec | None) -> None:
         templates = self._cluster.gangs.claim_templates
         if templates.pop(key[:2], None) != spec:
-            self._queue.on_cluster_event(RequeueOn.CLAIMS)
+            self._gangs.claim_template_changed(key.namespace)
         if spec:
             templates[key[:2]] = spec
 

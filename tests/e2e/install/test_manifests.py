@@ -17,6 +17,7 @@ from berth.sandbox.objects import policy
 from tests.checkout import MANIFESTS, PAGES, VERSION
 from tests.e2e.stage import eventually
 from tests.e2e.tools import CHART, documents, of_kind
+from tests.frameworks.live import serve_kinds_of
 from tests.released.surface import RELEASES
 
 SNIPPETS = [
@@ -144,6 +145,7 @@ async def test_the_deployment_s_pods_pass_the_restricted_level(sandbox):
 
 @pytest.mark.parametrize("path", sorted((MANIFESTS / "examples").iterdir()), ids=lambda p: p.name)
 async def test_the_server_accepts_the_example(sandbox, path):
+    await serve_kinds_of(sandbox, *documents(path.read_text()))
     assert "created" in await sandbox.kubectl("create", "--dry-run=server", f"--filename={path}")
 
 
@@ -164,6 +166,7 @@ async def test_the_manual_s_example_is_accepted(sandbox, text, tmp_path):
         head = {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "part"}}
         found = head | {"spec": found | {"template": template}}
     first = found if "kind" in found else policy("part", **found["spec"])
+    await serve_kinds_of(sandbox, first, *others)
     whole = yaml.safe_dump_all([first, *others])
     created = await sandbox.kubectl("create", "--dry-run=server", "--filename=-", stdin=whole)
     assert "created" in created

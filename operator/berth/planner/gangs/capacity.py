@@ -79,8 +79,13 @@ class Capacity:
             self._limits.append(self._limit_by_domains(shape[0], copies))
             self.usable |= copies > 0
             loads.append(len(shape) * bulk(shape[0], cluster))
-        self.room = self.copies[loads.index(max(loads))]
+        self._main = loads.index(max(loads))
+        self.room = self.copies[self._main]
         """Each node's room, counted in members of the shape that makes up most of the gang."""
+
+    def eligible(self) -> Mask:
+        """Returns the nodes that those members could use, were there room."""
+        return eligible_nodes(self._shapes[self._main][0], self._cluster)
 
     def suffices(self, need: Need, node_set: Mask) -> bool:
         return bool(self._meets(need, lambda per_node: per_node.sum(where=node_set, keepdims=True)))

@@ -86,7 +86,9 @@ class TopologyDomains:
 
     def roomiest(self, capacity: Capacity) -> Mask:
         allowed = self.allowed()
-        room = self.totals(capacity.room + 0.5 / (len(allowed) + 1))
+        # Where none has room, a full domain says more about the wait than a tainted one.
+        tie = 0.5 / (len(allowed) + 1)
+        room = self.totals(capacity.room + tie * (capacity.eligible() + tie))
         roomiest: Mask = allowed & (self._domains.ids == room.argmax())
         return roomiest
 
