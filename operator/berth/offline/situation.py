@@ -121,7 +121,7 @@ class Situation:
         elif why.reason is Reason.POD_GROUP_NOT_FOUND and pod.group:
             yield kinds.POD_GROUPS_BY_API_GROUP[pod.group.api_group]
         elif why.reason is Reason.WAITING_FOR_WORKLOAD:
-            yield from (kinds.JOBS, kinds.STATEFUL_SETS)
+            yield from (kinds.JOBS, kinds.STATEFUL_SETS, *kinds.FRAMEWORKS.values())
         elif why.reason in (Reason.UNSCHEDULABLE, Reason.WAITING_FOR_CLAIM):
             for kind in dict.fromkeys(claim.kind for claim in pod.claims):
                 yield from _KINDS_BY_CLAIM.get(kind, ())
