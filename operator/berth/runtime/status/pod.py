@@ -1,6 +1,6 @@
 """Keeps each waiting pod's PodScheduled condition and nomination current, writing only changes."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from http import HTTPStatus
 from typing import NamedTuple
@@ -22,6 +22,8 @@ from berth.text import printable
 _LULL_SECONDS = 0.5
 _MAX_DELAY_SECONDS = 5.0
 _MAX_CONFLICTS = 5
+# The API server drops an event after an hour, and a gang may wait for days.
+_RETELL_SECONDS = 1800.0
 # The writes for more pods than this are queued by the next sweep, which can pause.
 _MAX_QUEUED_AT_ONCE = 256
 
@@ -46,6 +48,7 @@ class PodConditions:
         self._shown_as_nominated: set[str] = set()
         self._to_confirm: set[str] = set()
         self._to_sweep: dict[str, None] = {}
+        self._retell_at = clock.stopwatch() + _RETELL_SECONDS
 
     def want(self, waiting: Sequence[Pod], reason: str, message: str, since: str = "") -> None:
         # It is cut here, so that it is compared with the stored message as it will be stored.
@@ -90,7 +93,10 @@ class PodConditions:
             if now >= min(last + _LULL_SECONDS, first + _MAX_DELAY_SECONDS):
                 del self._delayed[ref]
                 due += uids
-                await self._tell_workloads(uids)
+                await self._tell_workloads(uids, only_news=True)
+        if now >= self._retell_at:
+            self._retell_at = now + _RETELL_SECONDS
+            await self._tell_workloads(self._wanted, only_news=False)
         async for uid in paced(due):
             try:
                 self.reconcile(uid)
@@ -133,12 +139,14 @@ class PodConditions:
                 return True
         return False
 
-    async def _tell_workloads(self, members: set[str]) -> None:
-        """Gives a gang's new message once to each of its Jobs and their owners."""
+    async def _tell_workloads(self, uids: Iterable[str], *, only_news: bool) -> None:
+        """Gives the message of a gang's members once to each of their Jobs, and to its owner."""
         by_controller: dict[str, tuple[Pod, str]] = {}
-        async for uid in paced(sorted(members)):
+        async for uid in paced(list(uids)):
             pod, wanted = self._pending.get(uid), self._wanted_for(uid)
-            if pod and wanted and wanted.message != pods.scheduled_condition_of(pod).message:
+            if not (pod and pod.group and wanted):
+                continue
+            if not only_news or wanted.message != pods.scheduled_condition_of(pod).message:
                 by_controller.setdefault(pod.owner_uid, (pod, wanted.message))
         told = set()
         async for pod, message in paced(by_controller.values()):
