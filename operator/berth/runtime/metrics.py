@@ -225,7 +225,7 @@ class Metrics:
 
 
 def _without_empty_labels(family: Metric) -> Metric:
-    """Gangs without a Queue keep the series that all gangs had before there was that label."""
+    """A gang without a Queue gets no queue label."""
     family.samples = [
         each._replace(labels={k: v for k, v in each.labels.items() if v}) for each in family.samples
     ]
