@@ -8,7 +8,7 @@ import sys
 import pytest
 
 from berth.sandbox.objects import queue
-from tests.builders import node, nodes, pod
+from tests.builders import deferred, node, nodes, pod
 from tests.commands import berth
 from tests.dashboard.served import dashboard_of, fetch, save, words_at
 from tests.e2e.stage import eventually
@@ -113,6 +113,18 @@ async def test_a_parent_s_limit_leads_to_the_pods_of_all_its_children_on_its_nod
         parent = await words_at(f"{url}/explain", kind="Queue", name="top")
         for words in ("Queues below it 2", "Who waits 1 red/p", "Its pods 3"):
             assert words in parent
+
+
+async def test_a_deferred_resize_waits_on_a_node_that_is_not_overcommitted(tmp_path):
+    grows = made(0, deferred(pod("grows", cpu=3, nodeName="n"), cpu=1))
+    save(tmp_path / "a.json", [node("n", cpu=4), grows, running("other", "n", cpu=2)])
+    async with dashboard_of(tmp_path) as url:
+        page = await words_at(url)
+        assert "default/grows resize 2s ResizeDeferred 2 cpu more on n" in page
+        assert "overcommitted" not in page
+        details = await words_at(f"{url}/explain", kind="Pod", name="default/grows")
+        assert "waits to grow on n" in details
+        assert "default/grows resize deferred" in await words_at(f"{url}/node", name="n")
 
 
 async def test_a_folder_is_followed_and_a_broken_file_leaves_the_last_state(tmp_path):

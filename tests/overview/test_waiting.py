@@ -26,6 +26,7 @@ def test_a_waiter_has_its_queue_its_cause_and_what_it_asks_for():
         "reason": "Unschedulable",
         "message": "1 of 2 fit",
         "inTheWay": [{"role": "Queue", "kind": "Queue", "name": "vision"}],
+        "resizeOn": None,
         "pods": 2,
         "priority": 0,
         "requests": {"cpu": "8", GPU: "8"},

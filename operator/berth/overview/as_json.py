@@ -74,6 +74,7 @@ def _waiter(waiter: Waiter) -> Json:
         "reason": waiter.reason,
         "message": printable(waiter.message),
         "inTheWay": [each._asdict() for each in waiter.why.in_the_way],
+        "resizeOn": waiter.resize_on or None,
         "pods": len(waiter.pods),
         "priority": waiter.pods[0].priority,
         "requests": _quantities(waiter.requests),

@@ -39,9 +39,14 @@ class Waiter:
         return self.why.cause.reason is Reason.WOULD_BE_PLACED
 
     @property
+    def resize_on(self) -> str:
+        """Its node, if it has one and waits only to grow there."""
+        return self.pods[0].node_name if self.pods[0].demand.resize else ""
+
+    @property
     def awaits_room(self) -> bool:
-        """Room would not start one that no scheduler is at work on."""
-        return not self.fits and self.why.unattended is None
+        """Whether room would start it. That takes a scheduler that is at work on it."""
+        return not (self.fits or self.resize_on or self.why.unattended)
 
     @property
     def reason(self) -> Reason:

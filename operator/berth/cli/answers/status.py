@@ -147,7 +147,7 @@ def _bar(bar: QuotaBar) -> str:
 def _waiting(runs: Sequence[Sequence[Waiter]], now: float, *, is_wide: bool) -> _Table:
     def rows() -> Iterator[Row]:
         for first, *others in runs:
-            size = f"{len(others) + 1:,} alike" if others else ""
+            size = f"{len(others) + 1:,} alike" if others else "resize" * bool(first.resize_on)
             start = first.earliest_start
             yield [
                 f"{first.turn:,}",
