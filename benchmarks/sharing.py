@@ -1,5 +1,6 @@
 """Four teams ask for more GPUs than there are, on a simulated clock, under three ways of sharing.
 
+Then two teams always want the whole pool for a month, with and without a memory of past use.
 Sizes and run times are drawn like those of the Alibaba trace cluster-trace-gpu-v2023.
 """
 
@@ -13,14 +14,16 @@ from random import Random
 
 import click
 
-from benchmarks.offline import new_scheduler
+from benchmarks.offline import new_scheduler, observe
+from berth.kube.client import Json
+from berth.model.gangs.membership import GROUP_LABEL
 from berth.model.kinds import NAMESPACES, PODS, kind_of
 from berth.model.pod import Pod
 from berth.model.quantity import timestamp_of
 from berth.offline.engine.behaviour import Behaviour
 from berth.offline.engine.engine import Engine
-from berth.planner.decisions import Fault
-from berth.sandbox.objects import GPU, node, pod, queue
+from berth.planner.decisions import Fault, binds_of
+from berth.sandbox.objects import GPU, node, pod, pod_group, queue
 
 TEAMS = "abcd"
 WAYS = QUEUES, PARTITIONS, NO_QUOTA = "Queues", "fixed partitions", "no quota"
@@ -35,6 +38,9 @@ _LOADS = 2.4, 1.4, 0.7, 0.3
 _PHASE_SECONDS = 6 * 3600
 _PATIENCE_SECONDS = 3600
 _GRACE_SECONDS = 30
+_MONTH_SECONDS = 30 * 24 * 3600
+# Each job takes between half and one and a half times its team's hours.
+_HOURS_OF_A_JOB = {"long": 8, "short": 2}
 
 
 @dataclass(eq=False)
@@ -145,6 +151,72 @@ class Run(Behaviour):
         return 0.0 if job.started is None else job.gpus * (self._clock.now - job.started)
 
 
+class Month:
+    """Each job is a gang that fills the pool. A team submits its next as soon as one starts."""
+
+    def __init__(self, seed: int, **spec: int) -> None:
+        self._random, self._serials, self._scheduler = Random(seed), count(), new_scheduler()
+        self._manifests: dict[str, Json] = {}
+        self._now = 0.0
+        room = {GPU: str(_GPUS_PER_NODE)}
+        self._observe([node(f"n{index}", room, {}) for index in range(_NODES_PER_TEAM)])
+        for team in _HOURS_OF_A_JOB:
+            meta = {"name": team, "labels": {"kubernetes.io/metadata.name": team}}
+            space = {"apiVersion": "v1", "kind": "Namespace", "metadata": meta}
+            self._observe([space, queue(team, {"guaranteed": {GPU: 0}}, **spec)])
+            self._submit(team)
+
+    def play(self) -> dict[str, float]:
+        """Returns each team's GPU-hours, as its Queue's status has them."""
+        while self._now < _MONTH_SECONDS:
+            running = self._settle()
+            team, labels = (running[0]["metadata"][key] for key in ("namespace", "labels"))
+            self._submit(team)
+            seconds = 3600 * _HOURS_OF_A_JOB[team] * self._random.uniform(0.5, 1.5)
+            end = min(self._now + seconds, _MONTH_SECONDS)
+            while self._now < end:  # Meanwhile the waiters reserve, and reservations lapse.
+                self._now = min(self._now + 3600, end)
+                self._settle()
+            self._observe([*running, self._manifests.pop(labels[GROUP_LABEL])], exists=False)
+        return {
+            report.queue.name: sum(dict(hours)[GPU] for _, hours in report.usage.months)
+            for report in self._scheduler.queue_reports(self._now) or ()
+        }
+
+    def _submit(self, team: str) -> None:
+        name, asks = f"job-{next(self._serials):05}", {GPU: str(_GPUS_PER_NODE)}
+        members = (pod(f"{name}-{at}", asks, {GROUP_LABEL: name}) for at in range(_NODES_PER_TEAM))
+        for each in (pod_group(name, _NODES_PER_TEAM), *members):
+            each["metadata"] |= {"namespace": team, "creationTimestamp": timestamp_of(self._now)}
+            self._manifests[each["metadata"]["name"]] = each
+            self._observe([each])
+
+    def _settle(self) -> list[Json]:
+        started = []
+        while decision := self._scheduler.decide(self._now):
+            if isinstance(decision, Fault):
+                raise decision.error
+            for bound, node_name in binds_of(decision):
+                started.append(made := self._manifests.pop(bound.name))
+                made["spec"] |= {"nodeName": node_name, "restartPolicy": "Never"}
+                self._observe([made])
+        return started
+
+    def _observe(self, manifests: list[Json], *, exists: bool = True) -> None:
+        observe(self._scheduler, manifests, exists=exists, now=self._now)
+
+
+def _compare_months(seed: int) -> None:
+    for way, spec in {"with a memory": {}, "without one": {"usageHalfLifeSeconds": 0}}.items():
+        hours = Month(seed, **spec).play()
+        apart = 1 - min(hours.values()) / max(hours.values())
+        click.echo(
+            f"{way:18}{hours['long']:,.0f} GPU-hours for long jobs and {hours['short']:,.0f} for"
+            f" short ones, {apart:.1%} apart;"
+            f" {sum(hours.values()) * 3600 / _GUARANTEE / _MONTH_SECONDS:.1%} of the GPUs busy"
+        )
+
+
 @click.command(help=__doc__, context_settings={"show_default": True})
 @click.option("--hours", default=48, type=click.IntRange(24))
 @click.option("--seed", default=0)
@@ -160,6 +232,7 @@ def main(hours: int, seed: int) -> None:
             f" {run.lost / 3600:.0f} of {run.busy / 3600:.0f} GPU-hours lost to evictions;"
             f" p95 wait within the guarantee {', '.join(f'{each:.0f}' for each in tails)} s"
         )
+    _compare_months(seed)
 
 
 if __name__ == "__main__":

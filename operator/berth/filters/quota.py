@@ -17,11 +17,12 @@ def past_queue_limits(pod: Pod, cluster: Cluster) -> Iterator[Rejection]:
     quotas = cluster.quotas
     if (queue := quotas.of(pod.namespace)) is None:
         return
-    for account, key, most in quotas.tree.limits[queue.name]:
-        asked = quotas.asked_by(pod, key[1])
-        if asked and quotas.against_limit(account, key, pod.group) + asked > most:
-            reason = f"node(s) would go past the limit of Queue {queue_of_account(account)}"
-            yield Rejection(quotas.sets.layout.nodes_in(key[0]), reason, RequeueOn.QUOTA)
+    asked = pod.demand.charged
+    if pod.demand.shared:
+        asked = tuple((resource, quotas.asked_by(pod, resource)) for resource, _ in asked)
+    for (account, (labels, _), _), _ in quotas.limits_passed(queue.name, asked, pod.group):
+        reason = f"node(s) would go past the limit of Queue {queue_of_account(account)}"
+        yield Rejection(quotas.sets.layout.nodes_in(labels), reason, RequeueOn.QUOTA)
     if pod.is_never_reclaimed or quotas.is_protected(pod):
         yield would_keep_what_it_borrows(pod, queue.name, cluster)
 

@@ -4,7 +4,7 @@ import pytest
 
 from berth.planner.quota.figures import shortfall
 from berth.sandbox.objects import GPU
-from tests.builders import node, nodes
+from tests.builders import node, nodes, owned_by
 from tests.queues import figures, gang, parent, quota, report_of, team, work
 from tests.resubmitting import started
 from tests.world import World
@@ -180,3 +180,12 @@ def test_children_that_are_promised_too_much_reclaim_once_that_is_mended():
         True,
     )
     assert world.apply(parent("dept", quota(8))).running() == {"a": 4, "o": 4}
+
+
+def test_a_written_guarantee_and_a_shrunk_one_do_not_take_turns_for_ever():
+    a = team("a", quota(1), quota(16, resource="cpu"), reclaim="FairShare")
+    teams = [*a, *team("b", quota(3), reclaim="FairShare"), *team("c", quota(12))]
+    world = started(
+        node("n", cpu=4, gpu=4), *teams, *work("a", 2, cpu=1, gpu=2, meta=owned_by("a"))
+    )
+    assert world.apply(*work("b", 1, cpu=4, gpu=1)).running() == {"b": 1}

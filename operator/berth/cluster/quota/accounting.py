@@ -6,7 +6,7 @@ instant, and add nothing.
 
 import math
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -162,9 +162,11 @@ class Accounting:
         if self._stored:
             self._resume(pods.values())
 
-    def advance(self, now: float) -> Iterable[str]:
+    def advance(self, now: float) -> Sequence[str]:
         """Moves the time on. Returns the accounts whose recent share has moved noticeably."""
-        if now < self.now - _MAX_SKEW_SECONDS or not self._meters:
+        if not self._meters:
+            self.now = self._next_reading = now
+        elif now < self.now - _MAX_SKEW_SECONDS:
             self._set_clock(now)
         if now <= self.now:
             return ()
@@ -218,14 +220,13 @@ class Accounting:
         return {k: v for k, v in used.items() if k in self._resources and k != PODS}
 
     def _set_clock(self, now: float) -> None:
-        if self._meters:
-            self.read()
-            for meter in self._meters.values():
-                meter.read(now)
-            self._averages = {
-                account: each._replace(value=each.at(self.now), since=now)
-                for account, each in self._averages.items()
-            }
+        self.read()
+        for meter in self._meters.values():
+            meter.read(now)
+        self._averages = {
+            account: each._replace(value=each.at(self.now), since=now)
+            for account, each in self._averages.items()
+        }
         self.now = self._next_reading = self._next_reordering = now
 
     def _resume(self, running: Iterable[Pod]) -> None:

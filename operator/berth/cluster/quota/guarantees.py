@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Iterable, Mapping
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from berth.cluster.pacing import Pacer
@@ -14,6 +14,8 @@ from berth.model.requests import Amounts
 
 Use = Mapping[QuotaKey, int]
 Guaranteed = Mapping[QuotaKey, float]
+
+_MAX_BOUNDS = 16384
 
 
 class Balance(NamedTuple):
@@ -50,6 +52,7 @@ class Guarantees:
                 self._devices.setdefault(labels, set()).add(resource)
         self.terms = cache(self._terms)
         self.devices_on = cache(self._devices_on)
+        self._bounds = lru_cache(_MAX_BOUNDS)(self._most_use_before)
         self._covering = cache(self._covering_of)
 
     def balance(
@@ -69,6 +72,16 @@ class Guarantees:
             elif resource in self.devices_on(where):
                 over.append(resource)
         return Balance(within, over)
+
+    def has_room_everywhere(self, account: str, requests: Amounts, use: Use) -> bool:
+        """Whether one more pod is within the guarantee, where all nodes are of one class."""
+        if len(classes := self._sets.layout.all_classes) != 1:
+            return False
+        bounds = self._bounds(account, classes[0], requests)
+        for key, most in bounds:
+            if use.get(key, 0) > most:
+                return False
+        return bool(bounds)
 
     def headroom(
         self, account: str, classes: Iterable[NodeClass], resource: str, use: Use
@@ -132,6 +145,15 @@ class Guarantees:
             parent = next(iter(tree.ancestors[name]), "")
             below.setdefault(parent, []).append(max(own, math.fsum(below.get(name, ()))))
         return math.fsum(below[""])
+
+    def _most_use_before(
+        self, account: str, where: NodeClass, requests: Amounts
+    ) -> list[tuple[QuotaKey, float]]:
+        """Returns the most use beside which the requests fit. Empty if they have no guarantee."""
+        if self.balance(account, where, requests, {}, is_counted=False).over:
+            return []
+        own = self.terms(account, where)
+        return [(key, most - more) for name, more in requests for key, most in own.get(name, ())]
 
     def _terms(self, account: str, where: NodeClass) -> dict[str, list[tuple[QuotaKey, float]]]:
         """Returns the account's guarantees that cover the class, by resource."""

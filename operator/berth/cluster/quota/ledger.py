@@ -94,6 +94,8 @@ class Quotas:
         """The Queue under which each namespace is booked. Only a recount changes it."""
         self._books = {book: defaultdict[str, dict[QuotaKey, int]](dict) for book in Book}
         self._bound, self._seen = self._books[Book.BOUND], self._books[Book.SEEN]
+        self._over: set[str] = set()
+        """All accounts whose pods take more of something than is written, and some that did."""
         self._shared: dict[tuple[str, str], SharedClaim] = {}
         self._holds: dict[str, Counter[_Held]] = {}
         """By node."""
@@ -121,9 +123,10 @@ class Quotas:
 
     def advance(self, now: float) -> None:
         """Takes the time of the changes that follow. No trial may be open."""
-        if not self.is_stale and self.by_name:
+        if self.by_name and not self.is_stale:
             self.accounting.settle(self._pods)
-        self.changed.update(self.accounting.advance(now))
+        if moved := self.accounting.advance(now):
+            self.changed.update(moved)
 
     def outdate(self) -> None:
         self.is_stale = True
@@ -246,9 +249,9 @@ class Quotas:
         self._shrunk = self._shrunk or self.guarantees.shrunk(self._pacer)
         return self._shrunk
 
-    @property
-    def has_promises(self) -> bool:
-        return bool(self._promises)
+    def keeps_only_its_guarantee(self, account: str) -> bool:
+        """A quick test that its share is 0, whatever is held for whom. False may be wrong."""
+        return not (account in self._over or self._holds or self._promises)
 
     def accounts_of(self, namespace: str) -> tuple[str, ...]:
         """Returns the accounts to which a namespace's pods are booked, from its Queue's upward."""
@@ -294,6 +297,8 @@ class Quotas:
     ) -> Use:
         """Returns all that the Queue keeps from others, but for some holds and a gang's promise."""
         bound, books = self.bound(queue), self._books
+        if not (self._holds or self._promises):
+            return bound
         beside = (
             books[Book.FIRM].get(queue),
             books[Book.RESERVED].get(queue) if with_reservation else None,
@@ -320,12 +325,15 @@ class Quotas:
         self, queue: str, requests: Amounts, gang: Hashable
     ) -> Iterator[tuple[Limit, int]]:
         """Yields the limits that these requests would take the Queue past, and by how much."""
-        asked = dict(requests)
+        self._check()
+        asked, is_plain = dict(requests), not (self._holds or self._promises)
         for limit in self.tree.limits[queue]:
             account, key, most = limit
-            amount = asked.get(key[1])
-            if amount and (excess := self.against_limit(account, key, gang) + amount - most) > 0:
-                yield limit, excess
+            if amount := asked.get(key[1]):
+                bound = self._bound[account].get(key, 0)
+                used = bound if is_plain else self.against_limit(account, key, gang)
+                if used + amount > most:
+                    yield limit, used + amount - most
 
     def against_limit(self, queue: str, key: QuotaKey, gang: Hashable = None) -> int:
         """Returns the Queue's use as the present requester sees it, but for its gang's promise."""
@@ -417,6 +425,7 @@ class Quotas:
 
     def _count_all(self) -> None:
         self._shared.clear()
+        self._over.clear()
         self.accounting.begin_anew(self.tree)
         for book in self._books.values():
             book.clear()
@@ -457,16 +466,29 @@ class Quotas:
 
     def _book(self, book: Book, queue: str, where: NodeClass, amounts: Amounts, times: int) -> None:
         accounts, charges = self.tree.accounts[queue], self._sets.charges(where, amounts)
-        uses = self._bound if book is Book.BOUND else self._books[book]
-        for account in accounts:
-            _add(uses[account], charges, times)
         self.changed.update(accounts)
-        if book is Book.BOUND:
-            self.accounting.changed.update(accounts)
-            self.accounting.count(queue, amounts, times)
+        if book is not Book.BOUND or not queue:
+            for account in accounts:
+                _add(self._books[book][account], charges, times)
+            return
+        self.accounting.count(queue, amounts, times)
+        for account in accounts:
+            use, written = self._bound[account], self.tree.guaranteed[account]
+            for key, amount in charges:
+                if total := use.pop(key, 0) + times * amount:
+                    use[key] = total
+                    if total > written.get(key, 0):
+                        self._over.add(account)
+            if account in self._over:
+                self.accounting.changed.add(account)
 
     def _present_share(self, account: str) -> float:
-        return self._guarantees.share(account, self._bound[account])
+        use, written = self._bound[account], self.tree.guaranteed[account]
+        if share := self._guarantees.share(account, use):
+            return share
+        if all(used <= written.get(key, 0) for key, used in use.items()):
+            self._over.discard(account)
+        return 0.0
 
     def _find_queue(self, namespace: str) -> Queue | None:
         labels = self._namespaces.get(namespace)

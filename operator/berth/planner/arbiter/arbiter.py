@@ -53,6 +53,17 @@ class Arbiter:
         queue, named = quotas.name_of(namespace), quotas.sets.named_among(requests)
         return Entitlement(priority, queue, False, named, False, quotas.tree.above(queue))
 
+    def is_plainly_guaranteed(self, pod: Pod, queue: str) -> bool:
+        """The quick test that most single pods pass. `cover` must judge those that fail it."""
+        quotas, demand = self._quotas, pod.demand
+        if not queue or demand.shared or not quotas.keeps_only_its_guarantee(queue):
+            return False
+        return quotas.guarantees.has_room_everywhere(queue, demand.charged, quotas.bound(queue))
+
+    def as_guaranteed(self, priority: int, queue: str, requests: Amounts) -> Entitlement:
+        named, above = self._quotas.sets.named_among(requests), self._quotas.tree.above(queue)
+        return Entitlement(priority, queue, True, named, False, above)
+
     def of_held(self, pod: Pod, priority: int) -> Entitlement:
         """Returns the entitlement of a pod on its node, for which room is about to be held."""
         quotas = self._quotas
@@ -135,8 +146,8 @@ class Arbiter:
         guarantees = quotas.guarantees
         share = guarantees.share(account, use)
         if tier is Tier.OTHER:
-            balances = self.cover(pods, requests, account, use, guarantees).balances
-            if not any(each.holds_its_own for each in balances.values()):
+            balances, is_complete = self.cover(pods, requests, account, use, guarantees)
+            if not (is_complete or any(each.holds_its_own for each in balances.values())):
                 return Turn(tier, share + quotas.accounting.recent_share(account))
         return Turn(Tier.GUARANTEED, share)
 
@@ -148,10 +159,6 @@ class Arbiter:
             return Cover({})
         is_one = len(pods.members) == 1 and not pods.min_resources
         classes = self._quotas.sets.layout.all_classes
-        if is_one and len(classes) == 1:  # Most pods come this way.
-            balance = guarantees.balance(account, classes[0], requests, use, is_counted=False)
-            if not balance.over:
-                return Cover({classes[0]: balance} if balance.within else {}, bool(balance.within))
         each = requests if is_one else _smallest_asks(pods, requests)
         balances = {
             where: balance

@@ -40,6 +40,10 @@ class Turn(NamedTuple):
     """For a borrower, with the recent share added. None for work without a Queue."""
 
 
+WITHIN_GUARANTEE = Turn(Tier.GUARANTEED, 0.0)
+"""The turn of guaranteed work whose Queue borrows nothing."""
+
+
 def goes_first(turn: Turn, rank: Rank, other: Turn, other_rank: Rank) -> bool:
     """Compares the next work of two Queues, or of one Queue and of the namespaces without any."""
     if turn.share is None or other.share is None:

@@ -56,8 +56,11 @@ class Reclaim(LowerPriority):
 
     @property
     def is_for_a_fair_share(self) -> bool:
-        reclaiming = self.rules.reclaiming
-        return reclaiming is not None and reclaiming.ground is Ground.FAIR_SHARE
+        """A shrunk guarantee is one too: its victims may come back by their written ones."""
+        if (reclaiming := self.rules.reclaiming) is None:
+            return False
+        is_shrunk = reclaiming.guarantees is not self._quotas.guarantees
+        return is_shrunk or reclaiming.ground is Ground.FAIR_SHARE
 
     def reclaims(self, pod: Pod) -> bool:
         """Whether the pod would go as a borrower, or along with one in its gang."""

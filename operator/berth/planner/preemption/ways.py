@@ -148,7 +148,8 @@ class Ways:
             return None
         if (reclaiming := self.reclaiming(unit, now)) is None or quotas.shrunk is quotas.guarantees:
             return None
-        return reclaiming._replace(guarantees=quotas.shrunk)
+        is_barred = self.has_had_a_setback(unit, now)
+        return None if is_barred else reclaiming._replace(guarantees=quotas.shrunk)
 
     def _is_contested(self, unit: SchedulingUnit, plan: Plan, policy: LowerPriority) -> bool:
         """Whether another Queue waits for what the pods would borrow, and could use their nodes."""

@@ -17,8 +17,9 @@ from berth.cluster.indexes.heap import Heap
 from berth.cluster.pacing import TURN_SECONDS
 from berth.cluster.quota.guarantees import Use
 from berth.cluster.state import Cluster
+from berth.model.eviction_blockers import SYSTEM_CRITICAL
 from berth.model.gangs.membership import GroupRef
-from berth.planner.arbiter.order import Rank, Turn, goes_first
+from berth.planner.arbiter.order import WITHIN_GUARANTEE, Rank, Turn, goes_first
 from berth.planner.holds import Holds
 from berth.planner.queue.entry import QueueEntry
 from berth.planner.queue.lanes import Lanes
@@ -173,14 +174,21 @@ class ActiveQueue:
         self, entry: QueueEntry, account: str, below: Turn | None, added: Use | None = None
     ) -> Turn:
         """Returns the turn that the entry gives one of its accounts, were it the next there."""
-        holds, unit = self._holds, entry.unit or self.unit_of(entry)
-        if not holds.quotas.by_name:
+        holds, quotas = self._holds, self._holds.quotas
+        if below is WITHIN_GUARANTEE and not added and quotas.keeps_only_its_guarantee(account):
+            return below
+        pod, is_alone = entry.example, not (below or added or entry.is_gang)
+        if (
+            is_alone
+            and pod.priority < SYSTEM_CRITICAL
+            and holds.arbiter.is_plainly_guaranteed(pod, account)
+        ):
+            return WITHIN_GUARANTEE
+        unit = entry.unit or self.unit_of(entry)
+        if not quotas.by_name:
             return Turn(unit.entitlement.tier)
-        if len(holds) or holds.quotas.has_promises:
-            owner = unit.owner if unit.is_minimum else entry.uids.first()[0]
-            use = holds.use_beside(unit.entitlement, owner, entry.example.group, (), account)
-        else:
-            use = holds.quotas.bound(account)
+        owner = unit.owner if unit.is_minimum else entry.uids.first()[0]
+        use = holds.use_beside(unit.entitlement, owner, pod.group, (), account)
         if added:
             use = {key: use.get(key, 0) + added.get(key, 0) for key in (*use, *added)}
         return holds.arbiter.turn(unit.pods, unit.entitlement, unit.requests, account, use, below)

@@ -3,7 +3,9 @@
 Siblings in the tree take turns among themselves, and the first of them stands for their parent.
 """
 
+import heapq
 from collections.abc import Callable, Hashable, Iterable, Iterator
+from itertools import count
 from typing import Generic, TypeVar
 
 from berth.cluster.indexes.heap import Heap
@@ -15,19 +17,45 @@ from berth.planner.arbiter.order import Rank, Turn, goes_first
 T = TypeVar("T", bound=Hashable)
 
 _ROOT = "/"
+_arrivals = count()  # breaks ties, so that lanes are never compared
 
 
 class _Lane(Generic[T]):
     """The work of one account: a Queue's own items, or else the lanes just below it."""
 
-    __slots__ = ("above", "account", "below", "depth", "items", "next")
+    __slots__ = ("above", "account", "below", "depth", "items", "next", "place", "size")
 
     def __init__(self, account: str, above: "_Lane[T] | None") -> None:
         self.account, self.above = account, above
         self.depth: int = above.depth + 1 if above else 0
         self.items: Heap[T, Rank] = Heap()
-        self.below: Heap[_Lane[T], tuple[Turn, Rank]] = Heap()
+        self.below: list[tuple[Turn, Rank, int, _Lane[T]]] = []
+        """A heap with outdated places in it. Each start passes here, so it is no `Heap`."""
+        self.size = 0
+        """How many lanes have a place in it."""
+        self.place: tuple[Turn, Rank, int, _Lane[T]] | None = None
         self.next: T
+
+    def first_below(self) -> "tuple[Turn, Rank, int, _Lane[T]]":
+        below = self.below
+        while (first := below[0])[3].place is not first:
+            heapq.heappop(below)
+        return first
+
+    def move(self, lane: "_Lane[T]", turn: Turn, rank: Rank) -> None:
+        below, old = self.below, lane.place
+        lane.place = place = turn, rank, next(_arrivals), lane
+        self.size += old is None
+        if old and below[0] is old:
+            heapq.heapreplace(below, place)
+        elif len(below) <= 2 * self.size:
+            heapq.heappush(below, place)
+        else:
+            self.below = sorted([place, *(each for each in below if each[3].place is each)])
+
+    def remove(self, lane: "_Lane[T]") -> None:
+        self.size -= lane.place is not None
+        lane.place = None
 
 
 class Lanes(Generic[T]):
@@ -75,9 +103,9 @@ class Lanes(Generic[T]):
         if len(self._lanes) > 2:
             self._catch_up()
         plain = self._plain.items
-        if not self._root.below:
+        if not self._root.size:
             return plain.first()
-        lane, (turn, rank) = self._root.below.first()
+        turn, rank, _, lane = self._root.first_below()
         if plain:
             item, own_rank = plain.first()
             if goes_first(self._turn_at(item, NO_QUEUE, None), own_rank, turn, rank):
@@ -99,13 +127,14 @@ class Lanes(Generic[T]):
                 above = lane.above or self._root
                 if above.depth:
                     self._outdated[above.depth][above] = None
-                if lane.items:
-                    (lane.next, rank), below = lane.items.first(), None
-                elif lane.below:
-                    child, (below, rank) = lane.below.first()
+                below: Turn | None = None
+                if lane.size:
+                    below, rank, _, child = lane.first_below()
                     lane.next = child.next
+                elif lane.items:
+                    lane.next, rank = lane.items.first()
                 else:
                     del self._lanes[lane.account]
-                    above.below.discard(lane)
+                    above.remove(lane)
                     continue
-                above.below.set(lane, (self._turn_at(lane.next, lane.account, below), rank))
+                above.move(lane, self._turn_at(lane.next, lane.account, below), rank)
