@@ -23,7 +23,7 @@ from berth.planner.diagnosis.shortages import KeptForEver
 from berth.planner.feasibility import eligible_nodes
 from berth.planner.gangs.status import Reservation
 from berth.planner.gangs.tracker import GangTracker
-from berth.planner.gangs.waiting import overdue_at
+from berth.planner.gangs.waiting import overdue_at, urgent_at
 from berth.planner.holds import Backfill
 from berth.planner.provisioning.provisioner import Provisioner
 from berth.planner.queue.entry import QueueEntry
@@ -187,13 +187,18 @@ class Reserver:
                 return is_provisioned
             # Or else the eldest gang would always go first, whatever its team has used.
             has_used_less = self._holds.arbiter.has_used_less(work, held.entitlement)
-            if has_used_less is False or (has_used_less and self._is_overdue(gang)):
+            if has_used_less is False or (has_used_less and self._has_waited_long(gang)):
                 return has_used_less
             return takes_reservation(work, place, held.entitlement, held.rank, held.since)
 
         return frozenset(
             k for k, held in self.by_gang.items() if k != gang.ref and goes_before(held)
         )
+
+    def _has_waited_long(self, gang: Gang) -> bool:
+        """It keeps its turn while it rests after a reservation that has lapsed."""
+        is_urgent = urgent_at(self._gangs.progress_of(gang)) <= self._cluster.timers.now
+        return is_urgent or self._is_overdue(gang)
 
     def _is_overdue(self, gang: Gang) -> bool:
         cluster = self._cluster

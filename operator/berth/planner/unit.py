@@ -109,8 +109,13 @@ def entitled(unit: SchedulingUnit, holds: Holds) -> SchedulingUnit:
         unit = _beside_nominees(unit, gang, holds)
     if not holds.quotas.by_name:
         return unit
-    arbiter, requests = holds.arbiter, holds.arbiter.requests(unit.pods)
-    work = arbiter.as_borrower(unit.priority, unit.members[0].namespace, requests)
+    arbiter, pod = holds.arbiter, unit.members[0]
+    queue = holds.quotas.name_of(pod.namespace)
+    if not unit.is_minimum and arbiter.is_plainly_guaranteed(pod, queue):
+        work = arbiter.as_guaranteed(unit.priority, queue, pod.demand.charged)
+        return SchedulingUnit(unit.pods, work, unit.gang, False, pod.demand.charged)
+    requests = arbiter.requests(unit.pods)
+    work = arbiter.as_borrower(unit.priority, pod.namespace, requests)
     unit = SchedulingUnit(unit.pods, work, unit.gang, unit.is_minimum, requests)
     if not (work.queue and work.named):
         return unit
