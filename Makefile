@@ -10,8 +10,9 @@ COMPILE := $(BIN)/python -m compileall -q operator
 demo sandbox: $(VENV)/.sandbox
 	$(BIN)/berth $@
 
+# The end-to-end tests often wait, so two cores have room for three workers.
 test: $(VENV)/.dev
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile
+	$(BIN)/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder
 
 soak: $(VENV)/.dev
 	$(BIN)/python -m tests.simulation 0 4999 --workers 2

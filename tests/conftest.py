@@ -3,6 +3,13 @@ import os
 import pytest
 from hypothesis import HealthCheck, settings
 
+_LONGEST = (
+    "tests/simulation/",
+    "tests/planner/test_invariants.py",
+    "tests/cluster/test_incremental.py",
+    "tests/e2e/",
+)
+
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=[*HealthCheck]
 )
@@ -15,3 +22,8 @@ def no_ambient_cluster():
         patch.setenv("KUBECONFIG", os.devnull)
         patch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
         yield
+
+
+def pytest_collection_modifyitems(items):
+    """A long file that started last would leave the other workers idle."""
+    items.sort(key=lambda item: not item.nodeid.startswith(_LONGEST))

@@ -419,6 +419,11 @@ spec:
                     description: Whether the selected pods may displace pods of lower priority. The first
                       policy that sets this decides. True if none does.
                     type: boolean
+                  reclaimable:
+                    description: False protects the selected pods from reclaim by other Queues. Together
+                      they must then fit their Queue's guarantee. The first policy that sets this decides.
+                      True if none does.
+                    type: boolean
                   disruptionBudgets:
                     description: BestEffort, the default, breaks a PodDisruptionBudget if there is no
                       other way, as kube-scheduler does. Strict never does. It holds if any policy of
@@ -428,8 +433,8 @@ spec:
                     - BestEffort
                     - Strict
               gangs:
-                description: Makes gangs of the selected Jobs, and limits the reservations of the selected
-                  gangs.
+                description: Makes gangs of the selected Jobs, limits their reservations, and asks for
+                  their nodes.
                 type: object
                 properties:
                   automatic:
@@ -449,6 +454,25 @@ spec:
                     type: integer
                     maximum: 2147483647
                     minimum: 0
+                  provisioning:
+                    description: Asks the autoscaler for all of a gang's nodes at once, by a ProvisioningRequest.
+                      The first policy that sets this decides.
+                    type: object
+                    properties:
+                      className:
+                        description: The request's provisioningClassName, such as best-effort-atomic-scale-up.autoscaling.x-k8s.io.
+                        type: string
+                        maxLength: 253
+                        pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$
+                      parameters:
+                        description: The request's parameters, which its class defines.
+                        type: object
+                        additionalProperties:
+                          type: string
+                          maxLength: 255
+                        maxProperties: 100
+                    required:
+                    - className
               rebalance:
                 description: Moves the selected pods off the nodes that this policy covers. A node follows
                   the first policy that covers it and whose mode is Active or DryRun.
@@ -978,6 +1002,19 @@ spec:
     - name: Reason
       type: string
       jsonPath: .status.conditions[?(@.type=="Scheduled")].reason
+    - name: Standing
+      type: string
+      jsonPath: .status.turn.standing
+    - name: Ahead
+      type: integer
+      jsonPath: .status.turn.ahead
+    - name: Earliest start
+      type: string
+      jsonPath: .status.turn.earliestStart
+    - name: Queue
+      type: string
+      jsonPath: .status.turn.queue
+      priority: 1
     - name: Message
       type: string
       jsonPath: .status.conditions[?(@.type=="Scheduled")].message
@@ -988,7 +1025,7 @@ spec:
     schema:
       openAPIV3Schema:
         description: 'A gang: pods that start together or not at all. Pods join it with the label scheduling.berth.dev/pod-group.
-          Berth makes one for each Job or StatefulSet that is a gang.'
+          Berth makes one for each workload that is a gang.'
         type: object
         properties:
           apiVersion:
@@ -1117,6 +1154,110 @@ spec:
                       pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
                     maxItems: 8
                     x-kubernetes-list-type: set
+              subGroups:
+                description: Parts with a topology of their own. A member that several entries select
+                  obeys them all.
+                type: array
+                items:
+                  description: Parts of the gang, each of which is kept close together.
+                  type: object
+                  properties:
+                    name:
+                      description: What messages call them.
+                      type: string
+                      maxLength: 63
+                      minLength: 1
+                    selector:
+                      description: The members that this is about, by their labels. All members if absent.
+                      type: object
+                      properties:
+                        matchLabels:
+                          description: Labels that must all be present with these values.
+                          type: object
+                          additionalProperties:
+                            type: string
+                            maxLength: 63
+                            pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                          maxProperties: 32
+                          x-kubernetes-validations:
+                          - message: keys must be label keys, such as app or example.com/tier
+                            rule: self.all(key, !format.qualifiedName().validate(key).hasValue())
+                        matchExpressions:
+                          description: Requirements that must all hold.
+                          type: array
+                          items:
+                            description: A requirement on one label.
+                            type: object
+                            properties:
+                              key:
+                                description: The label's key.
+                                type: string
+                                maxLength: 317
+                                pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                              operator:
+                                description: How the label relates to the values.
+                                type: string
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                              values:
+                                description: The values for In and NotIn.
+                                type: array
+                                items:
+                                  type: string
+                                  maxLength: 63
+                                  pattern: ^([A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?)?$
+                                maxItems: 256
+                            required:
+                            - key
+                            - operator
+                            x-kubernetes-validations:
+                            - message: In and NotIn need values; Exists and DoesNotExist take none
+                              rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values)
+                                > 0)
+                          maxItems: 32
+                    groupBy:
+                      description: Pod labels. Each set of values is one sub-group, and a missing label
+                        counts as a value. If absent, the selected members are one sub-group.
+                      type: array
+                      items:
+                        type: string
+                        maxLength: 317
+                        pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                      maxItems: 8
+                      x-kubernetes-list-type: set
+                    topology:
+                      description: Keeps each sub-group's members close together. Sub-groups may share
+                        a domain.
+                      type: object
+                      properties:
+                        required:
+                          description: Node labels. All members share one value of each.
+                          type: array
+                          items:
+                            type: string
+                            maxLength: 317
+                            pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          maxItems: 8
+                          x-kubernetes-list-type: set
+                        preferred:
+                          description: Node labels, the most important first. The members span as few
+                            values as possible.
+                          type: array
+                          items:
+                            type: string
+                            maxLength: 317
+                            pattern: ^([a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*/)?[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?$
+                          maxItems: 8
+                          x-kubernetes-list-type: set
+                  required:
+                  - name
+                maxItems: 32
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
               reserveAfterSeconds:
                 description: After the gang has waited this long, room that comes free is held for it.
                   300 if absent.
@@ -1190,6 +1331,29 @@ spec:
                     format: date-time
                   lastGainTime:
                     description: When the reservation began, or last gained room.
+                    type: string
+                    format: date-time
+              turn:
+                description: Its place in the line, while it waits for room or quota.
+                type: object
+                properties:
+                  queue:
+                    description: The Queue of its namespace, if it has one.
+                    type: string
+                  standing:
+                    description: Whether it would be within a guarantee of its Queue or an ancestor, after
+                      those ahead.
+                    type: string
+                    enum:
+                    - Guaranteed
+                    - Borrowing
+                  ahead:
+                    description: The waiting gangs and pods that go first and ask for the same devices,
+                      or like it for none. Above ten, it may be off by a tenth.
+                    type: integer
+                  earliestStart:
+                    description: When the deadlines of running pods will have freed enough. Those ahead
+                      may take that room, and pods may end sooner.
                     type: string
                     format: date-time
               restsUntil:
@@ -1267,6 +1431,33 @@ spec:
               freshStart:
                 description: The room that is held while the gang's members are replaced, so that it can
                   start whole.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    node:
+                      description: Where it is.
+                      type: string
+                    requests:
+                      description: What one member needs.
+                      type: object
+                      additionalProperties:
+                        maxLength: 64
+                        minimum: 0
+                        pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+|[KMGTPE]i|[numkMGTPE])?$
+                        x-kubernetes-int-or-string: true
+                      maxProperties: 64
+                    priority:
+                      description: A pod with a higher one may take the room.
+                      type: integer
+                  required:
+                  - node
+                  - requests
+                  - priority
+                maxItems: 4096
+              lateMembers:
+                description: The room that is held for members that are made only once others are bound
+                  or ready.
                 type: array
                 items:
                   type: object
@@ -1502,9 +1693,19 @@ spec:
     - name: Ready
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Recent
+      type: string
+      jsonPath: .status.recentShare
+    - name: Parent
+      type: string
+      jsonPath: .spec.parent
     - name: Kept
       type: string
       jsonPath: .status.conditions[?(@.type=="Guaranteed")].status
+      priority: 1
+    - name: Path
+      type: string
+      jsonPath: .status.path
       priority: 1
     - name: Age
       type: date
@@ -1527,7 +1728,7 @@ spec:
             properties:
               namespaceSelector:
                 description: The namespaces whose pods count toward it, whichever scheduler binds them.
-                  {} is all.
+                  {} is all. A Queue without one is only a parent.
                 type: object
                 properties:
                   matchLabels:
@@ -1577,6 +1778,12 @@ spec:
                         rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values)
                           > 0)
                     maxItems: 32
+              parent:
+                description: Another Queue, whose limits bind all below it together, and whose guarantees
+                  cover them. A tree has five levels at most.
+                type: string
+                maxLength: 253
+                pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
               precedence:
                 description: Of the Queues that select a namespace, it is in the one with the highest
                   precedence, then the first by name. 0 if absent.
@@ -1639,7 +1846,7 @@ spec:
                       : quantity(''0'').add(int(l)))) <= 0)))'
                 maxItems: 16
               weight:
-                description: Its part of what nobody is guaranteed. 1 if absent.
+                description: Its part, among its siblings, of what nobody is guaranteed. 1 if absent.
                 type: integer
                 maximum: 2147483647
                 minimum: 1
@@ -1656,8 +1863,12 @@ spec:
                 type: integer
                 maximum: 2147483647
                 minimum: 0
-            required:
-            - namespaceSelector
+              usageHalfLifeSeconds:
+                description: After this long, what it has borrowed counts half as much against its turn.
+                  0 remembers nothing. If absent, the parent's, or else a week.
+                type: integer
+                maximum: 2147483647
+                minimum: 0
           status:
             description: What they use, borrow and wait for.
             type: object
@@ -1666,7 +1877,7 @@ spec:
                 description: The generation of the spec that Berth last read.
                 type: integer
               quotas:
-                description: In the order of the spec.
+                description: In the order of the spec. A parent's figures include all below it.
                 type: array
                 items:
                   description: The figures for one entry of spec.quotas.
@@ -1701,6 +1912,38 @@ spec:
               share:
                 description: The largest part of any resource that it borrows, divided by its weight.
                 type: string
+              recentShare:
+                description: Its share, averaged over time by usageHalfLifeSeconds, as of accountedUntil.
+                type: string
+              ownRecentShare:
+                description: The same for a parent's own pods, which take turns with its children.
+                type: string
+              usage:
+                description: The last 13 months, the latest last. A parent's hours include all below it.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    month:
+                      description: Such as 2026-12, in UTC.
+                      type: string
+                      pattern: ^[0-9]{4}-[0-9]{2}$
+                    hours:
+                      description: What bound pods have requested, in hours of a device, a core or a GiB.
+                      type: object
+                      additionalProperties:
+                        type: string
+                  required:
+                  - month
+                maxItems: 13
+              accountedUntil:
+                description: The time up to which usage is counted. An idle Queue's status is not written.
+                type: string
+                format: date-time
+              path:
+                description: Its ancestors' names and its own, such as research/vision, to sort a tree
+                  by.
+                type: string
               summary:
                 description: The same figures as text, for kubectl's columns.
                 type: object
@@ -1718,8 +1961,9 @@ spec:
                     description: Of all entries.
                     type: string
               conditions:
-                description: Ready is True when the spec is in effect. Guaranteed is False when the usable
-                  nodes cannot keep all guarantees, or namespaces without a Queue keep this one unmet.
+                description: Ready is True when the spec is in effect. Guaranteed is False when a parent
+                  or the usable nodes cannot keep all guarantees, or namespaces without a Queue keep this
+                  one unmet.
                 type: array
                 items:
                   description: One aspect of the object's state.
