@@ -5,7 +5,9 @@ import pytest
 from berth.kube.client import NO_REPLY
 from berth.planner.decisions import binds_of
 from berth.planner.queue.entry import PodState
+from berth.sandbox.device_objects import claim_template, claiming, device_class, request
 from tests.builders import gang, node, nodes, pod
+from tests.devices import DeviceWorld, allocated, gpu_node
 from tests.e2e.stage import eventually
 from tests.runtime.rig import Rig, stored
 from tests.world import World, placed
@@ -83,3 +85,17 @@ async def test_no_binding_is_sent_for_room_that_another_pod_has_taken_meanwhile(
     async with rig.running():
         await eventually(lambda: rig.outcomes.count("BindFailed"), len(binds_of(decision)))
     assert [line for line in rig.api.log if line.endswith("binding")] == []
+
+
+async def test_without_the_room_check_another_scheduler_allocates_first():
+    one, devices = claiming(templates=["gpu"]), (device_class(), claim_template("gpu", request()))
+    theirs = pod("theirs", schedulerName="other", **one)
+    world = DeviceWorld(*gpu_node("n"), *devices, theirs, pod("ours", **one))
+    world.scheduler.room_check.is_in_force = False
+    rig = Rig(world)
+    async with rig.running():
+        await eventually(lambda: rig.outcomes, ["Writing"])
+        claim = allocated(world.claims["theirs-gpu"], "n", "gpu-0", for_pods=["theirs"])
+        world.apply(claim, placed(theirs, "n"))
+        await eventually(lambda: "BindFailed" in rig.outcomes)
+    assert [line for line in rig.api.log if "resourceclaims" in line] == []

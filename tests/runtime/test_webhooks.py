@@ -1,11 +1,14 @@
 import asyncio
+import os
 import ssl
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 
 import msgspec
 import pytest
+from click.testing import CliRunner
 
+from berth.cli.run import run
 from berth.kube.faults import Faults
 from berth.runtime.inbox import Inbox
 from berth.runtime.webhooks import certificate, reviews
@@ -71,3 +74,21 @@ async def test_a_review_in_mid_decision_is_answered_and_counted(monkeypatch, goe
     await inbox.deliver()
     assert ((await answer).result, world.view.placed["theirs"].node_name) == (result, "n0")
     assert not world.view.assumed  # The plan has only given way.
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ("--webhook-url=http://127.0.0.1:9443", "must be https://HOST:PORT"),
+        ("--webhook-url=https://127.0.0.1:9443/path", "with no path"),
+        ("--webhook-url=https://127.0.0.1:0", "must be https://HOST:PORT"),
+        ("--webhook-url=https://[1:2]:9443", "must be https://HOST:PORT"),
+        ("--webhook-url=https://127.0.0.1:9443 --dry-run", "cannot register webhooks"),
+        ("--webhook-url=https://127.0.0.1:9443 --webhook-service=s", "pass either"),
+        ("--webhook-listen=127.0.0.1:9443", "needs --webhook-url"),
+        ("--webhook-service=../s", "the name of a Service"),
+    ],
+)
+def test_bad_options_are_refused_by_name(options, words):
+    result = CliRunner().invoke(run, [*options.split(), f"--kubeconfig={os.devnull}"])
+    assert (result.exit_code, words in result.output) == (2, True), result.output

@@ -2,6 +2,7 @@
 
 import gc
 import re
+from contextlib import suppress
 from importlib import import_module
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -13,9 +14,6 @@ from berth.cli.logs import log_format_option, logging_as
 from berth.cli.options import kubeconfig_option
 
 _NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,61}[a-z0-9])?")
-_WEBHOOK_URL = re.compile(
-    r"https://([-.A-Za-z0-9]+|\[[0-9a-fA-F]*:[0-9a-fA-F:]+\])(:(?P<port>[0-9]{1,5}))?/?"
-)
 _MAX_PORT = 65535
 _HTTPS_PORT = 443
 # A managed cluster's firewall lets the API server reach this port, which is also the kubelet's.
@@ -43,10 +41,19 @@ def listen_address(_: click.Context, __: click.Parameter, text: str) -> tuple[st
 
 
 def _webhook_url(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
-    found = _WEBHOOK_URL.fullmatch(text or "")
-    if text is not None and not (found and 0 < int(found["port"] or _HTTPS_PORT) <= _MAX_PORT):
-        raise click.BadParameter(f"{text!r} must be https://HOST:PORT, with no path")
-    return text and text.rstrip("/")
+    if text is None:
+        return None
+    with suppress(ValueError):
+        url = urlsplit(text)
+        if re.fullmatch(r"https://[-.:\[\]A-Za-z0-9]+/?", text) and url.hostname and url.port != 0:
+            return text.rstrip("/")
+    raise click.BadParameter(f"{text!r} must be https://HOST:PORT, with no path")
+
+
+def _service_name(_: click.Context, __: click.Parameter, text: str | None) -> str | None:
+    if text is not None and not _NAME.fullmatch(text):
+        raise click.BadParameter(f"{text!r} must be the name of a Service in Berth's namespace")
+    return text
 
 
 @click.command(epilog="Example: berth run --dry-run --scheduler-name default-scheduler")
@@ -84,6 +91,7 @@ def _webhook_url(_: click.Context, __: click.Parameter, text: str | None) -> str
 @click.option(
     "--webhook-service",
     metavar="NAME",
+    callback=_service_name,
     help="The same in a pod, behind this Service, whose port must be that of --webhook-listen. "
     "It fills in the two webhook configurations of that name.",
 )
@@ -139,7 +147,9 @@ def run(
         url = urlsplit(webhook_url)
         at = webhook_listen or (url.hostname or "", url.port or _HTTPS_PORT)
         name = f"{lease_name(scheduler_names)}-webhooks"
-        webhooks = WebhookAddress(name, at, webhook_url, namespace)
+        # Tenants may work in `default`, and only Berth's Lease is there.
+        is_own = own_namespace() or namespace != "default"
+        webhooks = WebhookAddress(name, at, webhook_url, namespace if is_own else "")
     elif webhook_service and not namespace:
         raise click.UsageError("outside a pod, --webhook-service needs --lease-namespace")
     elif webhook_service:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Collection, Mapping, Set
 
+from berth.allocators.devices.allocator import devices_of
 from berth.allocators.protocol import ClaimWrite, NotReady, Patch, Sent, allocators_of, worst
 from berth.cluster.gangs import Displacement
 from berth.model.gangs.membership import GroupRef
@@ -131,6 +132,13 @@ class View:
     def nodes_for_extenders(self, uid: str) -> tuple[list[str], list[str]]:
         """Returns the nodes to ask the extenders about, and those of them to have scored."""
         return self._extender_requests.question(uid)
+
+    @property
+    def rivals_for_devices(self) -> int:
+        return devices_of(self._cluster).unchecked_rivals
+
+    def closed_pool_of(self, assumed: Pod) -> str:
+        return devices_of(self._cluster).closed_pool_of(assumed)
 
     def prebind(self, assumed: Pod) -> list[Patch | ClaimWrite]:
         """Returns what must be written before the Binding of a pod that has allocations."""

@@ -152,10 +152,6 @@ class _Operator:
         # Importing cryptography would delay the start of a replica that has none.
         from berth.runtime.webhooks.service import Webhooks
 
-        room_check = self._scheduler.room_check
-        room_check.system_namespaces = sorted(
-            {*room_check.system_namespaces, address.namespace} - {""}
-        )
         webhooks = Webhooks(
             self._api, address, self._scheduler, self._inbox, self._health, self._changed.set
         )

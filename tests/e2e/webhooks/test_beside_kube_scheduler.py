@@ -9,7 +9,7 @@ import pytest
 from berth.kube.client import STRATEGIC_PATCH, ApiError
 from berth.model.gangs.membership import GANG, GROUP_LABEL
 from berth.sandbox.control_plane import with_webhooks
-from berth.sandbox.objects import policy, queue
+from berth.sandbox.objects import pod_group, policy, queue
 from tests.builders import matching, owned_by
 from tests.checkout import MANIFESTS
 from tests.e2e.stage import eventually, path_of
@@ -36,7 +36,8 @@ async def test_the_webhooks_keep_limits_and_held_room_and_go_with_berth(stage, k
     operator = await stage.start(with_webhooks(), "--lease-namespace=berth-system")
     await operator.says("the webhooks are registered")
     assert {each["failurePolicy"] for each in (await entries(stage)).values()} == {"Ignore"}
-    for part in (_routing, _a_limit, _a_limit_without_a_scheduler, _freed_room, _a_forged_review):
+    limits, holds = (_a_limit, _a_limit_without_a_scheduler), (_freed_room, _reserved_room)
+    for part in (_routing, *limits, *holds, _a_forged_review):
         await part(stage, operator)
     assert await operator.metric("berth_faults_total") == 0
     operator.process.child.terminate()
@@ -116,6 +117,20 @@ async def _freed_room(stage, _):
             await stage.api.send("POST", path, binding)
     await stage.patch("Pod", "low", {"metadata": {"finalizers": None}})
     await eventually(stage.bound, lambda bound: bound.get("urgent") == "big")
+
+
+async def _reserved_room(stage, _):
+    """A gang needs two nodes, and a task has one. Only Berth knows that the other is not free."""
+    pool = {"cpu": 4, "nodeSelector": {"pool": "r"}}
+    await stage.create(*(node(name, labels={"pool": "r"}) for name in ("r0", "r1")))
+    await stage.create(ours("task", nodeName="r0", restartPolicy="Never", **pool))
+    members = (ours(f"g-{at}", app="g", labels={GROUP_LABEL: "g"}, **pool) for at in range(2))
+    await stage.create(pod_group("g", 2, reserveAfterSeconds=1), *members)
+    await eventually(lambda: stage.status("PodGroup", "g", "reservation"), bool)
+    await stage.create(theirs("small", **pool | {"cpu": 1}))
+    await stage.waits("small", "the room on node r1 is held")
+    await stage.delete("Pod", "task")
+    await eventually(lambda: stage.running("g"), ["r0", "r1"])
 
 
 async def _a_forged_review(stage, operator):

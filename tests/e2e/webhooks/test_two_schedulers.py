@@ -82,3 +82,5 @@ async def test_no_room_is_given_twice_and_no_outage_stops_other_pods(
         await stage.create(theirs("late", cpu=1, nodeSelector={"p": "s"}))
         await eventually(lambda: stage.running("late"), ["spare"])
         await checker.all_ends_well()
+        await standby.says("the webhooks are withdrawn")
+        assert list(await entries(stage)) == ["probe"]

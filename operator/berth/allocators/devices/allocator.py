@@ -61,6 +61,7 @@ class DeviceAllocator:
         self._rules = rules = DeviceFilters(table, matcher, claims, self.offers, pacer)
         self._limits = QueueLimits(table, names, rules)
         self.stored = claims.allocations
+        self._closes_shared_pools = False
         self.filters = [self._limits.past_limits, rules.unavailable_claims, rules.too_few_devices]
 
     def observe(self, kind: Kind, key: Key, value: Any) -> Requeue:
@@ -78,10 +79,23 @@ class DeviceAllocator:
 
     def close_shared_pools(self, *, closes: bool) -> bool:
         """Leaves the pools that other schedulers use to them, or not. True if that is a change."""
+        self._closes_shared_pools = closes
         wanted, closed = self.stored.pools_of_others.keys(), self._matcher.closed_pools
         if is_change := (wanted != closed if closes else bool(closed)):
             self._matcher.close_pools(frozenset(wanted if closes else ()))
         return is_change
+
+    @property
+    def unchecked_rivals(self) -> int:
+        """For how many pods another scheduler may be choosing devices, with no room check."""
+        return len(self.stored.about_to_allocate) if self._closes_shared_pools else 0
+
+    def closed_pool_of(self, pod: Pod) -> str:
+        """Names a pool that another scheduler has begun to use since the pod got devices there."""
+        taken = self.stored.pools_of_others if self._closes_shared_pools else ()
+        fresh = (each for _, each in chosen_devices(pod) if not each.is_stored)
+        pools = (device[:2] for each in fresh for device in _taken_by(each))
+        return next(("/".join(pool) for pool in pools if pool in taken), "")
 
     def admit(self, key: ClaimKey, claim: Claim | None) -> None:
         """Counts another scheduler's allocation until the watch shows it, or None ends that."""

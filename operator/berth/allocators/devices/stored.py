@@ -24,6 +24,8 @@ class StoredAllocations:
         self._claims_of_others: dict[ClaimKey, set[PoolId]] = {}
         self.pools_of_others: Counter[PoolId] = Counter()
         """Those with a device that is reserved for a pod of another scheduler."""
+        self.about_to_allocate: set[str] = set()
+        """The pods with claims that another scheduler has yet to bind, or to give up on."""
 
     def claim_changed(self, key: ClaimKey, claim: Claim | None) -> None:
         old, new = _results(self._claims.pop(key, None)), _results(claim)
@@ -38,8 +40,11 @@ class StoredAllocations:
 
     def pod_changed(self, uid: str, pod: Pod | None, claims: Collection[ClaimKey]) -> None:
         before = self._pods_of_others.pop(uid, ())
+        self.about_to_allocate.discard(uid)
         if claims and pod and pod.scheduler_name not in self.own_names:
             self._pods_of_others[uid] = claims
+            if not (pod.node_name or pod.scheduled_condition or pod.terminating):
+                self.about_to_allocate.add(uid)
         if before != (after := self._pods_of_others.get(uid, ())):
             for key in {*before, *after}:
                 self._review(key)

@@ -4,8 +4,8 @@ What it lets through counts at once, as if the watch had shown it. The write may
 is taken back unless the watch does show it in time.
 """
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager, nullcontext
 from enum import StrEnum
 from functools import partial
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from typing import NamedTuple
 from msgspec import structs
 
 from berth.allocators.devices.allocator import devices_of
+from berth.cluster.indexes.rows import Vector
 from berth.cluster.overcommitment import checked_resources, overcommitted_nodes
 from berth.filters.host_ports import taken_host_ports
 from berth.filters.rejection import RequeueOn
@@ -206,10 +207,17 @@ class RoomCheck:
                     if _has_preempted(pod) and pod.uid in self._pending:
                         self._preempted_on[pod.uid] = pod.nominated_node
                     return denial
-                if self._lack_of_room(placed, devices) is None:
+                if self._lack_of_room(placed, devices, cluster.free) is None:
                     return None
-            with self._holds.seen_by(ABOVE_ALL):
-                return self._lack_of_room(placed, devices) or self._keep_out(placed, now)
+            # Taking a large reservation out of the counts is slow, and resources do not need it.
+            with (
+                self._holds.seen_by(ABOVE_ALL) if devices or placed.demand.ports else nullcontext()
+            ):
+                denial = self._lack_of_room(placed, devices, self._unrequested)
+            return denial or self._keep_out(placed, now)
+
+    def _unrequested(self, resource: str) -> Vector:
+        return self._cluster.nodes.allocatable[resource] - self._cluster.requested[resource]
 
     @contextmanager
     def _completed(self, pod: Pod) -> Iterator[Pod]:
@@ -232,7 +240,9 @@ class RoomCheck:
         message = limit_passed_by(pod, self._cluster)
         return Denial(Ground.QUEUE_LIMIT, message) if message else None
 
-    def _lack_of_room(self, pod: Pod, devices: Allocated | None) -> Denial | None:
+    def _lack_of_room(
+        self, pod: Pod, devices: Allocated | None, free: Callable[[str], Vector]
+    ) -> Denial | None:
         cluster, name = self._cluster, pod.node_name
         if devices and (denial := self._taken_device(devices)):
             return denial
@@ -242,7 +252,7 @@ class RoomCheck:
         asked, served = dict(pod.demand.requests), self._devices.offers.served
         for resource in checked_resources(node):
             # Where devices serve a resource, their allocation is what is checked.
-            is_short = resource in asked and asked[resource] > cluster.free(resource)[row]
+            is_short = resource in asked and asked[resource] > free(resource)[row]
             if is_short and not served.get(resource, name):
                 return Denial(Ground.OVERCOMMIT, f"node {name} has too little {resource} left")
         if any(each.nodes[row] for each in taken_host_ports(pod, cluster)):

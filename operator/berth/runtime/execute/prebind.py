@@ -13,6 +13,9 @@ from berth.runtime.execute.claim_writer import ClaimWriter
 
 # kube-scheduler's limit for binding volumes.
 _TIMEOUT_SECONDS = 600
+# A tenant can make a pod that no scheduler ever tries, or a stream of them.
+_IDLE_RIVAL_SECONDS = 1.5
+_MAX_YIELD_SECONDS = 10.0
 _FIRST_POLL_SECONDS = 0.02
 _MAX_POLL_SECONDS = 0.5
 # A namespace with more waiting pods than that allows for has each of them looked at less often.
@@ -31,6 +34,8 @@ class Prebinder:
     async def prebind(self, pods: Sequence[Pod], *, on_written: Callable[[], None]) -> str:
         namespace = pods[0].namespace
         claims, patches = await self._writes(pods)
+        if claims and (pool := await self._pool_lost(pods)):
+            return f"another scheduler has begun to use pool {pool}, and the room check is off"
         problem = await self._claims.reserve(claims)
         if problem := problem or await self._claims.patch(namespace, patches.values()):
             return problem
@@ -51,6 +56,21 @@ class Prebinder:
         problem = await self._claims.rehearse(claims, has_failed=has_failed)
         namespace = nominees[0].namespace
         return problem or await self._claims.patch(namespace, patches.values(), dry_run=True)
+
+    async def _pool_lost(self, pods: Sequence[Pod]) -> str:
+        """Lets another scheduler go first, since backing out of a collision does not mend it.
+
+        kube-scheduler takes a device for free once either of its two claims has given it up.
+        """
+        began = changed = clock.stopwatch()
+        before = self._view.rivals_for_devices
+        while rivals := self._view.rivals_for_devices:
+            now = clock.stopwatch()
+            changed, before = changed if rivals == before else now, rivals
+            if now > min(changed + _IDLE_RIVAL_SECONDS, began + _MAX_YIELD_SECONDS):
+                break
+            await asyncio.sleep(_FIRST_POLL_SECONDS)
+        return next(filter(None, [self._view.closed_pool_of(p) async for p in paced(pods)]), "")
 
     async def _writes(self, pods: Sequence[Pod]) -> tuple[list[ClaimWrite], Sent]:
         writes = [write async for pod in paced(pods) for write in self._view.prebind(pod)]

@@ -90,6 +90,7 @@ class Reachability:
     async def _probe(self, version: str) -> str:
         """Returns why the webhooks are not reached, or ""."""
         address, deadline = self._address, clock.stopwatch() + _PATIENCE_SECONDS
+        _, port = address.listen
         metadata = {"name": "berth-probe", "labels": {PROBE_LABEL: version}}
         kind = {"apiVersion": POD_GROUPS.api_version, "kind": POD_GROUPS.name}
         probe = kind | {"metadata": metadata, "spec": {"minMember": 1}}
@@ -97,10 +98,7 @@ class Reachability:
         while True:
             try:
                 await self._api.send("POST", path, probe, query={"dryRun": "All"})
-                problem = (
-                    f"the API server gets no answer from {address}; let it through any firewall"
-                    f" or NetworkPolicy to port {address.listen[1]} of each replica"
-                )
+                problem = f"the API server gets no answer from {address}; open port {port} to it"
             except ApiError as error:
                 if PROBE_ANSWER in str(error):
                     return ""

@@ -29,6 +29,8 @@ from berth.runtime.webhooks.reviews import Reviews
 
 log = logging.getLogger(__name__)
 
+# Beside a Berth that runs outside a pod, an installed one may be standing by.
+_USUAL_NAMESPACE = "berth-system"
 _FOLLOW_SECONDS = 1.0
 # The first pods wait this long for the room check to be in force.
 _SETTLE_SECONDS = 2.0
@@ -50,6 +52,8 @@ class Webhooks:
         self._scheduler = scheduler
         self._health = health
         self._wake = wake
+        own = address.namespace or _USUAL_NAMESPACE
+        scheduler.room_check.system_namespaces = sorted({"kube-system", own})
         self._certificate = ServingCertificate(address.host)
         self._registration = registration = Registration(api, address, self._certificate)
         self._reviews = Reviews(api, scheduler, inbox, deployment_name(scheduler.view.names))
