@@ -33,7 +33,7 @@ reference: $(VENV)/.dev
 
 benchmark: $(VENV)/.dev
 	for each in decisions devices failover gang_search latency neighbours planning queues \
-		rebalancing sharing simulation status steps throughput; do \
+		rebalancing room_check sharing simulation status steps throughput; do \
 		$(BIN)/python -m benchmarks.$$each || exit; done
 
 $(BIN)/python:
