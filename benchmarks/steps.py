@@ -36,6 +36,17 @@ def _gang_preempts_gang(size: int, minimum: int | None = None, *, is_apart: bool
     return Case([*nodes(size), group, *running], urgent, Preempt)
 
 
+def _sub_groups(size: int) -> Case:
+    """The members are in sub-groups of 16, on five times as many nodes."""
+    group, *members = gang("sharded", size, {"cpu": "9"})
+    shards = {"name": "shard", "groupBy": ["shard"], "topology": {"required": ["rack"]}}
+    group["spec"]["subGroups"] = [shards]
+    for index, member in enumerate(members):
+        labels = {"shard": str(index // 16), "apps.kubernetes.io/pod-index": str(index)}
+        member["metadata"]["labels"] = member["metadata"]["labels"] | labels
+    return Case(nodes(5 * size), [group, *members], BindMembers)
+
+
 def _gang_with_claims(size: int) -> Case:
     """Each node has ten local volumes, and there are five nodes to a member."""
     size //= 5
@@ -88,6 +99,7 @@ CASES: dict[str, Callable[[int], Case]] = {
     "a gang preempts one twice its size": _gang_preempts_gang,
     "the same, one member a node": lambda size: _gang_preempts_gang(size, is_apart=True),
     "the same, half of its members": lambda size: _gang_preempts_gang(size, size),
+    "a gang in sub-groups of 16": _sub_groups,
     "a gang with local volumes": _gang_with_claims,
     "20 preemptions, no policy": lambda size: _among_policies(size, 0),
     "20 preemptions, 200 policies": lambda size: _among_policies(size, 200),

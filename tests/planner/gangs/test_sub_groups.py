@@ -3,13 +3,15 @@
 import pytest
 
 from benchmarks.sub_group_search import missed_of
-from berth.model.gangs.membership import GANG, PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY
+from berth.model.gangs.membership import GANG, GROUP_LABEL, PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY
 from berth.model.node import HOSTNAME
 from berth.planner.gangs.placement import GangPlacer
 from berth.planner.unit import unit_of_gang
 from berth.sandbox.objects import pod_group
-from tests.builders import away_from, gang, member, near, node, nodes, owned_by, pod, term
+from tests.builders import away_from, gang, member, near, node, nodes, owned_by, pod, taint, term
 from tests.planner.gangs.test_topology import racks, racks_of
+from tests.queues import of, quota, team
+from tests.rebalancing import Workloads, rebalancing, replica
 from tests.world import World, placed
 
 SHARDS = {"name": "shard", "groupBy": ["shard"], "topology": {"required": ["rack"]}}
@@ -100,6 +102,32 @@ def test_preemption_that_goes_back_evicts_only_for_its_last_choice():
     world = World(*racks(x=6, y=4, z=1), *full, *job)
     assert racks_by_shard(world.run()) == {"a": "x", "b": "x", "c": "y", "d": "y"}
     assert len(world.evicted) == 10
+
+
+def test_reclaim_takes_back_whole_racks_and_leaves_the_lender_s_own():
+    teams = [*team("a", quota(4, resource="cpu")), *team("b", quota(3, resource="cpu"))]
+    borrowers = of("b", *filling("x", 2), *filling("y", 2), *(filling(r, 1)[0] for r in "uvw"))
+    world = World(*teams, *racks(u=1, v=1, w=1, x=2, y=2), *borrowers)
+    bound = world.apply(*of("a", *sharded({"a": 2, "b": 2}))).run()
+    assert sorted(racks_by_shard(bound).values()) == ["x", "y"]
+    assert len(world.evicted) == 4
+
+
+def test_defragmenting_clears_a_rack_for_each_sub_group():
+    residents = [replica(f"on-{rack}", f"{rack}-0", cpu=1) for rack in "xy"]
+    policy = rebalancing(defragment={"enabled": True, "afterSeconds": 0})
+    world = Workloads(*racks(v=1, w=1, x=2, y=2), *residents, *sharded({"a": 2, "b": 2}), policy)
+    assert sorted(to for _, to in world.cycles(4)) == ["v-0", "w-0"]
+    assert world.reports["g"].bound == 4
+
+
+@pytest.mark.parametrize(("size", "moves"), [(2, []), (3, [("a1", "x-2")])])
+def test_a_spare_member_moves_only_within_its_sub_group_s_rack(size, moves):
+    labels = {GROUP_LABEL: "g", "shard": "a"}
+    running = [replica(f"a{i}", f"x-{i}", "a", cpu=1, labels=labels) for i in range(2)]
+    broken = node("x-1", cpu=1, labels={"rack": "x"}, taints=[taint("repairs")])
+    group, policy = pod_group("g", 1, subGroups=[SHARDS]), rebalancing(repair=["Taints"])
+    assert Workloads(*racks(x=size, y=4), broken, group, *running, policy).cycles(3) == moves
 
 
 def test_a_reservation_holds_whole_racks():
@@ -218,9 +246,16 @@ def test_an_annotation_that_cannot_be_obeyed_keeps_the_pod_pending(manifest, wor
     assert (world.diagnoses["p"].reason, words in world.messages["p"]) == ("InvalidSpec", True)
 
 
-def test_selectors_of_kueue_that_contradict_the_topology_are_named():
-    pinned = [member("g", r, cpu=1, nodeSelector={HOSTNAME: f"{r}-0"}) for r in "xy"]
+@pytest.mark.parametrize(("key", "suffix"), [(HOSTNAME, "-0"), ("rack", "")])
+def test_selectors_of_kueue_that_contradict_the_topology_are_named(key, suffix):
+    pinned = [member("g", r, cpu=1, nodeSelector={key: r + suffix}) for r in "xy"]
     world = World(*racks(x=2, y=2), pod_group("g", 2, topology={"required": ["rack"]}), *pinned)
     assert world.run() == {}
     assert world.diagnoses["x"].reason == "InvalidSpec"
-    assert "one rack, but the nodeSelector kubernetes.io/hostname" in world.messages["x"]
+    assert f"one rack, but the nodeSelector {key}=x{suffix} of x" in world.messages["x"]
+
+
+def test_selectors_that_agree_with_the_topology_are_obeyed():
+    pinned = [member("g", f"p{i}", cpu=1, nodeSelector={HOSTNAME: f"y-{i}"}) for i in range(2)]
+    world = World(*racks(x=2, y=2), pod_group("g", 2, topology={"required": ["rack"]}), *pinned)
+    assert world.run() == {"p0": "y-0", "p1": "y-1"}

@@ -9,6 +9,7 @@ from berth.model.reasons import Reason
 from berth.planner.diagnosis.diagnosis import Diagnosis, stated
 from berth.planner.feasibility import eligible_nodes
 from berth.planner.gangs.placement import GangPlacer
+from berth.text import printable
 
 # The search works out the room for each kind of member in each sub-group. Members that share
 # one sub-group but not another are of two kinds.
@@ -58,27 +59,34 @@ def _past_a_limit(placer: GangPlacer) -> Diagnosis | None:
 
 
 def _contradiction(placer: GangPlacer) -> Diagnosis | None:
-    """Says so if members that must share a domain are each pinned to a node, in different ones."""
+    """Says so if members must share a domain, and their nodeSelectors pin them to different ones."""
     unit, cluster = placer.unit, placer.cluster
     if len(unit.members) > unit.need.size:
         return None  # the pinned ones may not be needed
     sub_groups = [(s.rule.required, pods) for s, pods in placer.partition.members.items()]
     for keys, members in [(unit.pods.required, unit.members), *sub_groups]:
-        domains: dict[int, Pod] = {}
-        for pod in cluster.pacer.paced(filter(_is_pinned, members if keys else ())):
-            if len(ids := cluster.nodes.domains(keys).ids[eligible_nodes(pod, cluster)]) == 1:
-                domains.setdefault(int(ids[0]), pod)
-        if len(domains) > 1:
-            first, second, *_ = domains.values()
-            message = (
-                f"the required topology asks for one {', '.join(keys)}, but the nodeSelector"
-                f" {HOSTNAME} pins {first.name} and {second.name} to nodes that share none."
-                " Kueue's topology-aware scheduling sets such selectors: under it, use"
-                " kueue.x-k8s.io/podset-required-topology instead of Berth's required-topology"
-            )
-            return stated(Reason.INVALID_SPEC, message)
+        distinct = {pod.node_rules: pod for pod in members if keys and _pins(pod, keys)}
+        first, shared = None, set[int]()
+        for pod in cluster.pacer.paced(distinct.values()):
+            own = set(cluster.nodes.domains(keys).ids[eligible_nodes(pod, cluster)].tolist())
+            if own and first and shared.isdisjoint(own) and _pins(first, keys) != _pins(pod, keys):
+                message = (
+                    f"the required topology asks for one {', '.join(keys)}, but the nodeSelector"
+                    f" {_pins(first, keys)} of {first.name} and {_pins(pod, keys)} of {pod.name}"
+                    " allow none in common. If Kueue's topology-aware scheduling has set them, use"
+                    " kueue.x-k8s.io/podset-required-topology instead of Berth's required topology"
+                )
+                return stated(Reason.INVALID_SPEC, message)
+            if own and not first:
+                first, shared = pod, own
     return None
 
 
-def _is_pinned(pod: Pod) -> bool:
-    return any(each.key == HOSTNAME for each in pod.node_rules.selector.requirements)
+def _pins(pod: Pod, keys: tuple[str, ...]) -> str:
+    """Returns the part of its nodeSelector that names places, which no new node can change."""
+    pins = (
+        f"{each.key}={min(each.values)}"
+        for each in pod.node_rules.selector.requirements
+        if each.key == HOSTNAME or each.key in keys
+    )
+    return printable(",".join(pins), 256)
