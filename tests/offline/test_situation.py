@@ -10,9 +10,16 @@ from berth.kube import leaders, timestamps
 from berth.kube.client import ApiError
 from berth.model.leader import Leader
 from berth.offline.input.cluster_read import ClusterRead
-from berth.sandbox.device_objects import claiming
+from berth.sandbox.device_objects import (
+    claim_template,
+    claiming,
+    device_class,
+    request,
+    resource_slice,
+)
 from tests.builders import gang, member, node, pod
 from tests.commands import answer, berth, stored
+from tests.devices import gpus
 
 LEADS = {"berth": Leader(is_live=True)}
 DOWN = {"berth": Leader(is_live=False, last_renewed="2026-01-01T00:00:00Z")}
@@ -126,3 +133,38 @@ async def test_a_lease_that_is_absent_is_not_one_that_cannot_be_read(status, kno
         raise ApiError(status, "no")
 
     assert await leaders.read_leaders(SimpleNamespace(send=send)) == known
+
+
+def test_a_pod_that_berth_does_not_serve_takes_nothing_from_one_that_it_does():
+    wrong = pod("wrong", cpu=3, priority=5, schedulerName="bearth")
+    given = snapshot(LEADS, wrong, pod("own", cpu=3, **said("Unschedulable")))
+    assert answer("explain", "pod/own", given=given)["state"] == "WouldBePlaced"
+    waiting = {each["name"]: each["reason"] for each in answer("status", given=given)["waiting"]}
+    assert waiting == {"default/wrong": "NotTried", "default/own": "WouldBePlaced"}
+
+
+@pytest.mark.parametrize(
+    ("own", "reason", "words"),
+    [
+        ({"schedulerName": "bearth"}, "NotTried", "Its minimum would be met"),
+        (
+            said("NotEnoughMembers"),
+            "NotEnoughMembers",
+            "1 pod(s) of it have the schedulerName bearth",
+        ),
+    ],
+)
+def test_a_gang_with_a_misspelt_scheduler_in_all_or_some_of_its_members(own, reason, words):
+    group, first = gang("g", 1, minimum=2, **own)
+    given = snapshot(LEADS, group, first, member("g", "a", schedulerName="bearth"))
+    told = answer("explain", "podgroup/g", given=given)
+    assert (told["reason"], words in told["summary"]) == (reason, True)
+    assert [each["reason"] for each in answer("status", given=given)["waiting"]] == [reason]
+    assert answer("explain", "pod/a", given=given)["reason"] == "NotTried"
+
+
+def test_another_scheduler_s_pod_gets_its_claim_from_a_template_all_the_same():
+    devices = device_class(), resource_slice("n", gpus(1), nodeName="n")
+    theirs = pod("p", schedulerName="default-scheduler", **claiming(templates=["t"]))
+    given = snapshot(LEADS, *devices, claim_template("t", request(1)), theirs)
+    assert answer("explain", "pod/p", given=given)["wouldBe"] == "WouldBePlaced"

@@ -1,9 +1,12 @@
 """What became of each pending pod, collected from the planner's decisions."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from typing import NamedTuple
 
+from berth.model import kinds
+from berth.model.kinds import Key
 from berth.model.pod import Pod
 from berth.model.reasons import Reason
 from berth.offline.load import LoadedCluster
@@ -32,6 +35,7 @@ class Outcomes:
         self.decided: dict[str, Decided] = {}
         """The decision that gave each of those its outcome."""
         self._placed: list[str] = []
+        self._final: set[str] = set()
         self._queue_reports: list[QueueReport] | None = None
 
     def run_queue(self, now: float) -> Iterator[Decision]:
@@ -47,16 +51,30 @@ class Outcomes:
             yield decision
 
     def settle(self, tick: Callable[[], None] = lambda: None) -> None:
-        """Tries every waiter, once. Those that fit count as placed, and no pod leaves."""
+        """Tries every waiter, once. Those that fit count as placed, and no pod leaves.
+
+        Other schedulers' pods come last, so that Berth's own get the operator's answers.
+        """
         if self._queue_reports is not None:
             return
-        scheduler = self.loaded.scheduler
+        loaded, scheduler = self.loaded, self.loaded.scheduler
         scheduler.stop_rebalancing()
-        scheduler.tidy(self.loaded.now)
+        others = list(filter(None, map(self.situation.of_another_scheduler, self._pending())))
+        for pod in others:
+            self._observe(pod, None)
+            self._observe(pod, pod)
+        scheduler.tidy(loaded.now)
         before = scheduler.queue_reports() or []
-        for _ in self.run_queue(self.loaded.now):
+        for _ in self.run_queue(loaded.now):
             tick()
         after = {each.queue.name: each for each in scheduler.queue_reports() or before}
+        self._final = set(self.by_uid)
+        own_gangs = {pod.group for pod in self._pending() if pod.group}
+        for pod in (each for each in others if each.group not in own_gangs):
+            self._observe(pod, None)
+            loaded.submit(pod)
+        for _ in self.run_queue(loaded.now) if others else ():
+            tick()
         self._queue_reports = [_with_unmet(each, after[each.queue.name]) for each in before]
 
     def queue_reports(self) -> list[QueueReport]:
@@ -72,7 +90,8 @@ class Outcomes:
     def of_waiter(self, pods: Sequence[Pod]) -> Diagnosis:
         """Returns what is to be said of a pod, or of the pending members of a gang."""
         placed = (pod for pod in pods if pod.uid in self.loaded.cluster.pods)
-        first = next(placed, None) or next((pod for pod in pods if not pod.gated), pods[0])
+        tried = (pod for pod in pods if pod.uid in self.by_uid)
+        first = next(chain(placed, tried, (pod for pod in pods if not pod.gated)), pods[0])
         return self.situation.first(pods, self.of(first))
 
     @contextmanager
@@ -87,7 +106,14 @@ class Outcomes:
     def _record(self, pods: Sequence[Pod], why: Diagnosis, decision: Decision) -> None:
         decided = Decided(decision, len(self._placed))
         for pod in pods:
-            self.by_uid[pod.uid], self.decided[pod.uid] = (pod, why), decided
+            if pod.uid not in self._final:
+                self.by_uid[pod.uid], self.decided[pod.uid] = (pod, why), decided
+
+    def _pending(self) -> Iterable[Pod]:
+        return self.loaded.scheduler.view.pending.values()
+
+    def _observe(self, pod: Pod, value: Pod | None) -> None:
+        self.loaded.observe(kinds.PODS, Key(pod.namespace, pod.name, pod.uid), value)
 
 
 def _with_unmet(before: QueueReport, after: QueueReport) -> QueueReport:

@@ -90,6 +90,12 @@ class Situation:
         is_down = name in self._leaders or (name == _USUAL_NAME and would_be_placed)
         return Stated(Reason.NO_LEADER, self._who_serves(name)) if is_down else None
 
+    def of_another_scheduler(self, pod: Pod) -> Pod | None:
+        """Returns the pod as it is stored, if it is in a cluster where no Berth would take it."""
+        stored = self._as_stored(pod)
+        is_served = stored and stored.scheduler_name in (self._leaders or [_USUAL_NAME])
+        return stored if stored and not is_served and self._is_from_a_cluster(stored) else None
+
     def said_otherwise(self, pods: Sequence[Pod], why: Diagnosis) -> str:
         """Returns the waiter's condition if its scheduler has come to another end than we have.
 

@@ -74,6 +74,7 @@ def explain_group(outcomes: Outcomes, namespace: str, name: str) -> Json:
         summary = f"Its minimum is met, with {len(staying)} member(s) on nodes."
         return answer | {"state": "Placed", "summary": summary, "members": members_of(staying)}
     outcomes.settle()
+    gang = gangs.get(gang.ref, gang)  # That of another scheduler's pods has been made anew.
     if pods := [pod for pod in _unbound_members(outcomes, gang) if not pod.gated]:
         return answer | explain_waiter(outcomes, pods, gang)
     why = not_ready(gang, [], loaded.cluster.gangs) or UNTRIED
