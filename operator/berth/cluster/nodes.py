@@ -31,6 +31,8 @@ class Nodes:
         self.image_sizes: dict[str, int] = {}
         self.epoch = 0
         """Rises whenever the results that `remembered` keeps are dropped."""
+        self.gains = 0
+        """Rises with each change that could make a node take a pod."""
         self._labels: Lru[str, Column[str]] = Lru(_MAX_LABEL_COLUMNS)
         self._results: Lru[Hashable, Any] = Lru(_MAX_RESULTS)
         rows.on_growth(self._labels.clear)
@@ -48,6 +50,8 @@ class Nodes:
             self._count(node, row, +1)
         if old:
             self._count(old, row, -1)
+        if node and not (old and old.admits_like(node) and old.allocatable == node.allocatable):
+            self.gains += 1
         if not (old and node and old.admits_like(node)):
             self._forget_results()
             self._count_label_keys(node, +1)

@@ -24,6 +24,8 @@ def _unseen_by_autoscalers(pod: Pod, pool: NodePool, cluster: Cluster, outside: 
     """An autoscaler reads only the pod's own rules, and adds no node while those find room."""
     if pool.nodes == NOTHING:  # The policy is broken, and its status says so.
         return ""
+    if pod.group and cluster.policies.effective(pod.identity).provisioning:
+        return ""  # Berth's own request names the pool.
     if not (outside & matching_affinity(cluster.nodes, pod.node_rules)).any():
         return ""
     return f"Autoscalers do not see the pool of {pool.policy}: {how_to_carry(pool.nodes)}."

@@ -10,7 +10,8 @@ from collections.abc import Collection, Iterable
 
 import numpy as np
 
-from berth.cluster.gangs import STAYING, Gang
+from berth.allocators.devices.allocator import devices_of
+from berth.cluster.gangs import STAYING, Gang, Stage
 from berth.filters.rejection import RequeueOn
 from berth.model.gangs.membership import GroupRef
 from berth.model.reasons import Reason
@@ -21,6 +22,7 @@ from berth.planner.diagnosis.diagnosis import Diagnosis
 from berth.planner.diagnosis.names import name_of_gang
 from berth.planner.diagnosis.shortages import KeptForEver
 from berth.planner.feasibility import eligible_nodes
+from berth.planner.gangs.messages import not_ready
 from berth.planner.gangs.status import Reservation
 from berth.planner.gangs.tracker import GangTracker
 from berth.planner.gangs.waiting import overdue_at, urgent_at
@@ -31,7 +33,7 @@ from berth.planner.queue.scheduling_queue import SchedulingQueue
 from berth.planner.reserving.busy_nodes import BusyNodes
 from berth.planner.reserving.new_nodes import NewNodes
 from berth.planner.reserving.room import Room
-from berth.planner.unit import SchedulingUnit
+from berth.planner.unit import SchedulingUnit, entitled, unit_of_gang
 
 # Each is planned anew whenever room comes free.
 MAX_RESERVATIONS_OF_A_TEAM = 8
@@ -50,6 +52,7 @@ class Reserver:
         self._provisioner = provisioner
         self._busy_nodes = BusyNodes(queue.holds)
         self._new_nodes = NewNodes(queue.holds, lambda ref: self._wake([ref]))
+        self._nodes_seen = 0
         self.by_gang: dict[GroupRef, Reservation] = {}
 
     def may_backfill(self, unit: SchedulingUnit, now: float) -> Backfill:
@@ -92,18 +95,52 @@ class Reserver:
         return sorted(node for each in binding for node in each.nodes)
 
     def consider(
-        self, gang: Gang, unit: SchedulingUnit, entry: QueueEntry, why: Diagnosis, now: float
+        self, gang: Gang, unit: SchedulingUnit, entry: QueueEntry, why: Diagnosis
     ) -> KeptForEver | None:
         """Reserves what the gang may of the nodes that no gang ahead has, or says why it cannot.
 
         It plans anew each time, so that the reservation follows the free room.
         """
-        progress, cause = self._gangs.progress_of(gang), None
+        return self._reserve(gang, unit, entry, why.reason, is_overdue=self._is_overdue(gang))
+
+    def hold_new_nodes(self) -> None:
+        """Lets the gangs whose pools are growing hold a node before any pod has its turn."""
+        cluster = self._cluster
+        if self._nodes_seen == (gains := cluster.nodes.gains):
+            return
+        self._nodes_seen = gains
+        growing = [ref for ref, each in self.by_gang.items() if each.is_partial]
+        growing += self._provisioner.granted()
+        entries = filter(None, map(self._queue.entries.get, dict.fromkeys(growing)))
+        for entry in cluster.pacer.paced(sorted(entries, key=lambda each: each.rank)):
+            gang = cluster.gangs.by_member[entry.uids.first()[0]]
+            members = [gang.members[Stage.PENDING][uid] for uid in entry.in_order()]
+            is_nominated = any(map(self._holds.nominated_node, entry.uids))
+            if is_nominated or not_ready(gang, members, cluster.gangs):
+                continue
+            if devices_of(cluster).prepare(members):
+                unit = entitled(unit_of_gang(gang, members), self._holds)
+                reason = entry.diagnosis.cause.reason if entry.diagnosis else Reason.UNSCHEDULABLE
+                self._reserve(gang, unit, entry, reason, is_overdue=False)
+
+    def drop(self, gang: GroupRef) -> None:
+        self._new_nodes.forget(gang)
+        self._replace(gang, None)
+
+    def _reserve(
+        self,
+        gang: Gang,
+        unit: SchedulingUnit,
+        entry: QueueEntry,
+        reason: Reason,
+        *,
+        is_overdue: bool,
+    ) -> KeptForEver | None:
+        progress, cause, now = self._gangs.progress_of(gang), None, self._cluster.timers.now
         arrived = self._new_nodes.arrived_for(gang, progress, now)
         growing = self._provisioner.nodes_to_hold(gang, arrived)
-        lacks_nodes = why.reason is Reason.UNSCHEDULABLE and not entry.past_headroom[1]
+        lacks_nodes = reason is Reason.UNSCHEDULABLE and not entry.past_headroom[1]
         grows = lacks_nodes and growing.any() and (progress.history.rests_until or now) <= now
-        is_overdue = self._is_overdue(gang)
         # It may find room only as a borrower, which goes before fewer gangs.
         for work in dict.fromkeys([unit.entitlement, unit.entitlement.as_borrower()]):
             if not (grows or is_overdue):
@@ -116,7 +153,7 @@ class Reserver:
             if len(own) >= MAX_RESERVATIONS_OF_A_TEAM:
                 break
             closed, room = [node for each in ahead for node in each.nodes], None
-            if ahead and why.reason is Reason.QUOTA_EXCEEDED:
+            if ahead and reason is Reason.QUOTA_EXCEEDED:
                 # Only one gang may keep others out of free room that its limit does not let it use.
                 closed += self._nodes_without_its_team(gang)
             if is_overdue:
@@ -132,10 +169,6 @@ class Reserver:
                 return None
         self._replace(gang.ref, None)
         return cause
-
-    def drop(self, gang: GroupRef) -> None:
-        self._new_nodes.forget(gang)
-        self._replace(gang, None)
 
     def _take(self, gang: Gang, room: Room, place: Rank, now: float) -> bool:
         """Reserves the room, unless it is another's that the gang does not go before."""

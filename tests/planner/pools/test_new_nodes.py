@@ -6,6 +6,8 @@ from berth.model.quantity import timestamp_of
 from berth.planner.reserving.new_nodes import NEW_SECONDS
 from berth.sandbox.objects import policy, queue
 from tests.builders import gang, member, near, node, pod, term
+from tests.frameworks.manifests import ANNOTATED, IN_A_RACK, job_set, jobs, lws, template
+from tests.frameworks.played import Played
 from tests.jobs import restarted
 from tests.queues import quota
 from tests.world import World
@@ -81,6 +83,22 @@ def test_new_nodes_are_held_in_one_domain_only():
 def test_a_gang_that_no_such_nodes_could_start_holds_none(odd):
     world = waiting(member("g", "odd", meta=at(START), **odd), minimum=5)
     assert small_pod_starts(world.after(5).apply(new_node("n", world.now)))
+
+
+@pytest.mark.parametrize(
+    "workload",
+    [
+        job_set("w", jobs("a", 2, 2, template(IN_A_RACK))),
+        lws("w", 1, 4, ANNOTATED | IN_A_RACK, startupPolicy="LeaderReady"),
+    ],
+)
+def test_new_nodes_are_held_for_sub_groups_and_for_members_that_come_later(workload):
+    played = Played(workload)
+    for index in range(4):
+        played.world.after(5)
+        played.apply(new_node(f"a{index}", played.world.now, labels={"rack": "a"}))
+        played.apply(pod(f"small-{index}", gpu=1))
+    assert played.racks_of("w") == "aaaa"
 
 
 def test_a_gang_past_its_limit_holds_none():

@@ -27,9 +27,9 @@ from tests.builders import (
     term,
 )
 from tests.jobs import restarted
-from tests.queues import quota
+from tests.queues import of, quota, team
 from tests.storage import mounting
-from tests.world import World, parsed
+from tests.world import World, parsed, placed
 
 IN_A_RACK = {"topology": {"required": ["rack"]}}
 
@@ -153,6 +153,46 @@ def test_the_domains_are_tried_in_turn_and_each_round_waits_twice_as_long(restar
         cloud.answer()
     assert len({each.name for each in cloud.made}) == 12
     assert not cloud.coming
+
+
+@pytest.mark.parametrize("restarts", [False, True])
+def test_an_older_pod_of_another_team_takes_no_node_that_was_bought_for_the_gang(restarts):
+    teams = *team("default", quota(limit=99)), *team("blue", quota(limit=99))
+    running = node("old", gpu=8), pod("running", gpu=8, nodeName="old")
+    others = of("blue", pod("a-small", gpu=1))
+    cloud = Cloud(
+        provisioning(),
+        *teams,
+        *running,
+        *others,
+        *gang("g", 2, gpu=8),
+        groups=[NodeGroup("n", 2, {})],
+    )
+    cloud.answer()
+    if restarts:
+        cloud.restart()
+    assert sorted(cloud.deliver().bound) == ["g-0", "g-1"]
+
+
+@pytest.mark.parametrize(
+    ("sizes", "bought"),
+    [((2, 1, 1), ["b1"]), ((1, 1, 1), ["a1", "a2", "a3"]), ((0,), ["a0", "a1", "a2", "a3"])],
+)
+def test_sub_groups_that_lack_room_are_asked_for_in_one_rack(sizes, bought):
+    shards = {"subGroups": [{"name": "shard", "groupBy": ["shard"], **IN_A_RACK}]}
+    members = [member("g", f"g-{i}", gpu=8, labels={"shard": str(i // 2)}) for i in range(4)]
+    cloud = Cloud(
+        provisioning(), pod_group("g", 4, **shards), *members, groups=racks(*sizes)
+    ).answer()
+    assert [each["metadata"]["name"] for each in cloud.coming] == bought
+    cloud.world.apply(pod("small", gpu=8, nodeSelector={"rack": "a"}))
+    assert sorted(cloud.deliver().bound) == ["g-0", "g-1", "g-2", "g-3"]
+
+
+def test_a_partly_bound_gang_asks_only_in_its_own_rack():
+    group, first, second = gang("g", 2, gpu=8, spec=IN_A_RACK)
+    cloud = Cloud(provisioning(), group, placed(first, "b0"), second, groups=racks(2, 1, most=1))
+    assert list(map(domain_of, cloud.answer().made)) == ["b"]
 
 
 def test_a_rack_without_nodes_is_asked_for_last():

@@ -4,11 +4,12 @@ from itertools import combinations
 
 import pytest
 
+from berth.model.node import HOSTNAME
 from berth.model.quantity import timestamp_of
 from berth.planner.reservation import MAX_RESERVATIONS_OF_A_TEAM
 from tests.builders import gang, namespace, node, nodes, pod
 from tests.jobs import restarted
-from tests.queues import of
+from tests.queues import of, quota, team
 from tests.world import World
 
 
@@ -62,6 +63,15 @@ def test_one_team_s_many_gangs_leave_room_to_the_others(count, most):
     assert len(reserved(world.apply(*waiter("eldest", 1)))) == most
     assert "late" in reserved(world.apply(*of("blue", *waiter("late", 1, age=99))))
     assert list(world.apply(*of("blue", pod("small", cpu=1))).run()) == ["small"]
+
+
+def test_a_later_gang_at_its_limit_holds_no_free_node():
+    own = of("red", pod("own", cpu=1, nodeName="n0", restartPolicy="Never"))
+    world = busy(*nodes(2)).apply(node("free"), *team("red", quota(limit=4, resource="cpu")), *own)
+    world.apply(
+        *waiter("first", 1, nodeSelector={HOSTNAME: "n1"}), *of("red", *waiter("limited", 1, age=5))
+    )
+    assert reserved(world) == {"first": ["n1"], "limited": ["n0"]}
 
 
 def test_a_pod_backfills_only_the_reservation_that_it_would_end_in():

@@ -116,14 +116,20 @@ class Provisioner:
         stored = self._latest(_owner(gang)) if self._stored else None
         return bool(stored and stored.verdict is Verdict.PROVISIONED and not self._failure(stored))
 
+    def granted(self) -> list[GroupRef]:
+        """Returns the gangs whose nodes may be on their way."""
+        latest = filter(None, map(self._latest, self._stored))
+        return [each.owner.ref for each in latest if each.verdict is Verdict.PROVISIONED]
+
     def nodes_to_hold(self, gang: Gang, arrived: Mask) -> Mask:
         """Returns the nodes whose free room the gang should hold, given those that are new."""
         if (stored := self._latest(_owner(gang))) is None:
             return arrived
         if stored.verdict is Verdict.REFUSED:
             return arrived & False  # they have come for somebody else
-        domain = matching(self._cluster.nodes, from_labels(dict(stored.attempt.domain)))
-        is_known = stored.attempt.domain or not (gang.group and gang.group.required)
+        keys = gang.group.required if gang.group else ()
+        labels = {key: value for key, value in stored.attempt.domain if key in keys}
+        domain, is_known = matching(self._cluster.nodes, from_labels(labels)), labels or not keys
         # The autoscaler has counted on the room that was free there.
         return domain if is_known and self.is_provisioned(gang) else arrived
 
