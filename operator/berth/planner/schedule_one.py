@@ -68,6 +68,7 @@ class SchedulingCycle:
         if self._follow_up:
             decision, self._follow_up = self._follow_up, None
             return decision
+        self._reserver.hold_new_nodes()
         while entry := self._queue.first(singles_only=self.long_plan is not None):
             self._pacer.checkpoint()
             self._pacer.lap()
@@ -150,7 +151,7 @@ class SchedulingCycle:
             self._drop_nominations(unit.members)  # those of the members that were not bound
             self._gangs.bound(gang, [pod for pod in outcome if pod.is_late], now)
             return decision
-        outcome = self._with_reservation(gang, unit, entry, outcome, now)
+        outcome = self._with_reservation(gang, unit, entry, outcome)
         outcome = self._nominate(unit, outcome, now)
         decision, entry.outdated_plans = self._wait(entry, outcome, unit), 0
         self._gangs.failed(gang, entry.past_headroom[1] or entry.diagnosis or outcome.diagnosis)
@@ -164,12 +165,11 @@ class SchedulingCycle:
         unit: SchedulingUnit,
         entry: QueueEntry,
         failure: FailedAttempt,
-        now: float,
     ) -> FailedAttempt:
         reserver, why = self._reserver, failure.diagnosis
         if not why.nominated and failure.hint.examples:
             with self._giving_way(unit, entry):
-                cause = reserver.consider(gang, unit, entry, why, now)
+                cause = reserver.consider(gang, unit, entry, why)
             if cause:
                 failure = failure._replace(diagnosis=why._replace(behind=cause))
         else:
