@@ -3,6 +3,7 @@
 import itertools
 import json
 import re
+import resource
 import statistics
 import subprocess
 import sys
@@ -108,6 +109,9 @@ def main(node_count: int, pods: int) -> None:
                 _report("until the next state", times)
             finally:
                 server.terminate()
+    click.echo(
+        f"{resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024:.0f} MiB at the peak"
+    )
 
 
 if __name__ == "__main__":

@@ -1,12 +1,15 @@
 import asyncio
+import gc
 import json
 import re
 import signal
 import socket
 import sys
+from weakref import WeakSet
 
 import pytest
 
+from berth.overview import survey
 from berth.sandbox.objects import queue
 from tests.builders import deferred, node, nodes, pod
 from tests.commands import berth
@@ -138,6 +141,22 @@ async def test_a_folder_is_followed_and_a_broken_file_leaves_the_last_state(tmp_
         assert "This is the last known state. Pods waiting 0 Nodes 2" in broken
         save(tmp_path / "b.yaml", [node("third")])
         assert "last known" not in await eventually(lambda: words_at(url), lambda t: "Nodes 3" in t)
+
+
+async def test_the_planner_of_an_old_state_is_freed(tmp_path, monkeypatch):
+    planners = WeakSet()
+
+    def load(*arguments):
+        planners.add((loaded := survey.load(*arguments)).cluster)
+        return loaded
+
+    monkeypatch.setattr("berth.dashboard.board.load", load)
+    save(tmp_path / "a.json", nodes(2))
+    async with dashboard_of(tmp_path) as url:
+        gc.collect()  # This puts the first planner in the generation that is seldom scanned.
+        save(tmp_path / "a.json", nodes(3))
+        await eventually(lambda: words_at(url), lambda text: "Nodes 3" in text)
+        await eventually(lambda: len(planners), 1)
 
 
 async def test_a_source_that_fails_does_not_pass_for_current(tmp_path, monkeypatch):

@@ -1,6 +1,7 @@
 """Keeps the page's state current."""
 
 import asyncio
+import gc
 import logging
 import time
 from contextlib import suppress
@@ -132,6 +133,8 @@ class Board:
         began, self._is_outdated = time.monotonic(), False
         try:
             self.state, self._failure = await self._worker.run(self._new_state), ""
+            # The old planner has cycles. Left to Python's own timing, several would pile up.
+            await self._worker.run(lambda _: gc.collect())
         finally:
             self._refreshed_at = now = time.monotonic()
             self._rests_until = now + _REST_PER_SECOND * (now - began)

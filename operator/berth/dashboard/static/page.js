@@ -103,6 +103,7 @@ let shownDetails = "";
 let detailsAreOld = false;
 let opening;
 let opener;
+let openerHref;
 
 function detailsInAddress() {
   return drawer && DETAILS.test(location.hash.slice(1)) ? location.hash.slice(1) : "";
@@ -126,7 +127,7 @@ async function loadDetails() {
 }
 
 function openDrawer(address, from) {
-  if (from && !drawer.contains(from)) opener = from;
+  if (from && !drawer.contains(from)) [opener, openerHref] = [from, from.href];
   // What the list already says is shown until the details come.
   byId("detail").replaceChildren(
     element("h1", new URL(address, location).searchParams.get("name") ?? ""),
@@ -146,7 +147,9 @@ function follow({ from, inPlace } = {}) {
     if (details && !inPlace) openDrawer(details, from);
     if (!details) {
       drawer.hidden = true;
-      opener?.focus({ preventScroll: true });
+      // The link may stand for another row by now.
+      const isSame = opener?.isConnected && opener.href === openerHref;
+      (isSame ? opener : [...document.links].find(({ href }) => href === openerHref))?.focus({ preventScroll: true });
     }
     loads.push(loadDetails());
   }
