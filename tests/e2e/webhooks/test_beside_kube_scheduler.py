@@ -10,13 +10,18 @@ from berth.kube.client import STRATEGIC_PATCH, ApiError
 from berth.model.gangs.membership import GANG, GROUP_LABEL
 from berth.sandbox.control_plane import with_webhooks
 from berth.sandbox.objects import pod_group, policy, queue
-from tests.builders import matching, owned_by
+from tests.builders import container, matching, owned_by
 from tests.checkout import MANIFESTS
 from tests.e2e.stage import eventually, path_of
 from tests.e2e.tools import of_kind
 from tests.e2e.webhooks.shared_nodes import entries, node, ours, theirs
 from tests.queues import quota
 
+_CONFINED = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
+RESTRICTED = {
+    "securityContext": {"runAsNonRoot": True, "seccompProfile": {"type": "RuntimeDefault"}},
+    "containers": [container(securityContext=_CONFINED)],
+}
 SLOW_TO_END = {"finalizers": ["example.com/slow"]}
 
 
@@ -31,9 +36,13 @@ async def nodes_of(stage, space):
 
 
 async def test_the_webhooks_keep_limits_and_held_room_and_go_with_berth(stage, kube_scheduler):
-    await stage.use_namespaces("red", "shop")
+    await stage.use_namespaces("red", "shop", "green")
     await stage.create(node("gpus", gpu=8, cpu=1), queue("red", quota(limit=2)))
-    operator = await stage.start(with_webhooks(), "--lease-namespace=berth-system")
+    await stage.create(node("tiny", cpu=1), theirs("fat", "green", cpu=2, nodeName="tiny"))
+    operator = await stage.start(with_webhooks())
+    await operator.says("node tiny is overcommitted by 1 cpu")
+    assert await operator.metric("berth_overcommitted_nodes") == 1
+    await stage.delete("Node", "tiny")
     await operator.says("the webhooks are registered")
     assert {each["failurePolicy"] for each in (await entries(stage)).values()} == {"Ignore"}
     limits, holds = (_a_limit, _a_limit_without_a_scheduler), (_freed_room, _reserved_room)
@@ -54,6 +63,7 @@ async def _routing(stage, operator):
         (ours("p", "shop", schedulerName="volcano"), "volcano"),
         (theirs("p", "shop", meta=daemon), "default-scheduler"),
         (theirs("p", "kube-system", meta=gang), "default-scheduler"),
+        (theirs("p", "berth-system", **RESTRICTED), "default-scheduler"),
         (theirs("p", meta=gang), "berth"),
         (theirs("p", labels={GROUP_LABEL: "g"}), "berth"),
         (theirs("p", meta={"annotations": {GANG: "false"}}), "default-scheduler"),
