@@ -69,6 +69,8 @@ class CheckedScheduler:
         self._count("allocation" if claims else "Binding")
         executor = self._cluster.engine.executor
         executor.under_way.append(Bind(pod, node))
+        # The watch shows the pod as pending once more, which also has its hours noted.
+        self._store.patch_pod(pod.uid, generation=pod.generation + 1)
         write = partial(self._write, pod.uid, node, claims)
         self._clock.after(self._cluster.latency, partial(executor._land, scheduler, write))
         return None
