@@ -3,11 +3,13 @@ import copy
 import pytest
 from hypothesis import given, settings
 
+from berth.model.quantity import timestamp_of
 from berth.sandbox.objects import deployment, policy
 from tests.builders import REQUIRED, gang, member, node, nodes, owned_by, pod, taint
 from tests.churn import seeds
 from tests.commands import answer, berth, bindings, simulated, stored
 from tests.frameworks.manifests import job_set, jobs, lws, racks, ray, ray_workers, train_job
+from tests.frameworks.played import Played
 from tests.generator import Generator
 from tests.jobs import job
 from tests.offline.manifests import quota, replicas, web
@@ -296,3 +298,18 @@ def test_a_protected_pod_that_would_borrow_refers_to_its_queue():
     given = node("n", gpu=8), *team("default", guarantee(2)), pod("p", gpu=4, meta=protected)
     told = explained("pod/p", *given)
     assert (told["reason"], told["inTheWay"][0]["name"]) == ("QuotaExceeded", "default")
+
+
+def test_the_pods_that_another_workload_lacks_do_not_count():
+    cluster = node("n"), stored(web(4, name="other", priority=5)), stored(web(1))
+    assert explained("deploy/web", *cluster)["state"] == "WouldBePlaced"
+
+
+def test_a_leader_that_has_a_node_does_not_make_its_set_placed():
+    played = Played(*racks(a=3))
+    played.slow_to_start.add("m-0")
+    played.apply(lws("m", 1, 3, startupPolicy="LeaderReady"))
+    created = {"creationTimestamp": timestamp_of(played.world.now)}
+    live = [each | {"metadata": created | each["metadata"]} for each in played.objects.values()]
+    told = explained("lws/m", *racks(a=3), *live)
+    assert (told["state"], told["message"]) == ("Waiting", played.why("lws-m-0"))

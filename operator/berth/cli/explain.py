@@ -71,6 +71,7 @@ def explain(
     has_files = bool(paths or more_paths or kustomizations)
     if (kubeconfig or context) and has_files and not live:
         raise click.UsageError("with -f, --kubeconfig and --context need --live")
+    from berth.model.kinds import WORKLOADS
     from berth.offline.explain import report
     from berth.offline.input.cluster import NotAllowed
     from berth.offline.load import LoadedCluster, Options
@@ -91,9 +92,10 @@ def explain(
         else:
             progress.begin("Pods loaded", len(inventory.stored_pods))
             now = time.time() if cluster else None
-            # The operator sees only the pods that exist. A workload is also asked about the rest.
-            is_workload = kind not in ("Pod", "PodGroup", "Queue")
-            asked = Options(seed=seed, now=now, makes_missing_pods=is_workload)
+            # The operator sees only the pods that exist. A built-in workload is asked for the rest.
+            workloads = (each for each in WORKLOADS if each.name == kind)
+            about = next(((each, (inventory.namespace, name)) for each in workloads), None)
+            asked = Options(seed=seed, now=now, makes_missing_pods=False, asked_about=about)
             loaded = LoadedCluster(inventory, asked, progress.tick)
             answer = report.explain(loaded, kind, inventory.namespace, name)
             answer = {"warnings": inventory.all_warnings()} | answer | {"notes": inventory.notes}

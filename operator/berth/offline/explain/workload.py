@@ -1,15 +1,17 @@
 """`berth explain` for a workload: its gang, or its first pod that waits."""
 
+from collections import ChainMap
 from typing import Any
 
 from berth.model.gangs.membership import group_of_workload
 from berth.model.gangs.workload import Workload, place_of
-from berth.model.kinds import Kind
+from berth.model.kinds import PODS, Kind
 from berth.model.pod import Pod
 from berth.model.reasons import Reason
-from berth.offline.explain.pods import policies_of, unbound_pod, unknown_subject
+from berth.offline.explain.pods import explain_group, policies_of, unbound_pod, unknown_subject
 from berth.offline.explain.waiter import members_of, of_diagnosis
 from berth.offline.input.document import Json
+from berth.offline.input.inventory import Name
 from berth.offline.load import LoadedCluster
 from berth.offline.outcomes import Outcomes
 from berth.planner.gangs.messages import stopped
@@ -47,19 +49,19 @@ def _with_pods(outcomes: Outcomes, pods: list[Pod], refusal: str, *, is_applied:
     loaded, answer = outcomes.loaded, dict[str, Any]()
     unbound = [pod for pod in pods if not pod.node_name]
     waiting = _first_to_wait(outcomes, unbound)
-    explained, told = unbound_pod(outcomes, waiting) if waiting else ("", {})
+    explained, told = unbound_pod(outcomes, waiting) if waiting else _partly_made(outcomes, pods)
     on_nodes = pods if "wouldBe" in told else [loaded.cluster.pods.get(p.uid, p) for p in pods]
     placed = members_of([pod for pod in on_nodes if pod.node_name])
     verb = "would have" if len(placed) > len(pods) - len(unbound) else "have"
     sentences = [f"{len(placed):,} of its {len(pods):,} pod(s) {verb} a node."] * bool(pods)
-    stored = loaded.inventory.stored_pods
-    if is_applied and (missing := sum((p.namespace, p.name) not in stored for p in unbound)):
+    read = ChainMap[Name, Any](loaded.inventory.stored_pods, loaded.inventory.entries[PODS])
+    if is_applied and (missing := sum((p.namespace, p.name) not in read for p in unbound)):
         sentences.append(f"Its controller has not made {missing:,} of them.")
     sentences += [f"{refusal[0].upper()}{refusal[1:]}."] if refusal else []
-    if waiting:
+    if told:
         answer |= told | {"explained": explained}
         sentences.append(f"For {explained}: {told['summary']}")
-    if refusal or waiting:
+    if refusal or told:
         state = "Waiting"
     else:
         state = "WouldBePlaced" if unbound else "Placed" if pods else "Finished"
@@ -81,6 +83,18 @@ def _pods_of(top: Workload, loaded: LoadedCluster) -> list[Pod]:
         if pod.namespace == top.namespace and not pod.finished and not pod.terminating
         if (place := place_of(pod)) and place.parent in parents
     ]
+
+
+def _partly_made(outcomes: Outcomes, pods: list[Pod]) -> tuple[str, Json]:
+    """Explains a gang whose pods all have nodes, and which waits for members that come later."""
+    outcomes.loaded.scheduler.tidy(outcomes.loaded.now)  # which takes up the stored holds
+    by_member = outcomes.loaded.cluster.gangs.by_member
+    for gang in dict.fromkeys(by_member[pod.uid] for pod in pods if pod.uid in by_member):
+        if gang.displacement.late:
+            told = explain_group(outcomes, gang.ref.namespace, gang.ref.name)
+            if told["state"] == "Waiting":
+                return told.pop("subject"), told
+    return "", {}
 
 
 def _first_to_wait(outcomes: Outcomes, unbound: list[Pod]) -> Pod | None:
