@@ -74,6 +74,8 @@ class Options(NamedTuple):
     makes_missing_pods: bool = True
     """If False, a stored workload that is no change keeps just the pods that it has."""
     needs_nodes: bool = True
+    asked_about: tuple[Kind, Name] | None = None
+    """A stored workload that gets its missing pods in any case."""
 
 
 class LoadedCluster:
@@ -105,7 +107,12 @@ class LoadedCluster:
         templates = Templates(inventory, admission, self.pods)
         controllers = Controllers(inventory, self.pods, templates, self.observe)
         new_nodes = self._new_nodes(added)
-        controllers.run(self.cluster.nodes, new_nodes, stored_too=options.makes_missing_pods)
+        controllers.run(
+            self.cluster.nodes,
+            new_nodes,
+            stored_too=options.makes_missing_pods,
+            but_for=options.asked_about,
+        )
         self.workloads = controllers.outcomes
         """The pods of each workload that was run, by its kind and name."""
         for kind, key, value in volumes_and_claims(inventory, self.pods, templates.claims):

@@ -62,13 +62,20 @@ class Controllers:
     def _workloads(self) -> Workloads:
         return Workloads(self._inventory, self._pods)
 
-    def run(self, nodes: Nodes, new_nodes: Collection[str], *, stored_too: bool) -> None:
-        """Unless `stored_too`, the stored workloads keep just the pods that they have."""
+    def run(
+        self,
+        nodes: Nodes,
+        new_nodes: Collection[str],
+        *,
+        stored_too: bool,
+        but_for: tuple[Kind, Name] | None,
+    ) -> None:
+        """Unless `stored_too`, the stored workloads keep the pods that they have, but for one."""
         scaled: list[_Scaled] = []
         for kind in (*LAYOUTS, *kinds.WORKLOADS):
             for name, entry in self._inventory.of(kind):
                 with self._guarded(entry):
-                    if stored_too or entry.is_change:
+                    if stored_too or entry.is_change or (kind, name) == but_for:
                         scaled += map(self._scale_down, list(self._read(kind, name, entry)))
                     else:
                         self._observe_as_run(kind, name, entry)
