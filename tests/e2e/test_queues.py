@@ -155,7 +155,7 @@ async def test_without_the_crd_it_runs_as_if_there_were_no_queues_and_reads_them
         (queue("q", {"guarantee": {GPU: 1}}), "unknown field"),
         (queue("q", reclaim="Fair"), "reclaim"),
         (queue("q", weight=0), "weight"),
-        (queue("q") | {"spec": {}}, "namespaceSelector"),
+        (queue("q", parent="Research dept"), "spec.parent"),
     ],
 )
 async def test_kubectl_and_validate_refuse_a_bad_queue(sandbox, written, words):

@@ -207,7 +207,7 @@ class Preemption:
                 self._fail("work within its guarantee is evicted", [*chain(*sets)])
 
     def _can_go_in_some_order(self, sets, layout):
-        distinct = {(each[0].work, each[0].role, layout[each[0]]): each for each in sets}
+        distinct = {(e[0].work, *e[0].asks.items(), layout[e[0]]): e for e in sets}
         return not sets or any(
             self._can_go_in_some_order([s for s in sets if s is not first], without(layout, first))
             for first in distinct.values()

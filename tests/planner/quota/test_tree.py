@@ -2,7 +2,7 @@
 
 import pytest
 
-from berth.planner.quota.figures import shortfall
+from berth.planner.quota.figures import shortfall, summary
 from berth.sandbox.objects import GPU
 from tests.builders import node, nodes, owned_by
 from tests.queues import figures, gang, parent, quota, report_of, team, work
@@ -133,6 +133,17 @@ def test_a_parent_and_its_children_are_not_counted_twice_against_the_nodes():
     assert not any(map(shortfall, world.scheduler.queue_reports()))
     world.apply(*team("o", quota(8))).run()
     assert report_of(world, "a").quotas[0].keepable == {GPU: 2}
+
+
+def test_a_queue_without_entries_shows_what_it_uses_and_what_its_children_are_guaranteed():
+    teams = [*department(a=2), *team("b", parent="dept"), *team("o")]
+    world = started(node("n", gpu=8), *teams, *work("b", 3, gpu=3), *work("o", 1, gpu=1))
+    shown = {k: [*summary(report_of(world, k)).values()] for k in ("dept", "b", "o")}
+    assert shown == {
+        "dept": ["2 gpu", "6 gpu", "4 gpu", "3 gpu"],
+        "b": ["0", "6 gpu", "6 gpu", "3 gpu"],
+        "o": ["0", "1 gpu", "1 gpu", "0"],
+    }
 
 
 CHAIN = [parent(f"p{level}", parent=f"p{level + 1}") for level in range(4)]

@@ -110,6 +110,7 @@ class Accounting:
         self._stored: dict[str, UsageRecord] = {}
         """What the last leader wrote down, until it has been taken up."""
         self._ended: dict[str, Pod] = {}
+        self._leads = False
         self._next_reading = self._next_reordering = -math.inf
         self._reorder_every = math.inf
 
@@ -128,11 +129,17 @@ class Accounting:
         self._averages.pop(self._tree.whole(name), None)
 
     def pod_ended(self, pod: Pod) -> None:
-        """Takes a finished pod. Before any Queue is known, it may be missing from their hours."""
-        if not self._tree.queues:
+        """Takes a finished pod. The last leader may not have written down all its hours."""
+        if not self._leads:
             self._ended[pod.uid] = pod
             if len(self._ended) > _MAX_ENDED_PODS:
                 del self._ended[next(iter(self._ended))]
+
+    def lead(self) -> None:
+        """Takes word that all is known that the last leader left."""
+        self._leads = True
+        if not self._stored:
+            self._ended = {}
 
     def count(self, queue: str, amounts: Amounts, times: int) -> None:
         if meter := self._meters.get(queue):

@@ -96,6 +96,7 @@ class Quotas:
         self._bound, self._seen = self._books[Book.BOUND], self._books[Book.SEEN]
         self._over: set[str] = set()
         """All accounts whose pods take more of something than is written, and some that did."""
+        self._has_new_capacity = False
         self._shared: dict[tuple[str, str], SharedClaim] = {}
         self._holds: dict[str, Counter[_Held]] = {}
         """By node."""
@@ -128,6 +129,13 @@ class Quotas:
         if moved := self.accounting.advance(now):
             self.changed.update(moved)
 
+    def catch_up(self, now: float) -> None:
+        """Also takes the nodes' changes into the shares, which is too slow to do after each."""
+        if self._has_new_capacity:
+            self._has_new_capacity = False
+            self.accounting.changed.update(self._over)
+        self.advance(now)
+
     def outdate(self) -> None:
         self.is_stale = True
         self.epoch += 1
@@ -153,7 +161,7 @@ class Quotas:
             self._count_on(name, pods, +1)
         self._resources.update(node.allocatable if node else ())
         self.changed.update(self.tree.weights)
-        self.accounting.changed.update(self.tree.weights)
+        self._has_new_capacity = True
 
     def set_overdue(self, uid: str, *, is_overdue: bool) -> None:
         """Takes whether a pod is past its grace period. On a dead node it then counts no more."""

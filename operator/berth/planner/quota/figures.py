@@ -23,7 +23,7 @@ def as_quantities(
 def summary(report: QueueReport, figures: Sequence[str] = FIGURES) -> dict[str, str]:
     """Returns each figure of all entries in one line, such as "16 gpu (h100), 800 cpu"."""
     parts: dict[str, list[str]] = {figure: [] for figure in figures}
-    for each in report.quotas:
+    for each in (*report.quotas, *report.implied):
         where = f" ({','.join(value for _, value in each.quota.nodes)})" if each.quota.nodes else ""
         for figure, amounts in as_quantities(each, figures).items():
             listed = ((k.rpartition("/")[2], v) for k, v in amounts.items() if v != "0")
@@ -54,13 +54,17 @@ def shortfall(report: QueueReport) -> tuple[str, str] | None:
 def monthly_usage(report: QueueReport) -> list[dict[str, object]]:
     """Returns the hours as the status has them. A millionth of an hour is 4 milliseconds."""
     return [
-        {"month": month, "hours": {k: f"{v:.6f}".rstrip("0").rstrip(".") for k, v in hours}}
+        {"month": month, "hours": {k: as_decimal(v, 6) for k, v in hours}}
         for month, hours in report.usage.months
     ]
+
+
+def as_decimal(number: float, places: int) -> str:
+    return f"{number:.{places}f}".rstrip("0").rstrip(".")
 
 
 def _quantity(resource: str, amount: float) -> str:
     """A guarantee that has been shrunk may be a fraction of a device."""
     if is_extended(resource) and amount != int(amount):
-        return f"{amount:.3f}".rstrip("0").rstrip(".")
+        return as_decimal(amount, 3)
     return format_quantity(resource, round(amount)) if amount else "0"

@@ -1,7 +1,7 @@
 """What each Queue is guaranteed, uses, borrows and waits for."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from berth.cluster.quota.guarantees import Use
@@ -37,6 +37,8 @@ class QueueReport(NamedTuple):
     share: float
     unmet: int
     """How many of its own pods and gangs are within the guarantee, and have found no room yet."""
+    implied: Sequence[QuotaReport] = ()
+    """The figures of what its entries leave to its relatives', or with none, to any Queue's."""
     ancestors: tuple[str, ...] = ()
     """From its parent upward. Empty also if its parent is missing or in a cycle."""
     misplaced: str = ""
@@ -66,6 +68,7 @@ def queue_reports(cluster: Cluster, entries: Iterable[QueueEntry]) -> list[Queue
     waiting: dict[str, Counter[QuotaKey]] = {name: Counter() for name in quotas.by_name}
     unmet: Counter[str] = Counter()
     lacking: dict[str, set[str]] = {name: set() for name in quotas.by_name}
+    implied = {name: _implied(name, cluster) for name in cluster.pacer.paced(quotas.by_name)}
     for entry in cluster.pacer.paced(entries):
         if own := quotas.name_of(entry.namespace):
             unmet[own] += entry.is_owed_room
@@ -74,7 +77,8 @@ def queue_reports(cluster: Cluster, entries: Iterable[QueueEntry]) -> list[Queue
                 if entry.is_owed_room and entry.diagnosis and not entry.diagnosis.nominated:
                     lacking[name].update(entry.diagnosis.scarcest)
                 for pod, count in shapes:
-                    _add_waiter(waiting[name], pod, count, quotas.by_name[name], cluster)
+                    shown = *quotas.by_name[name].quotas, *implied[name]
+                    _add_waiter(waiting[name], pod, count, shown, cluster)
     accounting.read()
     reports = []
     for name in cluster.pacer.paced(tree.top_down()):
@@ -88,6 +92,10 @@ def queue_reports(cluster: Cluster, entries: Iterable[QueueEntry]) -> list[Queue
             ],
             quotas.guarantees.share(account, use),
             unmet[name],
+            [
+                _figures(account, q, use, waiting[name], lacking[name], cluster)
+                for q in implied[name]
+            ],
             tree.ancestors[name],
             tree.misplaced[name].reason if name in tree.misplaced else "",
             tree.overcommitted.get(tree.overcommitted_above(name), ""),
@@ -98,10 +106,26 @@ def queue_reports(cluster: Cluster, entries: Iterable[QueueEntry]) -> list[Queue
     return reports
 
 
+def _implied(name: str, cluster: Cluster) -> list[Quota]:
+    """Returns entries for the resources that bear on the Queue, though it does not name them."""
+    quotas, tree = cluster.quotas, cluster.quotas.tree
+    own, guaranteed = tree.queues[name].quotas, tree.guaranteed[tree.whole(name)]
+    keys = {key for account in tree.accounts[name] for key in tree.guaranteed[account]}
+    keys |= {limit.key for limit in tree.limits[name]}
+    if not own and not keys:
+        keys = set(quotas.bound(tree.whole(name)))
+    named = {resource for quota in own for resource, _ in (*quota.guaranteed, *quota.limit)}
+    return [
+        Quota(labels, ((resource, int(guaranteed.get((labels, resource), 0))),), ())
+        for labels, resource in sorted(keys)
+        if resource not in named and not (labels and ((), resource) in keys)
+    ]
+
+
 def _add_waiter(
-    waiting: Counter[QuotaKey], pod: Pod, count: int, queue: Queue, cluster: Cluster
+    waiting: Counter[QuotaKey], pod: Pod, count: int, entries: Iterable[Quota], cluster: Cluster
 ) -> None:
-    for labels in {quota.nodes for quota in queue.quotas}:
+    for labels in {quota.nodes for quota in entries}:
         if not labels or _may_use(pod, labels, cluster):
             waiting.update({(labels, k): amount * count for k, amount in pod.demand.charged})
 

@@ -6,11 +6,13 @@ from berth.kube.client import Json
 from berth.kube.status import Statuses, condition
 from berth.model.kinds import Key
 from berth.model.schemas.queue import QueueStatus
-from berth.planner.quota.figures import as_quantities, monthly_usage, shortfall, summary
+from berth.planner.quota.figures import as_decimal, as_quantities, monthly_usage, shortfall, summary
 from berth.planner.quota.status import QueueReport
 
 # With the time that a write takes, a crash loses less than a minute of a Queue's hours.
 _SAVE_EVERY_SECONDS = 45
+# With a half-life of a week, the last place is a tenth of a second of the whole pool.
+_PLACES = 7
 _MOVING_WITH_TIME = "accountedUntil", "recentShare", "ownRecentShare"
 
 
@@ -93,8 +95,8 @@ def queue_status(report: QueueReport, generation: int, shown: Json) -> QueueStat
             "observedGeneration": generation,
             "quotas": list(map(as_quantities, report.quotas)),
             "share": f"{report.share:.4g}",
-            "recentShare": f"{report.recent_share:.6g}",
-            "ownRecentShare": f"{own_share:.6g}" if own_share else None,
+            "recentShare": as_decimal(report.recent_share, _PLACES),
+            "ownRecentShare": as_decimal(own_share, _PLACES) if own_share else None,
             "usage": monthly_usage(report),
             "accountedUntil": until and _exact_timestamp(until),
             "path": report.path,
