@@ -15,7 +15,7 @@ from berth.planner.diagnosis.names import Role
 from berth.planner.diagnosis.no_victims import Barred
 from tests.simulation.account import Violation
 
-_BACKOFFS = Barred.BY_THE_BREAKER, Barred.AFTER_A_SETBACK
+_BACKOFFS = Barred.BY_THE_BREAKER, Barred.AFTER_A_SETBACK, Barred.FROM_OWN_GUARANTEE
 # Each takes a planner of its own.
 _MOST_SUGGESTIONS = 3
 

@@ -54,7 +54,12 @@ class Cluster(Behaviour):
         extenders = [extender] if self._setting.refused_node else []
         stopwatch = self._stopwatch if self._setting.tick else lambda: 0.0
         return Scheduler(
-            ["berth"], Random(self._setting.seed), extenders, stopwatch=stopwatch, audits=True
+            ["berth"],
+            Random(self._setting.seed),
+            extenders,
+            stopwatch=stopwatch,
+            audits=True,
+            reports_turns=self._setting.seed % 4 == 0,
         )
 
     def succeeds_at(self, pod):

@@ -102,7 +102,7 @@ class EventHandlers:
 
     def catch_up(self, now: float) -> None:
         """Does what the observed changes and the time call for, which may take long."""
-        self._cluster.quotas.advance(now)
+        self._cluster.quotas.catch_up(now)
         self._cluster.timers.run_due(now)
         if self._completion.classes_changed:
             self._complete_anew(now)  # which may show that the nodes' devices are wanted

@@ -283,6 +283,8 @@ class Scheduler:
     def _decide(self, now: float, *, sees_all_pending: bool) -> Decision | None:
         if now < self._now - _CLOCK_STEP_SECONDS:
             self._clock_went_back(now)
+        elif self._now == -math.inf:
+            self._cluster.quotas.accounting.lead()
         self._now = now
         self._cluster.usage.advance(now)
         self.room_check.review_pools()

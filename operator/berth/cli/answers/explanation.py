@@ -78,7 +78,7 @@ def _tree_and_hours(answer: dict[str, Any]) -> Iterator[tuple[str, list[list[str
         figures = "guaranteed", "used", "borrowed", "waiting"
         rows = [
             ["  " * each["depth"] + each["queue"], *map(each.get, figures)]
-            + [f"{each[share]:.3g}" for share in ("share", "recentShare")]
+            + [f"{each[share]:.3f}" for share in ("share", "recentShare")]
             for each in tree
         ]
         yield "Tree", [["QUEUE", *map(str.upper, figures), "SHARE", "RECENT"], *rows]
@@ -89,7 +89,7 @@ def _tree_and_hours(answer: dict[str, Any]) -> Iterator[tuple[str, list[list[str
             for each in usage
         ]
         title = (
-            f"Hours of a device, a core or a GiB (its recent share is {answer['recentShare']:.3g})"
+            f"Hours of a device, a core or a GiB (its recent share is {answer['recentShare']:.3f})"
         )
         yield title, [["MONTH", *resources], *rows]
 
