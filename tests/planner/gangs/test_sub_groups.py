@@ -5,6 +5,7 @@ import pytest
 from benchmarks.sub_group_search import missed_of
 from berth.model.gangs.membership import GANG, GROUP_LABEL, PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY
 from berth.model.node import HOSTNAME
+from berth.model.quantity import timestamp_of
 from berth.planner.gangs.placement import GangPlacer
 from berth.planner.unit import unit_of_gang
 from berth.sandbox.objects import pod_group
@@ -136,6 +137,16 @@ def test_a_reservation_holds_whole_racks():
     world.run()
     world.after(10**10).run()
     assert sorted(world.reports["g"].reservation.nodes) == ["x-0", "x-1", "y-0", "y-1"]
+
+
+def test_new_nodes_are_held_as_they_come_for_a_gang_with_sub_groups():
+    world = World(*racks(w=1), *filling("w", 1)).after(1000)
+    world.apply(*sharded({"a": 2, "b": 2}, meta={"creationTimestamp": timestamp_of(1000)})).run()
+    for each in (new := racks(x=2, y=2)):
+        each["metadata"]["creationTimestamp"] = timestamp_of(1010)
+    assert world.after(10).apply(*new[:3]).run() == {}
+    assert world.apply(pod("small", cpu=1)).run() == {}
+    assert sorted(racks_by_shard(world.apply(new[3]).run()).values()) == ["x", "y"]
 
 
 def test_a_replacement_joins_its_sub_group_or_waits_without_holding_up_another():

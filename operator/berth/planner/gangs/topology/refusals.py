@@ -59,7 +59,7 @@ def _past_a_limit(placer: GangPlacer) -> Diagnosis | None:
 
 
 def _contradiction(placer: GangPlacer) -> Diagnosis | None:
-    """Says so if members must share a domain, and their nodeSelectors pin them to different ones."""
+    """Says so if members must share a domain, and their selectors pin them to different ones."""
     unit, cluster = placer.unit, placer.cluster
     if len(unit.members) > unit.need.size:
         return None  # the pinned ones may not be needed
