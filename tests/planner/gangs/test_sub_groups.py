@@ -145,7 +145,8 @@ def test_new_nodes_are_held_as_they_come_for_a_gang_with_sub_groups():
     for each in (new := racks(x=2, y=2)):
         each["metadata"]["creationTimestamp"] = timestamp_of(1010)
     assert world.after(10).apply(*new[:3]).run() == {}
-    assert world.apply(pod("small", cpu=1)).run() == {}
+    later = pod("small", cpu=1, meta={"creationTimestamp": timestamp_of(1010)})
+    assert world.apply(later).run() == {}
     assert sorted(racks_by_shard(world.apply(new[3]).run()).values()) == ["x", "y"]
 
 
