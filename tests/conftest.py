@@ -26,4 +26,4 @@ def no_ambient_cluster():
 
 def pytest_collection_modifyitems(items):
     """A long file that started last would leave the other workers idle."""
-    items.sort(key=lambda item: not item.nodeid.startswith(_LONGEST))
+    items.sort(key=lambda item: [not item.nodeid.startswith(each) for each in _LONGEST])
