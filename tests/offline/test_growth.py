@@ -4,9 +4,9 @@ import pytest
 
 from benchmarks import growth
 from berth.model.gangs.membership import GANG, REQUIRED_TOPOLOGY
-from berth.model.node import MAX_NODES
+from berth.model.node import HOSTNAME, MAX_NODES
 from berth.sandbox.objects import policy, priority_class
-from tests.builders import away_from, matching, node, pod, pods, taint, term
+from tests.builders import away_from, matching, node, pod, pods, spread, taint, term
 from tests.commands import berth, bindings, pending, simulated, stored
 from tests.jobs import job, pod_of
 from tests.offline.manifests import running, web
@@ -83,6 +83,12 @@ def test_each_pod_gets_a_pool_that_suits_it_and_wastes_no_gpus():
     assert added(result) == {"cpu": 2}
     apart = pods("b", 3, gpu=1, labels={"app": "b"}, affinity=away_from(term("b")))
     assert added(simulated(*pools, *apart)) == {"big": 3}
+
+
+def test_pods_that_spread_over_nodes_do_not_get_one_each():
+    spreading = web(10, topologySpreadConstraints=[spread("web", HOSTNAME)])
+    result = simulated(template("t"), spreading)
+    assert (added(result), result["pending"]) == ({"t": 3}, [])
 
 
 def test_no_node_is_added_for_pods_past_their_limit():

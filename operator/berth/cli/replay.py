@@ -91,7 +91,7 @@ def replay(
     if output == "html":
         from berth.dashboard.replay import page
 
-        click.echo(page(played, paths + more_paths).encode())
+        click.echo(page(played, paths + more_paths, without).encode())
     elif output in ("json", "yaml"):
         options.print_data(played.result, output)
     else:

@@ -51,7 +51,7 @@ class _Chart(NamedTuple):
     """Like `levels`, each label with its place in percent."""
 
 
-def page(played: Replay, paths: Sequence[str]) -> str:
+def page(played: Replay, paths: Sequence[str], without: Sequence[str]) -> str:
     result, static = played.result, files("berth.dashboard") / "static"
     sides = {"Without the change": played.before, "With the change": played.after}
     shown = {k: v for k, v in sides.items() if v} if played.before else {"": played.after}
@@ -65,6 +65,7 @@ def page(played: Replay, paths: Sequence[str]) -> str:
             (static / "icon.svg").read_text().replace(' xmlns="http://www.w3.org/2000/svg"', "")
         ),
         source=", ".join("standard input" if each == "-" else each for each in paths),
+        without=without,
         result=result,
         figures=figures,
         bands=bands,

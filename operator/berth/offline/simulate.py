@@ -43,9 +43,7 @@ def outcome(simulation: Simulation, pool_label: str | None, tick: Callable[[], N
         "pending": [
             {
                 "pod": str(pod),
-                "message": printable(
-                    f"{diagnosis.full_message} {on_pools.get(pod.uid, '')}".strip()
-                ),
+                "message": printable(_joined(diagnosis.full_message, on_pools.get(pod.uid))),
                 "reason": diagnosis.reason,
             }
             for pod, diagnosis in pending
@@ -81,6 +79,10 @@ def outcome(simulation: Simulation, pool_label: str | None, tick: Callable[[], N
         "passedOver": dict(sorted(loaded.inventory.passed_over.items())),
         "notes": [*_scheduler_names(simulation), *loaded.inventory.notes],
     }
+
+
+def _joined(message: str, more: str | None) -> str:
+    return f"{message.removesuffix('.')}. {more}" if more else message
 
 
 def _suspensions(simulation: Simulation) -> list[Json]:

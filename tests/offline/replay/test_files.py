@@ -20,11 +20,12 @@ from berth.offline.input.recording import Mark
 from berth.offline.replay.player import Player, Settings
 from berth.offline.replay.scenario import Scenario
 from berth.sandbox.objects import queue
-from tests.builders import node, owned_by
+from tests.builders import node, owned_by, pod
 from tests.checkout import MANIFESTS, ROOT
 from tests.commands import answer, berth, stored
 from tests.offline.replay.histories import (
     START,
+    at,
     gist,
     gone,
     lines,
@@ -110,6 +111,17 @@ def test_simulate_takes_a_recording_as_the_cluster_at_its_end():
     assert (result["bindings"], result["pending"]) == ([{"pod": "b/b", "node": "n"}], [])
 
 
+def test_a_tenant_can_neither_hide_a_pod_nor_stretch_the_history(tmp_path):
+    year = 365 * 86400
+    stopping = {"deletionTimestamp": at(year + 50), "deletionGracePeriodSeconds": year}
+    pods = [gone(year, ran("a", 0, 100, priority=0)), ran("b", 0, meta=stopping, priority=0)]
+    for each in pods:
+        each["metadata"]["resourceVersion"] = "7"
+    assert replayed(tmp_path, [node("n", gpu=2), *pods])["to"] == at(100)
+    hiding = gone(0, pods[1])
+    assert answer("simulate", given=[node("n", gpu=1), hiding, pod("p", gpu=1)])["bindings"] == []
+
+
 @pytest.mark.parametrize(
     ("given", "cause"),
     [
@@ -122,6 +134,8 @@ def test_simulate_takes_a_recording_as_the_cluster_at_its_end():
         (lines([HISTORY[0], ran("a", 0, -60)]), "finishedAt: is before status.startTime"),
         (lines([HISTORY[0], ran("a", 0, 60, cpu="lots")]), "'lots' is not a quantity"),
         (lines([*HISTORY, queue("q", quota(1), weight="x")]), "spec.weight"),
+        (lines(HISTORY)[:-2] + ",}\n", "line 4: not valid JSON"),
+        (lines([HISTORY[0], HISTORY[1] | {"kind": "pod"}]), "did you mean Pod"),
         (b"\x1f\x8b" + bytes(range(99)), "gzip data is damaged"),
         (bytes(range(128, 255)), "not text in UTF-8"),
         ('{"apiVersion": "v1", "kind": "Po', "cut off before its first manifest"),

@@ -77,7 +77,7 @@ def test_a_gang_starts_whole_and_is_evicted_whole(tmp_path, has_job):
     history = [node("n", gpu=3), ran("a", 0, 100), *[train] * has_job]
     history += [member(f"a{i}", 10, HOUR, **NO_GRACE) for i in range(3)]
     result = replayed(tmp_path, [*history, ran("b", 1900, 200)], QUEUES)
-    assert gist(result) == {"a": (4, 0, 3, 90 + 200), "b": (1, 0, 0, 0)}
+    assert gist(result) == {"a": (4, 0, 3, 200), "b": (1, 0, 0, 0)}
     assert gpu_hours(result)["a"] == (4.53, 1.5)
     assert len(result["warnings"]) == (not has_job)
 
@@ -99,7 +99,7 @@ def test_a_service_keeps_its_lifetime_and_loses_no_work(tmp_path):
     history = [node("n", gpu=1), ran("b", 0, HOUR), replica("a", HOUR / 2, 3 * HOUR)]
     result = replayed(tmp_path, [*history, ran("b2", 2 * HOUR, HOUR / 2)], QUEUES)
     assert gpu_hours(result)["a"] == (1.5, 0)
-    assert gist(result)["a"] == (1, 0, 1, HOUR)
+    assert gist(result)["a"] == (1, 0, 1, HOUR / 2)
 
 
 def test_a_service_that_never_ends_keeps_its_room(tmp_path):

@@ -4,6 +4,7 @@ A packing only proposes nodes. The planner then places the pods, and the nodes t
 go again. Where it refuses what the packing found, it is offered more.
 """
 
+import math
 from collections import Counter
 from collections.abc import Collection, Hashable, Iterator, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -12,6 +13,7 @@ from msgspec import structs
 
 from berth.model import kinds
 from berth.model.kinds import Key, Kind
+from berth.model.node import HOSTNAME
 from berth.model.pod import Lifetime, Pod
 from berth.model.quantity import timestamp_of
 from berth.model.reasons import Reason
@@ -79,14 +81,21 @@ class Autoscaler:
         for name in filter(self.is_idle, self._unconfirmed):
             self.remove(name)
         self._unconfirmed = []
-        if not any(map(self._room, self.pools)) or not (entries := self._entries(now)):
+        entries = self._entries(now) if any(map(self._room, self.pools)) else []
+        spreading = [each for each in entries if _spreads_over_nodes(each)]
+        others = [each for each in entries if not _spreads_over_nodes(each)]
+        # Such pods would spread over all the nodes on offer, so they get one at a time.
+        return self._grow_for(others, math.inf, now) or self._grow_for(spreading, 1, now)
+
+    def _grow_for(self, entries: Sequence[QueueEntry], most_of_a_pool: float, now: float) -> bool:
+        if not entries:
             return False
         empty = {pool.name: self._add(pool, 1, now) for pool in self.pools if self._room(pool)}
         self._scheduler.tidy(now)
         waiters, wanted = self._suited(entries, empty)
         for pool in self.pools:
-            if wanted[pool.name]:
-                empty[pool.name] += self._add(pool, wanted[pool.name] - 1, now)
+            if count := int(min(wanted[pool.name], most_of_a_pool)):
+                empty[pool.name] += self._add(pool, count - 1, now)
         if waiters:
             self._scheduler.tidy(now)
             useful = {pool: names for pool, names in empty.items() if wanted[pool]}
@@ -213,6 +222,11 @@ class Autoscaler:
                 self._provider.put_pod(pod)
         self.sizes[pool.name] += len(made)
         return [node.name for node in made]
+
+
+def _spreads_over_nodes(entry: QueueEntry) -> bool:
+    rules = entry.example.neighbour_rules.hard_spread
+    return not entry.is_gang and any(each.topology_key == HOSTNAME for each in rules)
 
 
 def lacks_nodes(reason: Reason) -> bool:

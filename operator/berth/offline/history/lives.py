@@ -17,6 +17,8 @@ from berth.planner.gangs.frameworks.late_hold import seconds_held
 
 # The server's times are in whole seconds. A recording's own are finer, and count if they are near.
 _NEAR_SECONDS = 2.0
+# A pod that is still stopping in a list has any grace period that its tenant likes.
+_MAX_GRACE_SECONDS = 600
 
 
 class _Ended(wire.Wire, frozen=True):
@@ -47,7 +49,12 @@ class _Spec(wire.Wire, frozen=True):
     scheduling_group: wire.SchedulingGroup | None = None
 
 
+class _Metadata(wire.Metadata, frozen=True):
+    deletion_grace_period_seconds: int | None = None
+
+
 class _Version(wire.Object, frozen=True):
+    metadata: _Metadata
     spec: _Spec
     status: _Status = _Status()
 
@@ -167,7 +174,7 @@ def read_life(body: Json, seen: float | None, *, is_gone: bool, old: Life | None
     if not is_ungated and seen and not spec.scheduling_gates:
         life.ungated = seen
     if seen is None and meta.deletion_timestamp and not has_finished:
-        life.gone = checked_seconds(meta.deletion_timestamp, "metadata.deletionTimestamp")
+        life.gone = life.stopped + min(spec.termination_grace_period_seconds, _MAX_GRACE_SECONDS)
     if is_gone and not has_finished:
         life.stopped = min(life.stopped, life.gone)
     if old is None:
@@ -206,8 +213,9 @@ def _stopped(pod: _Version, old: Life | None, seen: float | None, evicted: float
         return math.inf if evicted is None else evicted
     if old and seen and seen >= old.last_seen:
         return seen
-    asked = checked_seconds(due, "metadata.deletionTimestamp")
-    return asked - pod.spec.termination_grace_period_seconds
+    grace = pod.metadata.deletion_grace_period_seconds
+    grace = pod.spec.termination_grace_period_seconds if grace is None else grace
+    return min(checked_seconds(due, "metadata.deletionTimestamp") - grace, seen or math.inf)
 
 
 def _since(status: _Status, kind: str, state: str = "True") -> float | None:

@@ -53,6 +53,8 @@ class Reader:
             else:
                 self.change.append(document)
         if not self.history.pod_count():
+            if self.remarks.warnings:
+                raise UserError(f"there is nothing to replay: {self.remarks.warnings[0]}")
             raise UserError(
                 "the input has no Pods with a creationTimestamp; give a history, such as the output"
                 " of `berth snapshot --follow` or `kubectl get nodes,pods -A -o json`"
@@ -82,10 +84,18 @@ class Reader:
         elif kind is kinds.PODS and has_time:
             self._has_pods = True
             self._put_pod(document)
+        elif kind is None and has_time:
+            self._pass_over(document)
         elif stamp_of(document)[0] or (has_time and (kind in _NUMEROUS or self._has_pods)):
             self._put(document)
         elif kind or not document.is_stored:
             self._of_this_file.append(document)
+
+    def _pass_over(self, document: Document) -> None:
+        """Unless a server has vouched for its kind, that is checked for a mistake."""
+        if not document.meta("resourceVersion") and len(self.remarks.warnings) < _MAX_REMARKS:
+            meta = document.body["metadata"] | {"uid": ""}
+            self.remarks.take(document._replace(body=document.body | {"metadata": meta}))
 
     def _mark(self, mark: Mark, document: Document) -> None:
         try:

@@ -153,7 +153,8 @@ class _Text:
 
     def _check_is_only_short(self, error: json.JSONDecodeError) -> None:
         rest = self._buffer[error.pos : error.pos + 2 * _LONGEST_TOKEN]
-        if error.msg.startswith("Unterminated") or len(rest) < _LONGEST_TOKEN:
+        is_at_the_end = len(rest) < _LONGEST_TOKEN and not any(each in rest for each in "]}")
+        if error.msg.startswith("Unterminated") or is_at_the_end:
             return
         # A recorder that was killed may have been started again, and added to the file.
         if self._buffer.find(OPENING, self._at + 1, error.pos + 4 * len(OPENING)) >= 0:

@@ -41,7 +41,7 @@ def stamp_of(document: Document) -> tuple[str, bool]:
     """Returns when a recording saw the object, or "", and whether it was gone by then."""
     meta = document.body.get("metadata")
     found = meta.get("annotations") if isinstance(meta, dict) else None
-    if not isinstance(found, dict):
+    if not isinstance(found, dict) or _may_be_forged(document):
         return "", False
     return str(found.get(GONE_AT) or found.get(SEEN_AT) or ""), GONE_AT in found
 
@@ -59,9 +59,14 @@ def event(mark: Mark, time: float, note: str = "") -> Json:
 
 
 def mark_of(document: Document) -> Mark | None:
-    if document.body.get("reportingController") != _REPORTER:
+    if document.body.get("reportingController") != _REPORTER or _may_be_forged(document):
         return None
     return next((each for each in Mark if each == document.body.get("reason")), None)
+
+
+def _may_be_forged(document: Document) -> bool:
+    """What comes straight from a server has a resourceVersion, and whatever a tenant wrote."""
+    return bool(document.meta("resourceVersion"))
 
 
 def take_latest(inventory: Inventory, document: Document) -> None:

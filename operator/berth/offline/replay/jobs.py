@@ -34,8 +34,6 @@ class Run:
     """Its pod, while it has one that is not leaving."""
     pods_made: int = 0
     has_started: bool = False
-    waited: float | None = 0.0
-    """The seconds that its pods have been pending. None if it was running from the start."""
     is_over: bool = False
 
     @property

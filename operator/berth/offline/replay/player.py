@@ -31,6 +31,7 @@ from berth.offline.replay.surroundings import Surroundings
 from berth.offline.replay.tasks import MOMENT, Task, Tasks
 from berth.planner.decisions import Fault
 from berth.planner.diagnosis.diagnosis import GATED, UNTRIED
+from berth.planner.queue.scheduling_queue import REFRESH_SECONDS, REFRESH_TIMER
 from berth.planner.scheduler import Scheduler
 
 # Once nothing runs to an end any more, what has not started after so long never will. It is longer
@@ -84,6 +85,7 @@ class Player(Behaviour):
         self._jobs_running = self._late_members = 0
         self._unsorted: set[str] = set()
         self._nodes_changed = True
+        self._last_change = settings.start
         self._store.pod_watchers.append(self._pod_changed)
         self._store.watchers.append(self._object_changed)
         self._surroundings = Surroundings(engine, history, scenario, self._warn)
@@ -164,7 +166,7 @@ class Player(Behaviour):
             self.assumptions.add(Remark.OTHER_SCHEDULER, str(task))
             pod = structs.replace(pod, scheduler_name=self._settings.scheduler_names[0])
         was_running, placed = task.was_running, None
-        run = Run(task, pod, refs, waited=None if was_running else 0.0)
+        run = Run(task, pod, refs)
         # The planner must choose the devices of claims, so such a pod is placed anew.
         if is_daemon or (was_running and has_node and not pod.resource_claims):
             since = timestamp_of(min(life.started, self._clock.now))
@@ -183,6 +185,7 @@ class Player(Behaviour):
     # A pod's stay
 
     def _pod_changed(self, uid: str, old: Pod | None, new: Pod | None) -> None:
+        self._last_change = self._clock.now
         if old is None and new:
             self._stays.setdefault(uid, _Stay(None, self._clock.now))
             self._unsorted.add(new.namespace)
@@ -191,7 +194,7 @@ class Player(Behaviour):
         if (stay := self._stays.get(uid)) is None or (pod := new or old) is None:
             return
         if old and not old.node_name and (new is None or new.node_name):
-            self._stop_waiting(pod, stay)
+            self.meter.add(Key(Gauge.WAITING, pod.namespace), -1)
         if pod.node_name and stay.amounts is None:
             self._start(pod, stay)
         run = stay.run
@@ -200,20 +203,22 @@ class Player(Behaviour):
         if new is None or new.finished:
             self._leave(pod, stay)
 
-    def _stop_waiting(self, pod: Pod, stay: _Stay) -> None:
-        self.meter.add(Key(Gauge.WAITING, pod.namespace), -1)
-        if (run := stay.run) and run.waited is not None:
-            is_first = run.pods_made == 1 and stay.since == self._settings.start
-            since = min(run.task.life.arrived, stay.since) if is_first else stay.since
-            run.waited += self._clock.now - since
+    def _count_wait(self, run: Run, stay: _Stay) -> None:
+        is_from_before = run.pods_made == 1 and stay.since == self._settings.start
+        if not (is_from_before and run.task.was_running):
+            since = run.task.life.arrived if is_from_before else stay.since
+            self.meter.accounts[run.model.namespace].waits.append(self._clock.now - since)
 
     def _start(self, pod: Pod, stay: _Stay) -> None:
         now, demand = self._clock.now, self._cluster.pods.get(pod.uid, pod).demand
+        run = stay.run if stay.run and not _is_daemon(stay.run.task) else None
+        if run:
+            self._count_wait(run, stay)
         stay.since = now
         stay.amounts = tuple(each for each in demand.charged if each[0] != PODS)
         for resource, amount in stay.amounts:
             self.meter.add(Key(Gauge.USED, pod.namespace, resource), amount)
-        if (run := stay.run) is None or _is_daemon(run.task):
+        if run is None:
             return
         task, is_resumed = run.task, run.task.was_running and not run.has_started
         stay.ends = max((task.life.started if is_resumed else now) + task.length, task.runs_until)
@@ -289,12 +294,6 @@ class Player(Behaviour):
         account.never_started += not run.has_started
         if not run.has_started:
             self._note_why_never(run, uid)
-        elif run.waited is not None:
-            is_waiting = uid in self._stays and self._stays[uid].amounts is None
-            until = min(self._clock.now, self.meter.end)
-            account.waits.append(
-                run.waited + (max(until - self._stays[uid].since, 0) if is_waiting else 0)
-            )
 
     def _note_why_never(self, run: Run, uid: str) -> None:
         entry = self._engine.scheduler.view.entry_of.get(uid)
@@ -324,6 +323,9 @@ class Player(Behaviour):
             self._nodes_changed = False
             self._measure_nodes()
         now, end = self._clock.now, self.tasks.end
+        if now >= self._last_change + REFRESH_SECONDS:
+            # It only keeps messages fresh, and would try each waiter 2,000 times in a quiet week.
+            self._cluster.timers.cancel(REFRESH_TIMER)
         if now <= end or self._jobs_running or self._late_members:
             return False
         return now > self.meter.end + _QUIET_SECONDS or not any(map(_is_job, self._runs))
