@@ -100,7 +100,7 @@ def _has_ready_containers(pod: _Pod) -> bool:
 
 def _terminated(phase: str) -> Json:
     code, reason = _ENDED[phase]
-    return {"terminated": {"exitCode": code, "reason": reason}}
+    return {"terminated": {"exitCode": code, "reason": reason, "finishedAt": timestamps.now()}}
 
 
 def _status_of(container: wire.Container, state: Json) -> Json:

@@ -31,6 +31,7 @@ T = TypeVar("T", bound=Hashable)
 
 # A change that cannot help a pod can still outdate its message. This is kube-scheduler's period.
 REFRESH_SECONDS = 300.0
+REFRESH_TIMER = "refresh"
 # No watch tells of these events, so the pods that wait for them are tried again regularly.
 _UNWATCHED = RequeueOn.LOAD | RequeueOn.OUTSIDE
 _RECHECK_SECONDS = 10.0
@@ -179,7 +180,7 @@ class SchedulingQueue:
         self.deactivate(entry, PodState.UNSCHEDULABLE)
         self._unschedulable.add(entry, hint)
         timers = self._cluster.timers
-        timers.set_earliest("refresh", timers.now + REFRESH_SECONDS, self.activate_all)
+        timers.set_earliest(REFRESH_TIMER, timers.now + REFRESH_SECONDS, self.activate_all)
         if hint.requeue_on & _UNWATCHED:
             recheck = partial(self.on_cluster_event, _UNWATCHED)
             timers.set_earliest("recheck", timers.now + _RECHECK_SECONDS, recheck)
