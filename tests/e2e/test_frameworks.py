@@ -6,7 +6,7 @@ import pytest
 
 from berth.kube.client import MERGE_PATCH, ApiError, open_api
 from berth.model import kinds
-from tests.builders import pod
+from tests.builders import expression, node_affinity, pod
 from tests.commands import answer, bindings, pending
 from tests.e2e.stage import condition, eventually, is_leaving
 from tests.frameworks.live import play_frameworks
@@ -17,9 +17,13 @@ from tests.frameworks.manifests import (
     job_set,
     jobs,
     lws,
+    mpi_job,
     pytorch_job,
     racks,
+    ray,
+    ray_workers,
     template,
+    train_job,
 )
 
 
@@ -46,6 +50,11 @@ async def statuses(stage):
     return {
         each["metadata"]["name"]: each.get("status", {}) for each in await stage.list("PodGroup")
     }
+
+
+async def reasons(stage):
+    groups = await stage.list("PodGroup")
+    return {each["metadata"]["name"]: condition(each, "Scheduled").get("reason") for each in groups}
 
 
 async def test_a_leader_worker_set_s_life(stage):
@@ -84,40 +93,52 @@ async def test_a_leader_worker_set_s_life(stage):
         assert (list(pending(result)), result["warnings"]) == (["other"], [])
 
 
-async def test_displaced_jobs_are_suspended_at_the_top_and_nothing_else_may_be_written(stage):
-    training = job_set("j", jobs("w", 2, 2), annotations=ANNOTATED | EXCLUSIVE_JOBS)
-    torch = pytorch_job("t", 1, runPolicy={"backoffLimit": 0})
-    async with play_frameworks(stage.sandbox, training, torch) as live:
-        await stage.start()
-        await stage.create(*racks(a=2, b=1))
-        await stage.sandbox.apply(training)
-        await eventually(
-            lambda: statuses(stage),
-            lambda s: (
-                "3 of 4 fit"
-                in condition({"status": s.get("jobset-j", {})}, "Scheduled").get("message", "")
-            ),
+async def test_every_job_starts_whole_and_is_suspended_at_the_top(stage):
+    """Each has racks of its own, and one node too few at first."""
+
+    def on(*names, **spec):
+        return template(
+            affinity=node_affinity({"matchExpressions": [expression("rack", "In", *names)]}), **spec
         )
+
+    torch = pytorch_job("d", 1, worker=on("d"), master=on("d"), runPolicy={"backoffLimit": 0})
+    workloads = {
+        "jobset-a": job_set("a", jobs("w", 1, 2, on("a")), annotations=ANNOTATED | EXCLUSIVE_JOBS),
+        "jobset-b": train_job("b", jobs("w", 2, 1, on("b"))),
+        "raycluster-c-x1y2z": ray(
+            "RayJob", "c", ray_workers("g", 2, on("c")), shutdownAfterJobFinishes=True
+        ),
+        "pytorchjob-d": torch,
+        "mpijob-e": mpi_job("e", 1, worker=on("e"), launcherCreationPolicy="WaitForWorkersReady"),
+    }
+    launcher = workloads["mpijob-e"]["spec"]["mpiReplicaSpecs"]["Launcher"]
+    launcher["template"] = on("e", restartPolicy="Never")
+    head = workloads["raycluster-c-x1y2z"]["spec"]["rayClusterSpec"]["headGroupSpec"]
+    head["template"] = on("c", gpu=0)
+    own, both = "abcde", racks(**dict.fromkeys("abcde", 2))
+    on_nodes = {name: name * (3 if name == "c" else 2) for name in own}
+
+    async with play_frameworks(stage.sandbox, *workloads.values(), {"kind": "RayCluster"}) as live:
+        await stage.start()
+        await stage.create(*both[::2])
+        await stage.sandbox.apply(*workloads.values())
+        await eventually(lambda: reasons(stage), dict.fromkeys(workloads, "Unschedulable"))
         assert await stage.bound() == {}
-        await stage.create(*racks(c=2))
-        first = await runs_anew(stage, "j", "aacc")
-        await stage.create(*racks(d=1))
-        await stage.sandbox.apply(torch)
-        second = await runs_anew(stage, "t", "bd")
+        await stage.create(*both[1::2])
+        first = {name: await runs_anew(stage, name, on_nodes[name]) for name in own}
 
-        urgent = [
-            gpu_pod(f"u{r}", priorityClassName="high", nodeSelector={"rack": r}) for r in "ab"
-        ]
+        urgent = [gpu_pod(f"u{r}", priorityClassName="high", nodeSelector={"rack": r}) for r in own]
         await stage.create(*urgent)
-        await runs_anew(stage, "u", "ab")
-        for each in ("ua", "ub"):
-            await stage.delete("Pod", each)
-        await runs_anew(stage, "j", "aacc", first)
-        await runs_anew(stage, "t", "bd", second)
-        told = {name for name, note in await stage.notes("Preempted") if "Suspended" in note}
-        assert (told, live.frameworks.restarts) == ({"j", "t"}, {})
+        await runs_anew(stage, "u", own)
+        for name in own:
+            await stage.delete("Pod", f"u{name}")
+        for name in own:
+            await runs_anew(stage, name, on_nodes[name], first[name])
+        events = await stage.list("Event", fieldSelector="reason=Preempted")
+        told = {each["regarding"]["kind"] for each in events if "Suspended" in each["note"]}
+        assert (told, live.frameworks.restarts) == ({w["kind"] for w in workloads.values()}, {})
 
-        path = kinds.kind_of(torch).path("default", "t")
+        path = kinds.kind_of(torch).path("default", "d")
         assert (await stage.api.get(path))["spec"] == torch["spec"]
         async with open_api(str(stage.sandbox.write_kubeconfig("berth", stage.token))) as api:
             for spec in ({"runPolicy": {"backoffLimit": 1}}, {"runPolicy": None}, {"more": 1}):

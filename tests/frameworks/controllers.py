@@ -77,7 +77,7 @@ def _keep_apart(pod, label, topology, **scope):
     own = [labels_of(pod)[label]]
     near, away = [expression(label, "In", *own)], [expression(label, "NotIn", *own)]
     away.append({"key": label, "operator": "Exists"})
-    pod["spec"]["affinity"] = {
+    pod["spec"]["affinity"] = pod["spec"].get("affinity", {}) | {
         side: {
             REQUIRED: [
                 {"labelSelector": {"matchExpressions": terms}, "topologyKey": topology} | scope
@@ -200,7 +200,7 @@ class Frameworks:
             if self._workers.get(uid, set()) - live and group.get("restartPolicy") != "None":
                 yield "foreground", leader
             self._workers[uid] = live
-        topology = lws["metadata"]["annotations"].get(_EXCLUSIVE_GROUPS)
+        topology = lws["metadata"].get("annotations", {}).get(_EXCLUSIVE_GROUPS)
         waits = lws["spec"].get("startupPolicy") == "LeaderReady" and not has(leader, "Ready")
         waits |= bool(topology) and "nodeName" not in leader["spec"]
         if not workers and not waits and is_current and group["size"] > 1:

@@ -5,13 +5,16 @@ import base64
 import json
 import ssl
 from contextlib import asynccontextmanager, suppress
+from functools import partial
 
 from aiohttp import web
 
+from berth.errors import UserError
 from berth.kube.client import MERGE_PATCH, ApiError
 from berth.model import kinds
 from berth.sandbox.processes import LOOPBACK, free_ports
 from tests.builders import schemaless_crd
+from tests.e2e.stage import eventually
 from tests.frameworks.controllers import Frameworks, name_of
 
 _POLL_SECONDS = 0.15
@@ -27,7 +30,15 @@ def framework_kinds(*manifests):
 async def serve_kinds_of(sandbox, *manifests):
     if wanted := framework_kinds(*manifests):
         await sandbox.apply(*map(schemaless_crd, wanted))
-        await sandbox.kubectl("wait", "--for=condition=Established", "crd", *map(str, wanted))
+    for kind in wanted:
+        await eventually(partial(_is_served, sandbox, kind))
+
+
+async def _is_served(sandbox, kind):
+    """kubectl goes by discovery, which follows a moment after the kind itself."""
+    with suppress(UserError):
+        return await sandbox.kubectl("get", str(kind), "--output=name") is not None
+    return False
 
 
 class Live:

@@ -2,8 +2,8 @@
 
 import pytest
 
-from berth.model.gangs.membership import GANG, REQUIRED_TOPOLOGY
-from berth.sandbox.objects import policy
+from berth.model.gangs.membership import GANG, GROUP_LABEL, REQUIRED_TOPOLOGY
+from berth.sandbox.objects import pod_group, policy
 from tests.builders import pod
 from tests.frameworks.manifests import (
     ANNOTATED,
@@ -124,6 +124,7 @@ def test_a_displaced_set_is_suspended_at_the_top_and_does_not_restart(workload, 
 @pytest.mark.parametrize(
     ("workload", "words"),
     [
+        (job_set("j", NINE[0], annotations={GANG: "false"} | IN_A_RACK), "needs a gang, but"),
         (job_set("j", NINE[0], annotations={GANG: "yes"}), 'must be "true" or "false", not "yes"'),
         (job_set("j", jobs("w", 1, 1, template({REQUIRED_TOPOLOGY: "a//b"}))), "keys of node"),
         (
@@ -159,3 +160,11 @@ def test_the_pod_group_that_an_earlier_release_made_for_one_job_is_deleted():
     played = Played(*racks(a=2), job_set("j", jobs("w", 1, 2, template(ANNOTATED))))
     (job,) = (each for each in played.world.cluster.gangs.workloads.values() if each.kind == "Job")
     assert list(played.apply(job.pod_group()).groups) == ["jobset-j"]
+
+
+def test_the_sets_topology_is_not_skipped_for_pods_that_name_a_pod_group():
+    member = template() | {"metadata": {"labels": {GROUP_LABEL: "own"}}}
+    named = job_set("j", jobs("w", 2, 1, member), annotations=IN_A_RACK)
+    played = Played(*racks(a=1, b=1), pod_group("own", 2), named)
+    assert (played.bound, list(played.groups)) == ({}, ["own"])
+    assert "put the topology in that one, or on the pod templates" in played.why("own")

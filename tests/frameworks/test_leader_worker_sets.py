@@ -2,9 +2,10 @@
 
 import pytest
 
-from berth.model.gangs.membership import GANG
+from berth.model.gangs.membership import GANG, GROUP_LABEL
+from berth.planner.gangs.frameworks import allowance
 from berth.sandbox import device_objects
-from berth.sandbox.objects import policy, priority_class
+from berth.sandbox.objects import pod_group, policy, priority_class
 from tests import devices
 from tests.builders import node, pod, taint
 from tests.frameworks.manifests import (
@@ -270,3 +271,18 @@ def test_an_overdue_group_reserves_room_for_its_workers_too():
     played.apply(pod("other", gpu=8)).finish("t0").finish("t1")
     assert list(played.bound) == ["t2"]
     assert played.finish("t2").racks_of("m") == "aaa"
+
+
+def test_a_namespace_has_only_so_many_late_members_planned(monkeypatch):
+    monkeypatch.setattr(allowance, "MAX_LATE_MEMBERS", 5)
+    played = Played(lws("m", 4, 3, **LEADER_FIRST))
+    reasons = sorted(played.world.diagnoses[f"m-{group}"].reason for group in range(4))
+    assert reasons == ["LimitExceeded"] * 2 + ["Unschedulable"] * 2
+    assert len(played.apply(*racks(a=12)).bound) == 12
+
+
+def test_the_sets_topology_also_binds_a_group_that_names_a_pod_group():
+    member = template() | {"metadata": {"labels": {GROUP_LABEL: "own"}}}
+    played = Played(*racks(a=1, b=1), pod_group("own", 2), lws("m", 1, 2, IN_A_RACK, worker=member))
+    assert (played.bound, list(played.groups)) == ({}, ["own"])
+    assert played.apply(*racks(c=2)).racks_of("m") == "cc"

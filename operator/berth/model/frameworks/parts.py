@@ -21,6 +21,7 @@ class Part(Value, frozen=True):
     required: tuple[str, ...] = ()
     preferred: tuple[str, ...] = ()
     split_by: str = ""
+    exclusive_domain: str = ""
     later_completions: int = 0
     is_late: bool = False
     first_goes_alone: bool = False

@@ -21,6 +21,7 @@ from berth.model.gangs.membership import (
     named_group,
 )
 from berth.model.gangs.suspension import suspended_by
+from berth.model.gangs.topology import why_it_has_no_gang
 from berth.model.gangs.workload import Workload, read_annotations
 from berth.model.interning import bounded
 from berth.model.limits import past_limit
@@ -75,6 +76,8 @@ def read_framework(framework: Framework, found: Stored) -> Workload:
         owner=owner,
         **read_annotations(meta.annotations),
     )
+    if asks is False and (problem := why_it_has_no_gang(meta.annotations)):
+        workload = structs.replace(workload, is_annotated=True, problem=problem)
     metadata = {"name": meta.name, "annotations": meta.annotations}
     root = Section.of({"metadata": metadata, "spec": found.spec, "status": found.status})
     try:
@@ -139,8 +142,9 @@ def _with_parts(workload: Workload, framework: Framework, spec: Section) -> Work
         problem = problem or asked.pop("problem", "")
         asked.pop("problem", None)
         part = _part(row, role, found, spec, framework)
-        stored = _encoded(role.complete(template, found, spec)) if has_late else b""
+        stored = _encoded(template) if has_late else b""
         parts.append(structs.replace(part, is_member=is_member, template=stored, **asked))
+    is_annotated &= any(part.is_member for part in parts) or not parts
     at_once = sum(part.least * part.copies for part in parts if part.is_member)
     return structs.replace(
         workload,
@@ -189,6 +193,7 @@ def _part(row: int, role: Role, found: Section, spec: Section, framework: Framew
         copies=1 if framework.group_label else role.copies(found, spec),
         least=least,
         split_by=role.split_by(found),
+        exclusive_domain=bounded(role.exclusive_domain(found, spec)),
         later_completions=later,
         is_late=role.is_late(found, spec),
         first_goes_alone=role.first_goes_alone(found, spec),

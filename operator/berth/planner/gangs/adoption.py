@@ -10,6 +10,7 @@ from typing import Any
 from msgspec import structs
 
 from berth.cluster.state import Cluster
+from berth.model.frameworks.table import Scope
 from berth.model.gangs.membership import GANG, KUBERNETES, VOLCANO, GroupRef
 from berth.model.gangs.topology import Topology
 from berth.model.gangs.workload import Place, Workload, group_of_controller, place_of
@@ -98,6 +99,8 @@ class Adoption:
         workload = self._gangs.workload_of(pod) if ref else None
         if workload and workload.ends_by:
             changes["ends_by"] = workload.ends_by
+        if pod.group and place and (parent := self._gangs.parent_of(pod)):
+            changes |= _with_topology_of(self._gangs.with_wrapper(parent), pod, place)
         if not pod.group and not pod.gang_problem and pod.wants_gang is not False:
             joined = self._in_framework(pod, place) if place else None
             if joined is None and ref and self._may_join(pod, workload):
@@ -191,6 +194,23 @@ def _awaiting(pod: Pod) -> dict[str, Any]:
     return {} if pod.node_name else {"awaits_workload": True}
 
 
+def _with_topology_of(top: Workload, pod: Pod, place: Place) -> dict[str, Any]:
+    """Passes a workload's own topology on to a pod that names a PodGroup, or refuses the pod."""
+    if not (top.required or top.preferred):
+        return {}
+    if place.framework.scope is not Scope.ROLE:
+        own = pod.topology or Topology()
+        required, preferred = top.required + own.required, top.preferred + own.preferred
+        keys = (*dict.fromkeys(required),), (*dict.fromkeys(preferred),)
+        return {"topology": Topology(*keys, own.problem)}
+    # On a pod, it would bind each Job or worker group by itself.
+    problem = (
+        f"the topology that {top} asks for binds only the PodGroup that Berth makes, but this pod"
+        f" names {pod.group}; put the topology in that one, or on the pod templates"
+    )
+    return {} if pod.node_name else {"gang_problem": problem}
+
+
 def _is_member(place: Place, parent: Workload) -> bool:
     has_group = bool(place.copy) or not place.framework.group_label
     return has_group and all(part.is_member for part in parent.parts if part.name == place.role)
@@ -200,5 +220,11 @@ def _as_pods_see_it(workload: Workload | None) -> Hashable:
     if workload is None:
         return None
     left_out = tuple(part.name for part in workload.parts if not part.is_member)
-    asks = workload.framework and (workload.is_annotated, workload.opts_out, workload.owner)
+    topology = workload.required, workload.preferred
+    asks = workload.framework and (
+        workload.is_annotated,
+        workload.opts_out,
+        workload.owner,
+        topology,
+    )
     return workload.uid, workload.at_once > 1, workload.ends_by, asks, left_out

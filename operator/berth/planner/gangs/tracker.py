@@ -266,7 +266,7 @@ class GangTracker:
         self._follow_run(gang, progress, now)
         if gang.place and gang.count(Stage.EARLIER) != earlier:  # which says what stage has begun
             self._check_group(gang, progress)
-        self._workloads.find_late_members(gang)
+        self._changed.update(dict.fromkeys(self._workloads.find_late_members(gang)))
         progress.late_hold.review(gang, self._queue.holds, now)
         progress.vacancies.review(gang, self._cluster, self._queue.holds, now)
         progress.fresh_start.review(gang, self._queue.holds, now)

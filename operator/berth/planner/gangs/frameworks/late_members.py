@@ -124,6 +124,9 @@ def _model(
     shared = (*framework.shared_labels, JOB_KEY) if own else framework.shared_labels
     labels |= {key: sibling.identity.labels[key] for key in shared & sibling.identity.labels.keys()}
     template = msgspec.json.decode(part.template)
+    # Where a Job has its first pod, that one's anti-affinity keeps the domain for all.
+    if part.exclusive_domain and own is None:
+        template = one_to_a_domain(template, JOB_KEY, part.exclusive_domain, namespaceSelector={})
     if policy := workload.exclusive_sub_groups:
         template = one_to_a_domain(template, SUB_GROUP_KEY, policy.domain)
         labels[SUB_GROUP_INDEX] = missing.sub_group
