@@ -280,6 +280,8 @@ class Frameworks:
             for at in range(group["replicas"] * hosts):
                 own = labels | {"ray.io/node-type": "worker", "ray.io/group": called}
                 own["ray.io/worker-group-replica-index"] = str(at // hosts)
+                if hosts > 1:
+                    own["ray.io/worker-group-replica-name"] = f"{called}-{at // hosts}"
                 wanted.append(_pod(cluster, f"{name}-{called}-{at}", group["template"], own))
         return self._keep(cluster, [] if spec.get("suspend") else wanted, ["Pod"])
 

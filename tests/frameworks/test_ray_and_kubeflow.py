@@ -87,3 +87,12 @@ def test_a_pod_waits_to_see_its_workload_and_only_one_that_asks_for_a_gang_waits
     assert world.settle() == {}
     assert "waiting to see PyTorchJob default/w" in world.messages["w-master-0"]
     assert len(world.after(21).settle()) == (0 if asks else 1)
+
+
+@pytest.mark.parametrize("annotations", [ANNOTATED, None])
+def test_a_spare_replica_on_several_hosts_is_one_victim(annotations):
+    workers = ray_workers("g", 2, numOfHosts=2, minReplicas=1)
+    scaling = {"cluster": {"enableInTreeAutoscaling": True}, "annotations": annotations}
+    played = Played(*racks(a=4), ray("RayService", "w", workers, **scaling))
+    played.world.apply(pod("urgent", gpu=8, priority=9)).settle()
+    assert [name[-1] for name in played.world.evicted] in (["0", "1"], ["2", "3"])

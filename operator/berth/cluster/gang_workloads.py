@@ -97,11 +97,13 @@ class GangWorkloads:
     def restarts_its_group(self, pod: Pod) -> bool:
         """Whether a framework deletes other pods if this one is evicted."""
         parent, place = self.parent_of(pod), place_of(pod)
-        if parent is None or place is None or parent.at_once < 2:
+        if parent is None or place is None:
             return False
         if place.framework.group_label:
-            return parent.restarts_whole or place.role == table.LEADER
-        return (job := self.workload_of(pod)) is not None and job.retries_left < 1
+            return parent.at_once > 1 and (parent.restarts_whole or place.role == table.LEADER)
+        if job := self.workload_of(pod):
+            return parent.at_once > 1 and job.retries_left < 1
+        return table.RAY_HOSTS_REPLICA in pod.identity.labels
 
     def will_come_back(self, lost: Pod) -> bool:
         """Whether a framework is to make a successor for the pod, in the same gang."""

@@ -199,6 +199,8 @@ def _least_torch_replicas(role: Section, spec: Section) -> int:
 
 
 RAY_REPLICA = "ray.io/worker-group-replica-index"
+RAY_HOSTS_REPLICA = "ray.io/worker-group-replica-name"
+"""Only on a replica of several hosts, which KubeRay deletes whole if it loses one."""
 JOB_INDEX = "batch.kubernetes.io/job-completion-index"
 _KUBEFLOW = "training.kubeflow.org/"
 _KUBEFLOW_ROLE = {f"{_KUBEFLOW}job-name": "{name}", f"{_KUBEFLOW}replica-type": "{role}"}

@@ -3,12 +3,13 @@
 Such a job is suspended if it can be. A LeaderWorkerSet's group restarts as one by itself.
 """
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator
 from functools import cache
 from typing import NamedTuple
 
 from berth.cluster.state import Cluster
+from berth.model.frameworks.table import RAY_HOSTS_REPLICA
 from berth.model.gangs.workload import Workload
 from berth.model.pod import Pod
 from berth.planner.decisions import Suspension
@@ -19,6 +20,8 @@ class _Running(NamedTuple):
     """Those that are on nodes, and not leaving."""
     spare: float
     """How many of them can be evicted without harm."""
+    replicas: defaultdict[str, list[Pod]]
+    """Those of each of Ray's replicas on several hosts."""
 
 
 class Jobs:
@@ -46,6 +49,10 @@ class Jobs:
                 and len(running.pods) > len(taken) + 1
             ):
                 yield [pod for pod in running.pods if pod.uid not in taken]
+            elif job.framework:
+                for replica in dict.fromkeys(filter(None, map(_replica_of, own.values()))):
+                    if hosts := [p for p in running.replicas[replica] if p.uid not in taken]:
+                        yield hosts
 
     def suspensions(self, victims: Iterable[Pod]) -> Iterator[Suspension]:
         for job, own in self._by_job(victims).items():
@@ -71,7 +78,7 @@ class Jobs:
         gangs, by_job = self._cluster.gangs, dict[Workload, dict[str, Pod]]()
         for pod in self._cluster.pacer.paced(victims) if gangs.workloads else ():
             job = None if pod.terminating else gangs.job_of(pod)
-            if job and (job.can_be_suspended or job.group_index):
+            if job and (job.can_be_suspended or job.framework):
                 by_job.setdefault(job, {})[pod.uid] = pod
         return by_job
 
@@ -84,4 +91,11 @@ class Jobs:
                 uncounted += pod.phase != "Succeeded"
             elif pod.node_name and not pod.finished:
                 running.append(pod)
-        return _Running(running, job.retries_left - uncounted)
+        replicas = defaultdict[str, list[Pod]](list)
+        for pod in filter(_replica_of, running if job.framework else ()):
+            replicas[_replica_of(pod)].append(pod)
+        return _Running(running, job.retries_left - uncounted, replicas)
+
+
+def _replica_of(pod: Pod) -> str:
+    return pod.identity.labels.get(RAY_HOSTS_REPLICA, "")
