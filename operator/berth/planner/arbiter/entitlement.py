@@ -13,7 +13,10 @@ class Purpose(Enum):
     NOMINATION = auto()
     """Victims are leaving for the pod."""
     VACANCY = auto()
-    """A gang or a DaemonSet has just lost the pod, and its replacement is about to come."""
+    """A gang or a DaemonSet has just lost the pod, and its replacement is about to come.
+
+    Or the pod stands in for a member that its controller makes late.
+    """
     RESERVATION = auto()
     """The pod's gang has waited too long."""
     MOVE = auto()
