@@ -154,6 +154,12 @@ def test_a_new_leader_adds_what_ran_while_none_led_and_counts_nothing_twice():
     assert report_of(world.after(1), "a").own_seconds[GPU] == 3
 
 
+def test_a_new_leader_s_first_decision_goes_by_the_stored_past():
+    spent = queue("a", quota(0)) | {"status": {"recentShare": "0.9"}}
+    waiters = *work("a", 1, gpu=8), *work("b", 1, gpu=8)
+    assert list(World(*borrowers("b"), team("a")[0], spent, *waiters).run()) == ["b-0"]
+
+
 def test_thirteen_months_are_kept():
     world = at(NEW_YEAR, *borrowers(), *work("a", 1, gpu=1)).after(60 * WEEK)
     months = list(hours(world, "a"))

@@ -159,15 +159,20 @@ class Accounting:
         self._reorder_every = max(shortest / _PARTS_OF_A_HALF_LIFE, 1)
         self._next_reordering = self.now + self._reorder_every
 
-    def settle(self, pods: Mapping[str, Pod]) -> None:
-        """Takes up what has changed at `now`. The books must be current, and without trials."""
+    def settle(self, pods: Mapping[str, Pod]) -> Iterable[str]:
+        """Takes up what has changed at `now`. The books must be current, and without trials.
+
+        Returns the accounts whose recent share may have jumped, since a stored one was taken up.
+        """
         for account in self.changed:
             old = self._averages.get(account)
             if old and old.half_life and (share := self._share_of(account)) != old.share:
                 self._averages[account] = _Average(old.at(self.now), self.now, share, old.half_life)
         self.changed.clear()
-        if self._stored:
-            self._resume(pods.values())
+        if not self._stored:
+            return ()
+        self._resume(pods.values())
+        return self._averages
 
     def advance(self, now: float) -> Sequence[str]:
         """Moves the time on. Returns the accounts whose recent share has moved noticeably."""

@@ -15,10 +15,11 @@ from berth.cluster.nodes import Nodes
 from berth.cluster.pacing import Pacer
 from berth.cluster.policies import Policies
 from berth.cluster.quota.accounting import Accounting
+from berth.cluster.quota.books import Books, add_charges
 from berth.cluster.quota.guarantees import Guarantees, Use
 from berth.cluster.quota.membership import QueueIndex, precedence
 from berth.cluster.quota.node_sets import NodeClass, NodeSets, QuotaKey
-from berth.cluster.quota.shared_claims import Book, SharedClaim
+from berth.cluster.quota.shared_claims import Book
 from berth.cluster.quota.tree import NO_QUEUE, Limit, QueueTree
 from berth.model.pod import Pod
 from berth.model.queue import NodeLabels, Queue
@@ -92,12 +93,8 @@ class Quotas:
         self._shrunk: Guarantees | None = None
         self._queue_of: dict[str, Queue | None] = {}
         """The Queue under which each namespace is booked. Only a recount changes it."""
-        self._books = {book: defaultdict[str, dict[QuotaKey, int]](dict) for book in Book}
-        self._bound, self._seen = self._books[Book.BOUND], self._books[Book.SEEN]
-        self._over: set[str] = set()
-        """All accounts whose pods take more of something than is written, and some that did."""
+        self._books = Books(self.tree, self._sets, self.accounting, self.changed)
         self._has_new_capacity = False
-        self._shared: dict[tuple[str, str], SharedClaim] = {}
         self._holds: dict[str, Counter[_Held]] = {}
         """By node."""
         self._promises: dict[Hashable, tuple[str, Use]] = {}
@@ -125,7 +122,7 @@ class Quotas:
     def advance(self, now: float) -> None:
         """Takes the time of the changes that follow. No trial may be open."""
         if self.by_name and not self.is_stale:
-            self.accounting.settle(self._pods)
+            self.changed.update(self.accounting.settle(self._pods))
         if moved := self.accounting.advance(now):
             self.changed.update(moved)
 
@@ -133,7 +130,7 @@ class Quotas:
         """Also takes the nodes' changes into the shares, which is too slow to do after each."""
         if self._has_new_capacity:
             self._has_new_capacity = False
-            self.accounting.changed.update(self._over)
+            self.accounting.changed.update(self._books.over)
         self.advance(now)
 
     def outdate(self) -> None:
@@ -259,7 +256,7 @@ class Quotas:
 
     def keeps_only_its_guarantee(self, account: str) -> bool:
         """A quick test that its share is 0, whatever is held for whom. False may be wrong."""
-        return not (account in self._over or self._holds or self._promises)
+        return not (account in self._books.over or self._holds or self._promises)
 
     def accounts_of(self, namespace: str) -> tuple[str, ...]:
         """Returns the accounts to which a namespace's pods are booked, from its Queue's upward."""
@@ -278,21 +275,21 @@ class Quotas:
     def bound(self, queue: str) -> Use:
         """Returns what the Queue's pods take, those that are terminating included."""
         self._check()
-        return self._bound[queue]
+        return self._books.bound[queue]
 
     def protected(self, queue: str) -> Use:
         """Returns what is taken by, or held for, those of its pods that are never reclaimed."""
         self._check()
-        return self._books[Book.PROTECTED][queue]
+        return self._books.uses[Book.PROTECTED][queue]
 
     def spared(self, queue: str) -> Use:
         """Returns what its pods take that have asked for protection, and are not terminating."""
         self._check()
-        return self._books[Book.SPARED].get(queue, {})
+        return self._books.uses[Book.SPARED].get(queue, {})
 
     def staying(self, queue: str) -> Use:
         """Returns what the Queue's pods take that are not terminating."""
-        bound, leaving = self.bound(queue), self._books[Book.TERMINATING].get(queue)
+        bound, leaving = self.bound(queue), self._books.uses[Book.TERMINATING].get(queue)
         return {k: v - leaving.get(k, 0) for k, v in bound.items()} if leaving else bound
 
     def kept(
@@ -304,7 +301,7 @@ class Quotas:
         with_reservation: bool = True,
     ) -> Use:
         """Returns all that the Queue keeps from others, but for some holds and a gang's promise."""
-        bound, books = self.bound(queue), self._books
+        bound, books = self.bound(queue), self._books.uses
         if not (self._holds or self._promises):
             return bound
         beside = (
@@ -338,7 +335,7 @@ class Quotas:
         for limit in self.tree.limits[queue]:
             account, key, most = limit
             if amount := asked.get(key[1]):
-                bound = self._bound[account].get(key, 0)
+                bound = self._books.bound[account].get(key, 0)
                 used = bound if is_plain else self.against_limit(account, key, gang)
                 if used + amount > most:
                     yield limit, used + amount - most
@@ -346,8 +343,8 @@ class Quotas:
     def against_limit(self, queue: str, key: QuotaKey, gang: Hashable = None) -> int:
         """Returns the Queue's use as the present requester sees it, but for its gang's promise."""
         used = self.bound(queue).get(key, 0)
-        if queue in self._seen:
-            used += self._seen[queue].get(key, 0)
+        if queue in self._books.seen:
+            used += self._books.seen[queue].get(key, 0)
         if queue in self._promised:
             own = self._promises.get(gang)
             used += self._promised[queue][key] - (own[1].get(key, 0) if own else 0)
@@ -398,7 +395,7 @@ class Quotas:
         return asked
 
     def paid(self, namespace: str, claim: str, book: Book = Book.BOUND) -> Counter[str]:
-        found = self._shared.get((namespace, claim))
+        found = self._books.shared.get((namespace, claim))
         return found.charged(book) if found else Counter()
 
     def freed_by(self, pod: Pod, gone: Gone, book: Book = Book.BOUND) -> Amounts:
@@ -410,13 +407,13 @@ class Quotas:
         for name, amounts in pod.demand.shared:
             freed += tuple((resource, -amount) for resource, amount in amounts)
             gone[key := (book, pod.namespace, name)] += 1
-            if (claim := self._shared.get(key[1:])) and gone[key] == claim.pods(book):
+            if (claim := self._books.shared.get(key[1:])) and gone[key] == claim.pods(book):
                 freed += tuple(claim.charged(book).items())
         return freed
 
     def charge(self, use: dict[QuotaKey, int], node: str, requests: Amounts, times: int) -> None:
         """Adds requests on a node to a copy of a Queue's use."""
-        _add(use, self._sets.charges(self._sets.class_of(node), requests), times)
+        add_charges(use, self._sets.charges(self._sets.class_of(node), requests), times)
 
     @property
     def _is_counting(self) -> bool:
@@ -427,16 +424,13 @@ class Quotas:
             raise StaleBooksError
 
     def _totals(self) -> dict[tuple[Book, str, QuotaKey], int]:
-        books = self._books.items()
+        books = self._books.uses.items()
         uses = self._pacer.paced((book, *each) for book, uses in books for each in uses.items())
         return {(book, queue, k): v for book, queue, use in uses for k, v in use.items()}
 
     def _count_all(self) -> None:
-        self._shared.clear()
-        self._over.clear()
         self.accounting.begin_anew(self.tree)
-        for book in self._books.values():
-            book.clear()
+        self._books = Books(self.tree, self._sets, self.accounting, self.changed)
         for pod in self._pacer.paced(self._pods.values() if self.by_name else ()):
             self.count(pod, +1)
         for node_name in self._pacer.paced(self._holds if self.by_name else ()):
@@ -456,56 +450,13 @@ class Quotas:
             self._enter(Book.PROTECTED, identity.namespace, demand, node, times)
 
     def _enter(self, book: Book, space: str, demand: Requests, node: str, times: int) -> None:
-        queue, where = self.name_of(space), self._sets.class_of(node)
-        self._book(book, queue, where, demand.charged, times)
-        for name, amounts in demand.shared:
-            self._book(book, queue, where, amounts, -times)
-            claim = self._shared.setdefault((space, name), SharedClaim())
-            self._charge_shared(queue, claim, -1)
-            claim.reported[book, where, amounts] += times
-            claim.reported = +claim.reported
-            self._charge_shared(queue, claim, +1)
-            if not claim.reported:
-                del self._shared[space, name]
-
-    def _charge_shared(self, queue: str, claim: SharedClaim, sign: int) -> None:
-        for book, where, amounts in claim.charges():
-            self._book(book, queue, where, amounts, sign)
-
-    def _book(self, book: Book, queue: str, where: NodeClass, amounts: Amounts, times: int) -> None:
-        accounts, charges = self.tree.accounts[queue], self._sets.charges(where, amounts)
-        self.changed.update(accounts)
-        if book is not Book.BOUND or not queue:
-            for account in accounts:
-                _add(self._books[book][account], charges, times)
-            return
-        self.accounting.count(queue, amounts, times)
-        for account in accounts:
-            use, written = self._bound[account], self.tree.guaranteed[account]
-            for key, amount in charges:
-                if total := use.pop(key, 0) + times * amount:
-                    use[key] = total
-                    if total > written.get(key, 0):
-                        self._over.add(account)
-            if account in self._over:
-                self.accounting.changed.add(account)
+        self._books.enter(
+            book, self.name_of(space), space, demand, self._sets.class_of(node), times
+        )
 
     def _present_share(self, account: str) -> float:
-        use, written = self._bound[account], self.tree.guaranteed[account]
-        if share := self._guarantees.share(account, use):
-            return share
-        if all(used <= written.get(key, 0) for key, used in use.items()):
-            self._over.discard(account)
-        return 0.0
+        return self._books.share(account, self._guarantees)
 
     def _find_queue(self, namespace: str) -> Queue | None:
         labels = self._namespaces.get(namespace)
         return None if labels is None else self._index.selecting(labels)
-
-
-def _add(use: dict[QuotaKey, int], charges: Iterable[tuple[QuotaKey, int]], times: int) -> None:
-    for key, amount in charges:
-        if total := use.get(key, 0) + times * amount:
-            use[key] = total
-        else:
-            use.pop(key, None)
