@@ -191,7 +191,7 @@ class LoadedCluster:
     def _loader_of(self, kind: Kind) -> Callable[[Kind, Name, Entry], None]:
         if kind in kinds.POD_GROUPS_BY_API_GROUP.values():
             return self._group
-        return self._policy if kind is kinds.POLICIES else self._as_it_is
+        return {kinds.POLICIES: self._policy, kinds.QUEUES: self._queue}.get(kind, self._as_it_is)
 
     def _each(self, kind: Kind, take: Callable[[Name, Entry], None]) -> None:
         for name, entry in self.inventory.of(kind):
@@ -294,6 +294,12 @@ class LoadedCluster:
         with suppress(ValidationError):
             recorded = RebalanceStatus.model_validate(lists)
             self.scheduler.observe_recorded_moves(policy.name, recorded)
+
+    def _queue(self, kind: Kind, name: Name, entry: Entry) -> None:
+        """An edit leaves a Queue the past that its status has."""
+        if entry.below:
+            entry = entry._replace(document=entry.document._replace(body=entry.as_applied))
+        self._as_it_is(kind, name, entry)
 
     def _group(self, kind: Kind, name: Name, entry: Entry) -> None:
         body = with_quoted_quantities(entry.as_applied)

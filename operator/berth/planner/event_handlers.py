@@ -110,7 +110,7 @@ class EventHandlers:
             for name in self._cluster.pacer.paced(changed):
                 self._node(Key("", name), self._nodes.get(name))
             self._completion.offers_changed()
-        if self._cluster.quotas.is_stale:
+        if is_recounted := self._cluster.quotas.is_stale:
             self._cluster.quotas.recount()
             self._queue.queues_changed()
         if self._cluster.gangs.composites.changed:
@@ -119,6 +119,8 @@ class EventHandlers:
             self._pod(pod.uid, pod, now)
         if self._completion.outdated:
             self._complete_anew(now)
+        if is_recounted:  # The stored past must count in the very first decision.
+            self._cluster.quotas.advance(now)
 
     def completed(self, pod: Pod) -> Pod:
         """Returns a pod that was read directly, as it would be if it had been observed."""
