@@ -10,6 +10,7 @@ from click.testing import CliRunner
 
 from berth.cli.run import run
 from berth.kube.faults import Faults
+from berth.model.gangs.membership import GROUP_LABEL
 from berth.runtime.inbox import Inbox
 from berth.runtime.webhooks import certificate, reviews
 from berth.runtime.webhooks.certificate import LIFETIME, ServingCertificate
@@ -92,3 +93,18 @@ async def test_a_review_in_mid_decision_is_answered_and_counted(monkeypatch, goe
 def test_bad_options_are_refused_by_name(options, words):
     result = CliRunner().invoke(run, [*options.split(), f"--kubeconfig={os.devnull}"])
     assert (result.exit_code, words in result.output) == (2, True), result.output
+
+
+@pytest.mark.parametrize(
+    ("hook", "labels", "name"),
+    [
+        (Hook.OPT_IN, {}, "batch"),
+        (Hook.ROUTING, {GROUP_LABEL: "g"}, "batch"),
+        (Hook.ROUTING, {}, None),
+    ],
+)
+async def test_a_standby_routes_what_it_can_and_leaves_the_rest_to_the_leader(hook, labels, name):
+    new = msgspec.json.encode(pod("p", labels=labels, schedulerName="default-scheduler"))
+    request = reviews.Request("1", "default", object=msgspec.Raw(new))
+    answer = await reviews.Reviews(None, World().scheduler, None, "batch").as_standby(hook, request)
+    assert (answer and answer.scheduler_name) == name

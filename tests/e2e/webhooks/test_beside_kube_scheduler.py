@@ -160,8 +160,8 @@ async def _a_forged_review(stage, operator):
 async def test_the_chart_s_shadow_counts_where_berth_would_differ(stage, tools, kube_scheduler):
     rendered = tools.chart(f"--values={MANIFESTS / 'recipes' / 'shadow.values.yaml'}")
     assert of_kind(rendered, "ValidatingWebhookConfiguration") == []
-    (role,) = (e for e in of_kind(rendered, "ClusterRole") if e["metadata"]["name"] == "berth")
-    writable = [r["resources"] for r in role["rules"] if {*r["verbs"]} - {"get", "list", "watch"}]
+    rules = [r for e in rendered if e["metadata"]["name"] == "berth" for r in e.get("rules", ())]
+    writable = [r["resources"] for r in rules if {*r["verbs"]} - {"get", "list", "watch"}]
     assert writable == [["tokenreviews"], ["subjectaccessreviews"]]
     (deployment,) = of_kind(rendered, "Deployment")
     only_small = policy(
