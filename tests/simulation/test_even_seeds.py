@@ -27,6 +27,8 @@ OCCURRENCES = {
     "request expired": {"gangs"},
     "for a resize": {"priorities"},
     "for late members": {"gangs", "priorities"},
+    "room check: allocation": {"another scheduler", "devices"},
+    "room check: HeldRoom": {"another scheduler", "priorities"},
     "audit": set(),
     "event in a long plan": {"stopwatch"},
 }
