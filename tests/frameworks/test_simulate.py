@@ -1,8 +1,12 @@
 """`berth simulate` forms the same gangs from the same table."""
 
+from copy import deepcopy
+
 import pytest
 import yaml
 
+from berth.model import kinds
+from berth.model.snapshot import reduced
 from tests.builders import node
 from tests.checkout import MANIFESTS
 from tests.commands import bindings, pending, simulated
@@ -82,3 +86,29 @@ def test_the_examples_keep_each_group_or_job_in_a_rack(name, pods):
     assert len(bound) == pods
     for part in ("vllm-0", "vllm-1") if name == "vllm" else ("train-workers-0", "train-workers-1"):
         assert len({on[0] for pod, on in bound.items() if pod.startswith(part)}) == 1
+
+
+def snapshot_of(played):
+    for each in deepcopy(list(played.objects.values())):
+        if each["kind"] == "Pod":
+            each["spec"].setdefault("priority", 0)
+        yield reduced(each, kinds.kind_of(each).kept)
+
+
+@pytest.mark.parametrize(
+    ("workload", "slow", "late"),
+    [
+        (lws("w", 1, 3, EXCLUSIVE_GROUPS, startupPolicy="LeaderReady"), "w-0", 2),
+        (lws("w", 2, 3, EXCLUSIVE_GROUPS), "", 0),
+        (job_set("w", jobs("a", 1, 1), jobs("b", 1, 2, once_ready="a")), "w-a-0-0", 2),
+        (job_set("w", jobs("a", 1, 1), jobs("b", 1, 9, after="a")), "", 0),
+        (ray("RayService", "w", ON_TWO_HOSTS), "", 0),
+        (mpi_job("w", 2, launcherCreationPolicy="WaitForWorkersReady"), "w-worker-0", 1),
+    ],
+)
+def test_over_a_snapshot_only_the_late_members_are_new(workload, slow, late):
+    played = Played(*racks(a=3, b=3))
+    played.slow_to_start.add(slow)
+    stored = list(snapshot_of(played.apply(workload)))
+    for result in (simulated(*stored), simulated(*stored, workload)):
+        assert (len(bindings(result)), pending(result), result["replaced"]) == (late, {}, [])

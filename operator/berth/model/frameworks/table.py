@@ -112,6 +112,11 @@ class Framework:
     restarts_whole: Callable[[Section], bool] = lambda spec: False
     """Whether the loss of one pod makes its controller delete the rest of its gang."""
 
+    def labels_from(self, sibling: Mapping[str, str], *, is_of_its_job: bool) -> dict[str, str]:
+        """Returns the labels that a new pod has in common with an existing one of its gang."""
+        keys = (*self.shared_labels, JOB_KEY) if is_of_its_job else self.shared_labels
+        return {key: sibling[key] for key in keys if key in sibling}
+
     def role_of(self, labels: Mapping[str, str]) -> str:
         value = labels.get(self.role_label, "")
         if self.group_label:

@@ -40,6 +40,8 @@ class Child(NamedTuple):
     hosts: int
     """How many of its pods make one replica of a Ray worker group."""
     role: str
+    exclusive_domain: str
+    """The node label by which its controller pins its pods to their leader's domain, if any."""
 
 
 class Expansion(NamedTuple):
@@ -130,6 +132,7 @@ def _copies(
     own = _spec_of(role, found, spec, template)
     whole, called = found.root["metadata"]["name"], additions.role_name(found)
     hosts = found.number("numOfHosts", 1) if role.split_by(found) == RAY_REPLICA else 0
+    domain = additions.domain_of_groups(found, spec)
     for copy in range(copies):
         labels = filled_in(role.labels, whole, called, copy)
         indexed = filled_in(role.indexed_labels, whole, called, copy)
@@ -138,7 +141,16 @@ def _copies(
         has_ordinals = role.first_ordinal is not None and made_as is not kinds.JOBS
         name = role.name.format(name=whole, role=called, copy=copy)
         yield Child(
-            made_as, name, child, template.path, labels, indexed, has_ordinals, hosts, called
+            made_as,
+            name,
+            child,
+            template.path,
+            labels,
+            indexed,
+            has_ordinals,
+            hosts,
+            called,
+            domain,
         )
 
 

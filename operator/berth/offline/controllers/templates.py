@@ -1,12 +1,15 @@
 """Makes pods from a workload's template."""
 
 import hashlib
+from collections.abc import Hashable
+from functools import cached_property
 from typing import NamedTuple
 
 import msgspec
 
 from berth.model import kinds, selectors, wire
 from berth.model.frameworks.table import RAY_REPLICA
+from berth.model.gangs.workload import Place, place_in, place_of
 from berth.model.pod import Controller, Pod, read_pod
 from berth.model.selectors import Selector
 from berth.model.storage.wire import ClaimSpec
@@ -81,17 +84,37 @@ class Templates:
         space, path = workload.namespace, workload.path
         meta = converted(template.get("metadata", {}), dict, f"{path}.metadata")
         labels = converted(meta.get("labels", {}), dict, f"{path}.metadata.labels")
+        owner, labels = _owner(workload, revision), labels | _added_labels(workload, name, revision)
+        if name and (
+            place := place_in(owner["apiVersion"], owner["kind"], owner["name"], space, labels)
+        ):
+            labels |= self._labels_of_siblings(place)
         own = {
             "name": name,
             "namespace": space,
             "uid": f"{space}/{name}",
             "creationTimestamp": self._pods.now,
-            "labels": labels | _added_labels(workload, name, revision),
-            "ownerReferences": [_owner(workload, revision)],
+            "labels": labels,
+            "ownerReferences": [owner],
         }
         body = {"metadata": meta | own, "spec": _pod_spec(workload, template, name)}
         admitted = self._admission.admitted(body, path)
         return Made(read_pod(admitted.pod), admitted.resources, admitted.refusal)
+
+    def _labels_of_siblings(self, place: Place) -> dict[str, str]:
+        """Returns the hashes and counters that its controller has given the rest of its gang."""
+        own = self._siblings.get((place.gang, place.role, place.copy))
+        labels = pod.identity.labels if (pod := own or self._siblings.get(place.gang)) else {}
+        return place.framework.labels_from(labels, is_of_its_job=own is not None)
+
+    @cached_property
+    def _siblings(self) -> dict[Hashable, Pod]:
+        """It is first read once all the pods that must go have been removed."""
+        found: dict[Hashable, Pod] = {}
+        for pod in self._pods:
+            if not (pod.finished or pod.terminating) and (place := place_of(pod)):
+                found[place.gang] = found[place.gang, place.role, place.copy] = pod
+        return found
 
 
 def _pod_spec(workload: Workload, template: Json, name: str) -> Json:

@@ -114,6 +114,8 @@ class Workloads:
         is_direct = child.kind is kind or kind is kinds.CRON_JOBS
         pods = self.ownership.pods_of(*((kind, name) if is_direct else (child.kind, key)))
         old = below and below.get("spec", {}).get("template")
+        if old and child.exclusive_domain:
+            old = _without_selector(old, child.exclusive_domain)
         if kind is kinds.CRON_JOBS and origin.below:
             old = Field.of(origin.below).at("spec.jobTemplate.spec.template").value
         is_job = child.kind is kinds.JOBS
@@ -170,6 +172,12 @@ class Workloads:
             return not workload.has_ordinals or workload.ordinal_of(pod.name) is not None
 
         return self.ownership.adopt(workload.namespace, selector, accepts)
+
+
+def _without_selector(template: Json, key: str) -> Json:
+    spec = Field.of(template).at("spec")
+    kept = {k: value for k, value in spec.at("nodeSelector").value.items() if k != key}
+    return template | {"spec": spec.value | {"nodeSelector": kept}}
 
 
 def _is_of_the_role(pod: Pod, workload: Workload, child: Child) -> bool:

@@ -59,7 +59,8 @@ def successes(gang: Gang, workload: Workload, gangs: Gangs) -> dict[tuple[str, s
 def _children(gang: Gang, gangs: Gangs) -> Iterator[tuple[tuple[str, str], Workload]]:
     """Yields the Jobs or StatefulSets of the gang's present start, by role and copy."""
     for child in gangs.children.get(gang.ref, {}).values():
-        if (place := child.place) and (not gang.attempts or place.attempt in gang.attempts):
+        place = child.place
+        if place and (place.attempt in gang.attempts or not (place.attempt and gang.attempts)):
             yield (place.role, place.copy), child
 
 

@@ -121,8 +121,7 @@ def _model(
     framework, part, sibling = workload.framework, missing.part, own or eldest
     assert framework is not None
     labels = filled_in(framework.roles[part.row].labels, workload.name, part.name, missing.copy)
-    shared = (*framework.shared_labels, JOB_KEY) if own else framework.shared_labels
-    labels |= {key: sibling.identity.labels[key] for key in shared & sibling.identity.labels.keys()}
+    labels |= framework.labels_from(sibling.identity.labels, is_of_its_job=own is not None)
     template = msgspec.json.decode(part.template)
     # Where a Job has its first pod, that one's anti-affinity keeps the domain for all.
     if part.exclusive_domain and own is None:
