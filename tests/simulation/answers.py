@@ -10,7 +10,7 @@ from berth.offline.explain.report import explain
 from berth.offline.input.inventory import Inventory
 from berth.offline.load import LoadedCluster, Options
 from berth.offline.outcomes import Outcomes
-from berth.planner.diagnosis.causes import NoNodeFits
+from berth.planner.diagnosis.causes import GuaranteeHeld, NoNodeFits
 from berth.planner.diagnosis.names import Role
 from berth.planner.diagnosis.no_victims import Barred
 from tests.simulation.account import Violation
@@ -33,6 +33,8 @@ def check_answers(cluster, counts):
         past, refusal = entry.past_headroom
         for uid in entry.in_order():
             pod, told = view.pending[uid], refusal if uid in past else entry.diagnosis
+            if isinstance(told.cause, GuaranteeHeld):
+                continue  # Offline, the pod may be tried before the gang has reserved.
             counts["cause compared"] += 1
             if _cause(told) != _cause(offline := outcomes.of(pod)):
                 messages = (
