@@ -1,4 +1,8 @@
-"""Embeds kopf through its public API, so that it watches, never writes and never gives up."""
+"""Embeds kopf, so that it watches, never writes and never gives up.
+
+It replaces `json` and `content` of the responses that kopf reads, which kopf's API does not cover.
+So pyproject.toml allows only the version that tests/cli/test_kopf_assumptions.py has passed with.
+"""
 
 import asyncio
 import logging
