@@ -5,7 +5,7 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 # As pip does for an ordinary install. Without bytecode, each start takes half a second longer.
 COMPILE := $(BIN)/python -m compileall -q operator
 
-.PHONY: demo sandbox test soak lint crds reference benchmark
+.PHONY: demo sandbox test coverage soak lint crds reference benchmark
 
 demo sandbox: $(VENV)/.sandbox
 	$(BIN)/berth $@
@@ -13,6 +13,12 @@ demo sandbox: $(VENV)/.sandbox
 # The end-to-end tests often wait, so two cores have room for three workers.
 test: $(VENV)/.dev
 	$(BIN)/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder
+
+# The report also follows a failed test, since tracing slows the operator.
+coverage: $(VENV)/.dev
+	$(BIN)/coverage erase
+	$(BIN)/coverage run -m pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder $(TESTS); \
+		status=$$?; $(BIN)/coverage combine --quiet; $(BIN)/coverage report && exit $$status
 
 soak: $(VENV)/.dev
 	$(BIN)/python -m tests.simulation 0 4999 --workers 2

@@ -1,6 +1,5 @@
 """The options, input and output that several commands share."""
 
-import gc
 import json
 import os
 import re
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
+from berth import gc_tuning
 from berth.cli.logs import set_up_logging
 from berth.errors import InputError, UserError, one_line
 from berth.progress import Meter
@@ -35,9 +35,9 @@ class OfflineCommand(click.Command):
 
     def invoke(self, ctx: click.Context) -> Any:
         set_up_logging()
-        gc.disable()  # the records have no cycles, and scanning them is a third of a large run
         try:
-            return super().invoke(ctx)
+            with gc_tuning.paused():
+                return super().invoke(ctx)
         except (click.ClickException, BrokenPipeError):
             raise
         except UserError as error:
@@ -46,8 +46,6 @@ class OfflineCommand(click.Command):
             problem = "the input does not fit in memory"
         except Exception as error:
             problem = f"internal error ({type(error).__name__}): {one_line(error)}"
-        finally:
-            gc.enable()
         # Out here the traceback has been dropped, and with it the memory that it held.
         raise InputError(problem)
 

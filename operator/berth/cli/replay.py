@@ -1,6 +1,5 @@
 """`berth replay`."""
 
-import gc
 import json
 from collections.abc import Callable
 from contextlib import closing
@@ -9,6 +8,7 @@ from typing import TYPE_CHECKING, TextIO
 
 import click
 
+from berth import gc_tuning
 from berth.cli import options
 from berth.cli.progress import Progress
 from berth.errors import UserError
@@ -74,7 +74,7 @@ def replay(
     from berth.offline.replay import report
     from berth.offline.replay.player import Settings
 
-    gc.enable()  # Memory must not grow with the history's length.
+    gc_tuning.resume()  # Memory must not grow with the history's length.
     with Progress() as progress, closing(History()) as history:
 
         def begin(doing: str) -> Callable[[], None]:

@@ -1,6 +1,5 @@
 """`berth run`."""
 
-import gc
 import re
 from contextlib import suppress
 from importlib import import_module
@@ -9,6 +8,7 @@ from urllib.parse import urlsplit
 
 import click
 
+from berth import gc_tuning
 from berth.cli.lazy_imports import defer_generated_client
 from berth.cli.logs import log_format_option, logging_as
 from berth.cli.options import kubeconfig_option
@@ -18,9 +18,6 @@ _MAX_PORT = 65535
 _HTTPS_PORT = 443
 # A managed cluster's firewall lets the API server reach this port, which is also the kubelet's.
 _WEBHOOK_LISTEN = "", 10250
-# Python's defaults would scan the objects of a burst many times over. Yet kopf leaves each event's
-# object in a reference cycle, so the youngest generation must not wait long either.
-_GC_THRESHOLDS = 5_000, 100
 
 
 def _names(_: click.Context, __: click.Parameter, names: tuple[str, ...]) -> tuple[str, ...]:
@@ -131,16 +128,18 @@ def run(
         raise click.UsageError("--dry-run writes nothing, so it cannot register webhooks")
     if webhook_listen and not (webhook_url or webhook_service):
         raise click.UsageError("--webhook-listen needs --webhook-url or --webhook-service")
-    gc.disable()  # importing makes no garbage, and scanning what it makes delays the start
-    # This comes first: pydantic looks through all loaded modules for each docstring it reads.
-    import_module("berth.model.kinds")
-    defer_generated_client()
-    import uvloop
+    with gc_tuning.paused():
+        # This comes first: pydantic looks through all loaded modules for each docstring it reads.
+        import_module("berth.model.kinds")
+        defer_generated_client()
+        import uvloop
 
-    from berth.cli.configuration import read_configuration
-    from berth.kube.auth.access import own_namespace
-    from berth.runtime import main
-    from berth.runtime.settings import Settings, WebhookAddress, lease_name
+        from berth.cli.configuration import read_configuration
+        from berth.kube.auth.access import own_namespace
+        from berth.runtime import main
+        from berth.runtime.settings import Settings, WebhookAddress, lease_name
+
+        gc_tuning.tune_for_operator()
 
     namespace, webhooks = own_namespace() or lease_namespace or "", None
     if webhook_url:
@@ -155,9 +154,6 @@ def run(
     elif webhook_service:
         webhooks = WebhookAddress(webhook_service, webhook_listen or _WEBHOOK_LISTEN, "", namespace)
 
-    gc.freeze()
-    gc.set_threshold(*_GC_THRESHOLDS)
-    gc.enable()
     with logging_as(log_format):
         settings = Settings(
             kubeconfig=kubeconfig,

@@ -1,6 +1,5 @@
 """`berth snapshot`."""
 
-import gc
 import json
 import logging
 import signal
@@ -12,6 +11,7 @@ from typing import Any
 
 import click
 
+from berth import gc_tuning
 from berth.cli import options
 from berth.cli.progress import Progress
 from berth.errors import UserError, one_line
@@ -138,7 +138,7 @@ def _follow(
         async with open_api(kubeconfig, context) as api:
             await Recorder(api, keep, write, _note).run()
 
-    gc.enable()  # This runs for weeks.
+    gc_tuning.resume()  # This runs for weeks.
     logging.getLogger("berth.kube.informer").setLevel(logging.ERROR)  # A gap is told of once.
     out = sys.stdout.buffer
     try:

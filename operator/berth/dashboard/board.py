@@ -1,12 +1,12 @@
 """Keeps the page's state current."""
 
 import asyncio
-import gc
 import logging
 import time
 from contextlib import suppress
 from functools import partial
 
+from berth import gc_tuning
 from berth.dashboard.source import Source
 from berth.dashboard.state import State
 from berth.dashboard.worker import Worker
@@ -133,8 +133,7 @@ class Board:
         began, self._is_outdated = time.monotonic(), False
         try:
             self.state, self._failure = await self._worker.run(self._new_state), ""
-            # The old planner has cycles. Left to Python's own timing, several would pile up.
-            await self._worker.run(lambda _: gc.collect())
+            await self._worker.run(lambda _: gc_tuning.collect())
         finally:
             self._refreshed_at = now = time.monotonic()
             self._rests_until = now + _REST_PER_SECOND * (now - began)

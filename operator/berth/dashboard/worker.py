@@ -1,13 +1,13 @@
 """The one thread in which planners run, beside the server."""
 
 import asyncio
-import gc
 import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeVar
 
+from berth import gc_tuning
 from berth.progress import Meter
 
 T = TypeVar("T")
@@ -38,13 +38,12 @@ class Worker(Meter):
 
     async def run(self, job: Callable[[Meter], T]) -> T:
         def without_collections() -> T:
-            gc.disable()  # Scanning the records again and again would add a third to a large job.
             self._busy_since = time.monotonic()
             try:
-                return job(self)
+                with gc_tuning.paused():
+                    return job(self)
             finally:
                 self._busy_since = None
-                gc.enable()
 
         return await asyncio.wrap_future(self._thread.submit(without_collections))
 

@@ -1,7 +1,6 @@
 """Starts the parts of the operator in order, and stops them in order."""
 
 import asyncio
-import gc
 import logging
 import signal
 from contextlib import nullcontext
@@ -9,6 +8,7 @@ from functools import partial
 from random import Random
 from typing import TYPE_CHECKING
 
+from berth import gc_tuning
 from berth.kube import preflight
 from berth.kube.auth.access import own_namespace
 from berth.kube.client import Api, open_api
@@ -162,7 +162,7 @@ class _Operator:
         """Fills the caches first, so that a cold replica never takes the Lease from a warm one."""
         await self._health.synced()
         if self._lease:
-            gc.freeze()
+            gc_tuning.freeze()
             tidying = asyncio.create_task(self._keep_tidy())
             try:
                 await self._lease.acquire()
@@ -185,7 +185,7 @@ class _Operator:
             await self._webhooks.lead()
 
     async def _schedule(self) -> None:
-        gc.freeze()  # a full collection over the caches would stall the loop
+        gc_tuning.freeze()
         tasks, view = self._tasks, self._scheduler.view
         log.info(
             "scheduling as %s: %d nodes, %d placed pods, %d pending",
