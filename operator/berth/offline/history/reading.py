@@ -15,6 +15,7 @@ from berth.offline.controllers import nodes
 from berth.offline.history import streams
 from berth.offline.history.index import History, Version
 from berth.offline.history.lives import read_life
+from berth.offline.history.recorder import MEASURED
 from berth.offline.input.cluster_read import ClusterRead
 from berth.offline.input.document import Document, FieldError, cause_of
 from berth.offline.input.files import read_paths
@@ -24,6 +25,7 @@ from berth.offline.input.normalize import Checks, check_name, converted, normali
 from berth.offline.input.recording import Mark, mark_of, stamp_of, unstamped
 
 _MAX_REMARKS = 100
+_UNUSED = {str(each) for each in (*MEASURED, kinds.AUTOSCALERS, kinds.RESOURCE_QUOTAS)}
 # There can be as many of these as of pods, so they are not held back until their file has ended.
 _NUMEROUS = (
     *(*kinds.WORKLOADS, *kinds.FRAMEWORKS.values()),
@@ -80,7 +82,8 @@ class Reader:
         if mark := mark_of(document):
             self._mark(mark, document)
         elif read := ClusterRead.of(document):
-            read.tell(self.remarks)
+            if names := ", ".join(each for each in read.unread if each not in _UNUSED):
+                self.remarks.warn(f"The history lacks what could not be listed: {names}")
         elif kind is kinds.PODS and has_time:
             self._has_pods = True
             self._put_pod(document)

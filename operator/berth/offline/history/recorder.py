@@ -18,8 +18,8 @@ from berth.offline.input.document import Document, Json, cause_of
 from berth.offline.input.recording import GONE_AT, SEEN_AT, Mark, event, stamped
 
 # Measurements change every few seconds, and hold only for the placement that was measured.
-_MEASURED = kinds.NODE_LOADS, kinds.NODE_METRICS, kinds.POD_METRICS
-_FOLLOWED = [each for each in kinds.READ if each not in _MEASURED]
+MEASURED = kinds.NODE_LOADS, kinds.NODE_METRICS, kinds.POD_METRICS
+_FOLLOWED = [each for each in kinds.READ if each not in MEASURED]
 _VITAL = kinds.NODES, kinds.PODS
 # Their statuses are Berth's own running commentary, which a replay works out anew.
 _ONLY_SPEC_MATTERS = kinds.QUEUES, kinds.POLICIES
@@ -139,10 +139,10 @@ class Recorder:
         self._started = time.time()
         self._emit(event(Mark.STARTED, self._started))
         if self._unread:
-            read = ClusterRead(None, self._unread)
-            self._emit(read.document().body)
-            for each_note in read.notes:
-                self._note(each_note)
+            names = [str(k) for k in (*kinds.OURS, *_FOLLOWED) if str(k) in self._unread]
+            unread = {name: self._unread[name] for name in names}
+            self._emit(ClusterRead(None, unread).document().body)
+            self._note(f"The recording leaves out what could not be listed: {', '.join(unread)}")
         for objects in self._latest.values():
             for each in objects.values():
                 self._emit(stamped(_decode(each), SEEN_AT, self._started))

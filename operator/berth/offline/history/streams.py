@@ -33,6 +33,12 @@ _BY_THE_LINE = re.compile(rb'\s*(---\s*)?\{"[^\n]*"kind"[^\n]*\}\s*\n\s*(-|\{)')
 _SPACE = re.compile(r"\s*")
 _BETWEEN_DOCUMENTS = re.compile(r"(?:\s+|---(?=\s)|#[^\n]*\n)*")
 _OPENS_AS_JSON = re.compile(r'(\[\s*)?\{\s*("|\Z)')
+_NEXT_RECORDING = re.compile(re.escape(OPENING))
+_NEXT_DOCUMENT = re.compile(r"\n---")
+_YAML_LIST = re.compile(r"apiVersion: v1\r?\nitems:\r?\n- apiVersion")
+_NEXT_OUTERMOST = re.compile(r"\n[^\s#]")
+_END_OF_ITEMS = re.compile(r"\n(?:[^\s#-]|---)")
+_ANCHOR = re.compile(r"[-:\[,] *&\w")
 _PLACE = re.compile(r"document \d+, line (\d+)")
 # The longest token that is no string, such as a number or an escape, is shorter than this.
 _LONGEST_TOKEN = 32
@@ -66,7 +72,7 @@ def streamed(name: str, shown: str, remarks: Remarks) -> Iterator[Document]:
                 raise UserError(f"{shown} is cut off before its first manifest ends") from None
             remarks.warn(f"{text.place} is cut off, so it is read only up to there")
             cuts += 1
-            text.skip_to(OPENING)
+            text.skip_to(_NEXT_RECORDING)
     if text.has_lost_its_end and not cuts:
         remarks.warn(f"{text.place} is cut off, so it is read only up to there")
     if not count:
@@ -127,11 +133,11 @@ class _Text:
         if not self.takes(character):
             raise UserError(f"{self.place}: not valid JSON: expecting {character!r}")
 
-    def skip_to(self, words: str) -> str:
-        """Returns the text up to where these words next are, or else up to the end."""
-        while (end := self._buffer.find(words, self._at + 1)) < 0 and self._double():
+    def skip_to(self, pattern: re.Pattern[str]) -> str:
+        """Returns the text up to the next match, or else up to the end."""
+        while not (found := pattern.search(self._buffer, self._at + 1)) and self._double():
             pass
-        passed = self._buffer[self._at : end if end >= 0 else None]
+        passed = self._buffer[self._at : found.start() if found else None]
         self._move_to(self._at + len(passed))
         return passed
 
@@ -229,19 +235,32 @@ def _items(text: _Text, holder: dict[str, Any]) -> Iterator[Document]:
 
 
 def _yaml(text: _Text) -> Iterator[Document]:
-    """Reads one document, which is held whole even if it is a List."""
-
-    def in_the_file(words: str) -> str:
-        shifted = _PLACE.sub(lambda found: f"line {first + int(found[1]) - 1}", words, count=1)
-        return f"{text.name}, {shifted}"
-
+    """Reads one document. A List as kubectl prints it is read an item at a time."""
     if (start := text.ahead(99)).startswith("-") and (
         not start.strip("-") or start.lstrip("-").lstrip("-\n").startswith(OPENING)
     ):
         raise _CutOff
-    first = text.line
+    if not _YAML_LIST.match(start):
+        yield from _parsed(text.name, text.line, text.skip_to(_NEXT_DOCUMENT))
+        return
+    text.skip_to(_NEXT_OUTERMOST)
+    text.skip_to(_NEXT_OUTERMOST)
+    while text.ahead(3) == "\n- ":
+        line, item = text.line, text.skip_to(_NEXT_OUTERMOST)
+        if _ANCHOR.search(item):  # Any later item may refer to it.
+            item += text.skip_to(_END_OF_ITEMS) if text.ahead(3) == "\n- " else ""
+        yield from _parsed(text.name, line, item)
+    if text.ahead(4) != "\n---":
+        text.skip_to(_NEXT_DOCUMENT)
+
+
+def _parsed(name: str, first_line: int, part: str) -> Iterator[Document]:
+    def in_the_file(words: str) -> str:
+        shifted = _PLACE.sub(lambda found: f"line {first_line + int(found[1]) - 1}", words, count=1)
+        return f"{name}, {shifted}"
+
     try:
-        for value, place in yaml_documents(text.skip_to("\n---")):
+        for value, place in yaml_documents(part):
             yield from unpacked(value, in_the_file(place))
     except YamlError as error:
         raise UserError(in_the_file(str(error))) from error
