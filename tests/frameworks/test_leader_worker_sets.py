@@ -168,7 +168,7 @@ def test_a_group_keeps_its_room_while_it_restarts(start, lost):
     played = Played(*racks(a=3), lws("m", 1, 3, **start))
     played.apply(lws("waiting", 1, 2), pod("other", gpu=8))
     played.slow_to_stop.add("m-0-1")
-    played.delete("Pod", lost).after(100)
+    played.delete("Pod", lost).after(100).restart().after(100)
     assert set(played.bound) <= {"m-0"}
     played.slow_to_stop.clear()
     assert (sorted(played.run().bound), played.held) == (["m-0", "m-0-1", "m-0-2"], 0)

@@ -59,6 +59,8 @@ class Displacement:
     late: list[Pod] = field(default_factory=list)
     """The same for its late members."""
     late_until: float = 0.0
+    vacant: list[Pod] = field(default_factory=list)
+    """The lost members whose room is held while their framework makes them anew."""
 
 
 class LateMembers(NamedTuple):

@@ -348,7 +348,7 @@ class GangTracker:
         jobs = map(self._gangs.workloads_by_uid.get, gang.run.owners)
         gang.reported_successes = sum(job.succeeded for job in jobs if job)
         if stored and self._our_name(gang):
-            progress.vacancies.resume(gang, self._cluster, self._queue.holds)
+            progress.vacancies.resume(gang, stored.vacancies, self._cluster, self._queue.holds)
         for job in stored.suspended_jobs if stored else ():
             self.suspensions.record(job, gang.ref, now)
         if stored and stored.fresh_start:

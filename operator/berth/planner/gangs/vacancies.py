@@ -1,6 +1,7 @@
 """Holds the room of a gang's lost members for their replacements."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from berth.cluster.gangs import STAYING, Gang, Stage
@@ -53,18 +54,20 @@ class Vacancies:
         while self._lost:
             holds.drop(Purpose.VACANCY, self._lost.popitem()[0])
 
-    def resume(self, gang: Gang, cluster: Cluster, holds: Holds) -> None:
-        """Holds the room of the members that failed last, as an earlier leader will have."""
+    def resume(self, gang: Gang, stored: Sequence[Pod], cluster: Cluster, holds: Holds) -> None:
+        """Holds what an earlier leader has stored, or else the room of the last to fail."""
         failed = [pod for pod in gang.at(Stage.FAILED) if _job_will_replace(pod, cluster)]
         failed.sort(key=lambda pod: pod.ended, reverse=True)
-        for pod in cluster.pacer.paced(failed[: max(gang.need(*STAYING).size, 0)]):
-            self.keep(pod, holds, has_failed=True)
+        for pod in cluster.pacer.paced(stored or failed[: max(gang.need(*STAYING).size, 0)]):
+            self.keep(pod, holds, has_failed=not stored)
 
     def review(self, gang: Gang, cluster: Cluster, holds: Holds, now: float) -> None:
         """Ends the holds that are of no more use."""
         self.next_due, self.awaits_a_job = math.inf, False
+        vacant: list[Pod] = []
         self._displaced = {uid for uid in self._displaced if uid in gang.members[Stage.LEAVING]}
         if not self._lost:
+            gang.displacement.vacant = vacant
             return
         need, runs = gang.need(*STAYING), gang.count(*STAYING) > 0
         is_replaced = gang.count(Stage.PENDING) >= need.size
@@ -78,7 +81,7 @@ class Vacancies:
             if backs_off and is_replaced:
                 since = min(since, now - _MAX_JOB_BACKOFF_SECONDS)
             until = since + _VACANCY_SECONDS + _MAX_JOB_BACKOFF_SECONDS * backs_off
-            if restarts := may_restart and cluster.gangs.will_come_back(pod):
+            if restarts := may_restart and _will_come_back(pod, gang, cluster):
                 until = max(until, restarts_until)
             # A PodGroup that a framework makes may go with the leader, and come back with the next.
             is_met = need.is_met and not (restarts and gang.group is None)
@@ -89,6 +92,8 @@ class Vacancies:
                 self._lost[uid] = _Vacancy(pod, has_failed, may_restart, since)
                 self.next_due = min(self.next_due, until)
                 self.awaits_a_job |= backs_off and not is_replaced
+                vacant += [pod] * restarts
+        gang.displacement.vacant = vacant
 
     def _restarts_until(self, gang: Gang, now: float) -> float:
         """Returns until when a gang that its framework is starting anew keeps all its room."""
@@ -97,6 +102,12 @@ class Vacancies:
             return min(times) + seconds_held(gang.group)
         latest = min(times) + _MAX_JOB_BACKOFF_SECONDS + _RESTART_SECONDS
         return latest if gang.count(Stage.LEAVING) else min(max(times) + _RESTART_SECONDS, latest)
+
+
+def _will_come_back(lost: Pod, gang: Gang, cluster: Cluster) -> bool:
+    if lost.controller is None:  # It was read back from the status.
+        return gang.workload is not None and gang.workload.makes_pods
+    return cluster.gangs.will_come_back(lost)
 
 
 def _job_will_replace(pod: Pod, cluster: Cluster) -> bool:
