@@ -148,10 +148,11 @@ class Scheduler:
             self._provisioner.observe(key, value)
             return
         job = self._events.adoption.owner_of(key.uid) if kind is kinds.PODS else key.uid
-        if kind is kinds.POD_GROUPS and value and value.fresh_start:
-            value = value._replace(fresh_start=tuple(map(with_devices_claimed, value.fresh_start)))
-        if kind is kinds.POD_GROUPS and value and value.late_members:
-            value = value._replace(late_members=(*map(with_devices_claimed, value.late_members),))
+        if kind is kinds.POD_GROUPS and value:
+            for held in ("fresh_start", "late_members", "vacancies"):
+                value = value._replace(
+                    **{held: (*map(with_devices_claimed, getattr(value, held)),)}
+                )
         if kind is kinds.PODS:
             value = self.room_check.as_counted(key.uid, value)
             self._resizes.pod_changed(key.uid, value)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from enum import Enum, auto
+from itertools import count
 from typing import Any, NamedTuple
 
 from pydantic import ValidationError
@@ -157,6 +158,7 @@ class StoredGroup(NamedTuple):
     fresh_start: tuple[Pod, ...] = ()
     """Stand-ins for the gang's next pods, on the nodes where room is held for them."""
     late_members: tuple[Pod, ...] = ()
+    vacancies: tuple[Pod, ...] = ()
 
 
 def read_stored_group(found: wire.CustomResource) -> StoredGroup:
@@ -185,11 +187,12 @@ def read_stored_group(found: wire.CustomResource) -> StoredGroup:
         JobRef(each.api_version, each.kind, group.ref.namespace, each.name, each.uid)
         for each in status.suspended_jobs or ()
     )
-    room = tuple(_stand_in(group, *each) for each in enumerate(status.fresh_start or ()))
-    late = tuple(
-        _stand_in(group, *each) for each in enumerate(status.late_members or (), len(room))
+    serials = count()
+    held = (
+        tuple(_stand_in(group, next(serials), each) for each in listed or ())
+        for listed in (status.fresh_start, status.late_members, status.vacancies)
     )
-    return StoredGroup(group, history, remembered, status.succeeded, jobs, room, late)
+    return StoredGroup(group, history, remembered, status.succeeded, jobs, *held)
 
 
 def _stand_in(group: Group, index: int, held: HeldRoom) -> Pod:

@@ -197,6 +197,8 @@ class GroupStatus(Model):
     """The room that is held while the gang's members are replaced, so that it can start whole."""
     late_members: Annotated[list[HeldRoom], Field(max_length=MAX_HELD_MEMBERS)] | None = None
     """The room that is held for members that are made only once others are bound or ready."""
+    vacancies: Annotated[list[HeldRoom], Field(max_length=MAX_HELD_MEMBERS)] | None = None
+    """The room of lost members, which is held while a job framework makes them anew."""
     observed_generation: int = 0
     """The generation of the spec that Berth last read."""
     conditions: Conditions = []

@@ -174,5 +174,5 @@ class Executor:
 
 def _stored(report: GangReport) -> StoredGroup:
     jobs, room = tuple(report.displacement.suspended.values()), tuple(report.displacement.room)
-    held = jobs, room, tuple(report.displacement.late)
+    held = jobs, room, tuple(report.displacement.late), tuple(report.displacement.vacant)
     return StoredGroup(report.group, report.history, report.run, report.succeeded, *held)

@@ -63,6 +63,7 @@ def displacement_status(displacement: Displacement) -> Json:
         "suspendedJobs": jobs[:MAX_LISTED_JOBS] or None,
         "freshStart": _held_room(displacement.room) or None,
         "lateMembers": _held_room(displacement.late) or None,
+        "vacancies": _held_room(displacement.vacant) or None,
     }
 
 
