@@ -163,7 +163,9 @@ class Autoscaler:
             raise Violation("a request is not for one rack", request.pod_sets)
         placed = without(self._cluster.placed(), self._cluster.lost())
         own = [m for m in (*self._cluster.placed(), *self._cluster.succeeded) if m.work is work]
-        if sum(count for count, _ in request.pod_sets) + len(own) < work.gang.minimum:
+        is_part = sum(count for count, _ in request.pod_sets) + len(own) < work.gang.minimum
+        # A sub-group that fits in another rack is left out.
+        if is_part and not work.gang.rack_per_role:
             raise Violation("a request is for a part of its gang", request.pod_sets)
         queue = self._account.queue_of(members[0])
         asked = min(total([m], GPU) for m in members) * max(work.gang.minimum - len(own), 0)

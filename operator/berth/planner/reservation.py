@@ -6,12 +6,11 @@ provisioning, recent share, age and rank, so nodes cannot change hands for ever.
 """
 
 import math
-from collections.abc import Collection, Iterable
-
-import numpy as np
+from collections.abc import Iterable
 
 from berth.allocators.devices.allocator import devices_of
 from berth.cluster.gangs import STAYING, Gang, Stage
+from berth.cluster.node_matching import named
 from berth.filters.rejection import RequeueOn
 from berth.model.gangs.membership import GroupRef
 from berth.model.reasons import Reason
@@ -21,7 +20,6 @@ from berth.planner.diagnosis.causes import GuaranteeHeld
 from berth.planner.diagnosis.diagnosis import Diagnosis
 from berth.planner.diagnosis.names import name_of_gang
 from berth.planner.diagnosis.shortages import KeptForEver
-from berth.planner.feasibility import eligible_nodes
 from berth.planner.gangs.messages import not_ready
 from berth.planner.gangs.status import Reservation
 from berth.planner.gangs.tracker import GangTracker
@@ -29,14 +27,16 @@ from berth.planner.gangs.waiting import overdue_at, urgent_at
 from berth.planner.holds import Backfill
 from berth.planner.provisioning.provisioner import Provisioner
 from berth.planner.queue.entry import QueueEntry
-from berth.planner.queue.scheduling_queue import SchedulingQueue
+from berth.planner.queue.scheduling_queue import REFRESH_SECONDS, SchedulingQueue
 from berth.planner.reserving.busy_nodes import BusyNodes
 from berth.planner.reserving.new_nodes import NewNodes
 from berth.planner.reserving.room import Room
+from berth.planner.reserving.teams import are_of_one_team, nodes_allowed
 from berth.planner.unit import SchedulingUnit, entitled, unit_of_gang
 
-# Each is planned anew whenever room comes free.
-MAX_RESERVATIONS_OF_A_TEAM = 8
+# So many of the first reservations are planned anew wherever room comes free. A search is costly,
+# so the others are only when their own nodes change, and every few minutes.
+_FOLLOWING_FREE_ROOM = 3
 
 
 class Reserver:
@@ -53,16 +53,23 @@ class Reserver:
         self._busy_nodes = BusyNodes(queue.holds)
         self._new_nodes = NewNodes(queue.holds, lambda ref: self._wake([ref]))
         self._nodes_seen = 0
+        self._bases: dict[GroupRef, object] = {}
+        """All that each reservation was planned from, unless it follows the free room."""
         self.by_gang: dict[GroupRef, Reservation] = {}
 
     def may_backfill(self, unit: SchedulingUnit, now: float) -> Backfill:
-        """Returns the reservations that the unit goes before, or in which it would end in time."""
+        """Returns the reservations whose room the unit may use, as it may if it ends in time."""
         if not self.by_gang:
             return False
         end = max(
             min(now + (pod.deadline or math.inf), pod.ends_by or math.inf) for pod in unit.members
         )
-        lenders = {each.gang for each in self.by_gang.values() if end < each.lent_until}
+        lenders = {
+            ref
+            for ref, each in self.by_gang.items()
+            if end < each.lent_until
+            or (each.is_at_limit and each.entitlement.queue != unit.entitlement.queue)
+        }
         if unit.is_minimum and unit.gang:
             # A partly bound gang is wasting room of its own until it is whole.
             urgency = Urgency.PARTLY_BOUND if unit.gang.count(*STAYING) else Urgency.USUAL
@@ -89,6 +96,9 @@ class Reserver:
                 return Diagnosis(cause, RequeueOn.QUOTA)
         return None
 
+    def follows_free_room(self, gang: GroupRef) -> bool:
+        return gang in self.by_gang and gang not in self._bases
+
     def closed_to(self, unit: SchedulingUnit) -> list[str]:
         """Returns the nodes that other gangs have reserved against the unit."""
         binding = self._binding(unit, self.may_backfill(unit, self._cluster.timers.now))
@@ -99,7 +109,7 @@ class Reserver:
     ) -> KeptForEver | None:
         """Reserves what the gang may of the nodes that no gang ahead has, or says why it cannot.
 
-        It plans anew each time, so that the reservation follows the free room.
+        It plans anew, so that the reservation follows the free room.
         """
         return self._reserve(gang, unit, entry, why.reason, is_overdue=self._is_overdue(gang))
 
@@ -136,26 +146,30 @@ class Reserver:
         *,
         is_overdue: bool,
     ) -> KeptForEver | None:
-        progress, cause, now = self._gangs.progress_of(gang), None, self._cluster.timers.now
+        cluster, progress, cause = self._cluster, self._gangs.progress_of(gang), None
+        now = cluster.timers.now
         arrived = self._new_nodes.arrived_for(gang, progress, now)
         growing = self._provisioner.nodes_to_hold(gang, arrived)
         lacks_nodes = reason is Reason.UNSCHEDULABLE and not entry.past_headroom[1]
         grows = lacks_nodes and growing.any() and (progress.history.rests_until or now) <= now
         # It may find room only as a borrower, which goes before fewer gangs.
-        for work in dict.fromkeys([unit.entitlement, unit.entitlement.as_borrower()]):
-            if not (grows or is_overdue):
-                break
+        ways = dict.fromkeys([unit.entitlement, unit.entitlement.as_borrower()])
+        for work in ways if grows or is_overdue else ():
             passed = self._behind(gang, work, entry.rank)
             ahead = [e for ref, e in self.by_gang.items() if ref != gang.ref and ref not in passed]
-            own = [each for each in ahead if self._are_of_one_team(each.gang, gang.ref)]
-            if self._provisioner.is_provisioned(gang):
-                own = []  # its nodes were bought for it, and are nobody's loss
-            if len(own) >= MAX_RESERVATIONS_OF_A_TEAM:
+            if (most := self._nodes_allowed(gang, unit, ahead)) <= 0:
                 break
             closed, room = [node for each in ahead for node in each.nodes], None
-            if ahead and reason is Reason.QUOTA_EXCEEDED:
-                # Only one gang may keep others out of free room that its limit does not let it use.
-                closed += self._nodes_without_its_team(gang)
+            terms = (
+                [pod.uid for pod in unit.members],
+                unit.need,
+                gang.group,
+                reason,
+                unit.entitlement,
+                (growing & ~named(cluster.nodes, closed)).sum(),
+            )
+            if is_overdue and self._stands(gang.ref, terms, most):
+                return None
             if is_overdue:
                 found = self._busy_nodes.room_for(
                     gang, unit, self.by_gang.get(gang.ref), passed, closed
@@ -163,14 +177,42 @@ class Reserver:
                 room, cause = (found, None) if isinstance(found, Room) else (None, found)
             if grows and room is None:
                 room = self._new_nodes.room_for(gang, unit, growing, passed, closed)
-            if room is None or self._is_too_much(room, own):
+            if room is None or len({pod.node_name for pod in room.members}) > most:
                 break
-            if self._take(gang, room, entry.rank, now):
+            if self._take(gang, room, entry.rank, is_at_limit=reason is Reason.QUOTA_EXCEEDED):
+                if len(ahead) >= _FOLLOWING_FREE_ROOM and not room.is_partial:
+                    self._bases[gang.ref] = self._basis(self.by_gang[gang.ref], terms)
                 return None
         self._replace(gang.ref, None)
         return cause
 
-    def _take(self, gang: Gang, room: Room, place: Rank, now: float) -> bool:
+    def _nodes_allowed(self, gang: Gang, unit: SchedulingUnit, ahead: list[Reservation]) -> float:
+        if self._provisioner.is_provisioned(gang):
+            return math.inf  # its nodes were bought for it, and are nobody's loss
+        own = [each for each in ahead if are_of_one_team(each.gang, gang.ref, self._cluster)]
+        return nodes_allowed(unit, own, self._cluster)
+
+    def _stands(self, gang: GroupRef, terms: object, most: float) -> bool:
+        """Whether a reservation far back lacks just what it did, and needs no new plan."""
+        if gang not in self._bases:
+            return False
+        current = self.by_gang[gang]
+        is_recent = abs(self._cluster.timers.now - current.made_at) < REFRESH_SECONDS
+        return (
+            is_recent
+            and len(current.nodes) <= most
+            and self._bases[gang] == self._basis(current, terms)
+        )
+
+    def _basis(self, reservation: Reservation, terms: object) -> object:
+        cluster = self._cluster
+        nodes = [
+            (cluster.nodes.by_name.get(name), self._holds.short_for_reservation(name))
+            for name in cluster.pacer.paced(reservation.nodes)
+        ]
+        return terms, nodes, cluster.quotas.epoch, cluster.policies.epoch
+
+    def _take(self, gang: Gang, room: Room, place: Rank, *, is_at_limit: bool) -> bool:
         """Reserves the room, unless it is another's that the gang does not go before."""
         nodes, old = {pod.node_name for pod in room.members}, self.by_gang.get(gang.ref)
         taken = [e for e in self.by_gang.values() if e is not old and not nodes.isdisjoint(e.nodes)]
@@ -187,18 +229,22 @@ class Reserver:
             members=room.members,
             lent_until=room.lent_until,
             in_the_way=round(room.in_the_way, 6),
-            made_at=now,
+            made_at=self._cluster.timers.now,
             holds_guarantee=room.holds_guarantee,
             is_partial=room.is_partial,
             is_provisioned=self._provisioner.is_provisioned(gang),
+            is_at_limit=is_at_limit,
         )
+        if is_at_limit and old and not old.is_at_limit:
+            self._queue.activate_all()  # other teams may use its room now
         self._replace(gang.ref, new)
         if old is None:  # Its team may now have more than it may.
-            self._wake(ref for ref in passed if self._are_of_one_team(ref, gang.ref))
+            self._wake(ref for ref in passed if are_of_one_team(ref, gang.ref, self._cluster))
         return True
 
     def _replace(self, gang: GroupRef, new: Reservation | None) -> None:
         old = self.by_gang.pop(gang, None)
+        self._bases.pop(gang, None)
         kept = {pod.uid for pod in new.members} if new else set()
         for pod in self._cluster.pacer.paced(old.members if old else ()):
             if pod.uid not in kept:
@@ -247,34 +293,6 @@ class Reserver:
             and not (may_backfill is True or ref in (may_backfill or ()))
             and must_respect(unit.entitlement, each.entitlement, Purpose.RESERVATION)
         ]
-
-    def _are_of_one_team(self, one: GroupRef, other: GroupRef) -> bool:
-        name_of = self._cluster.quotas.name_of
-        queue = name_of(one.namespace)
-        return one.namespace == other.namespace or (
-            bool(queue) and queue == name_of(other.namespace)
-        )
-
-    def _nodes_without_its_team(self, gang: Gang) -> list[str]:
-        cluster, table, name_of = self._cluster, self._cluster.table, self._cluster.quotas.name_of
-        queue, slots = name_of(gang.ref.namespace), np.flatnonzero(table.occupied)
-        is_own = table.by_eviction_class.map(lambda pod: name_of(pod.namespace) == queue, slots)
-        without = cluster.nodes.present.copy()
-        without[table.rows[slots[is_own > 0]]] = False
-        return [cluster.rows.names[row] for row in np.flatnonzero(without).tolist()]
-
-    def _is_too_much(self, room: Room, ahead: Collection[Reservation]) -> bool:
-        """A team's later gangs together reserve at most half of the nodes that they compete for."""
-        if not ahead:
-            return False
-        cluster = self._cluster
-        usable = np.zeros(len(cluster.rows), np.bool_)
-        for pod in cluster.pacer.paced({pod.node_rules: pod for pod in room.members}.values()):
-            usable = usable | eligible_nodes(pod, cluster)
-        in_order = sorted(ahead, key=lambda each: each.rank)
-        counts = [n for e in in_order if (n := usable[cluster.nodes.rows_of(e.nodes)].sum())]
-        later = sum(counts[1:]) + len({pod.node_name for pod in room.members})
-        return bool(counts) and bool(2 * later > usable.sum())
 
     def _wake(self, gangs: Iterable[GroupRef]) -> None:
         self._queue.activate(filter(None, map(self._queue.entries.get, gangs)))

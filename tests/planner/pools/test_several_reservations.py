@@ -4,9 +4,8 @@ from itertools import combinations
 
 import pytest
 
-from berth.model.node import HOSTNAME
 from berth.model.quantity import timestamp_of
-from berth.planner.reservation import MAX_RESERVATIONS_OF_A_TEAM
+from berth.planner.reserving.teams import MAX_RESERVATIONS_OF_A_TEAM
 from tests.builders import gang, namespace, node, nodes, pod
 from tests.jobs import restarted
 from tests.queues import of, quota, team
@@ -65,13 +64,37 @@ def test_one_team_s_many_gangs_leave_room_to_the_others(count, most):
     assert list(world.apply(*of("blue", pod("small", cpu=1))).run()) == ["small"]
 
 
-def test_a_later_gang_at_its_limit_holds_no_free_node():
-    own = of("red", pod("own", cpu=1, nodeName="n0", restartPolicy="Never"))
-    world = busy(*nodes(2)).apply(node("free"), *team("red", quota(limit=4, resource="cpu")), *own)
-    world.apply(
-        *waiter("first", 1, nodeSelector={HOSTNAME: "n1"}), *of("red", *waiter("limited", 1, age=5))
+def test_a_reservation_far_back_is_planned_anew_only_when_its_own_nodes_change():
+    world = busy(*nodes(20), node("spare", cpu=3)).apply(pod("second", cpu=1, nodeName="n0"))
+    for age in range(6):
+        world.apply(*waiter(f"g{age}", 2, age=age + 1))
+    last = reserved(world)["g5"]
+    world.after(10).finish("on-spare").apply(node("another", cpu=1)).settle()
+    assert [world.reports[k].reservation.made_at for k in ("g0", "g5")] == [1010, 1000]
+    world.after(10).apply(pod("small", cpu=1, nodeName=last[0])).settle()
+    assert world.reports["g5"].reservation.made_at == 1020
+
+
+@pytest.mark.parametrize("other", ["default", "blue"])
+def test_a_gang_at_its_limit_keeps_its_own_team_out_and_no_other(other):
+    teams = (
+        *team("red", quota(limit=4, resource="cpu")),
+        *team("blue", quota(limit=9, resource="cpu")),
     )
-    assert reserved(world) == {"first": ["n1"], "limited": ["n0"]}
+    world = World(
+        node("n"), *teams, *of("red", pod("own", cpu=1, nodeName="n", restartPolicy="Never"))
+    )
+    assert reserved(world.after(1000).apply(*of("red", *waiter("g", 1)))) == {"g": ["n"]}
+    assert world.apply(*of("red", pod("own-2", cpu=1))).run() == {}
+    assert list(world.apply(*of(other, pod("a", cpu=1, restartPolicy="Never"))).run()) == ["a"]
+    world.finish("own").settle()
+    assert (
+        world.apply(
+            *of(other, pod("b", cpu=1, meta={"creationTimestamp": timestamp_of(1000)}))
+        ).run()
+        == {}
+    )
+    assert world.finish("a").run() == {"g-0": "n"}
 
 
 def test_a_pod_backfills_only_the_reservation_that_it_would_end_in():

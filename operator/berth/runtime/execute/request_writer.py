@@ -17,6 +17,7 @@ from berth.model.kinds import (
     Key,
     Kind,
 )
+from berth.model.policy import Policy
 from berth.model.provisioning import (
     ATTEMPT_ANNOTATION,
     GROUP_ANNOTATION,
@@ -45,6 +46,7 @@ class RequestWriter:
         self._api = api
         self._report = report
         self._names = names
+        self._has_looked = False
         # Pods wait for these writes, so they do not yield to Bindings as statuses do.
         unthrottled = asyncio.Event()
         unthrottled.set()
@@ -55,8 +57,13 @@ class RequestWriter:
         ref = write.owner.ref
         self._writes.put(write.owner, partial(self._write, *write), Key(ref.namespace, ref.name))
 
+    def policy_changed(self, policy: Policy | None) -> None:
+        """Looks for leftovers once, and only in a cluster that uses provisioning."""
+        if policy and policy.provisioning and not self._has_looked:
+            self._has_looked = True
+            self._writes.put("leftovers", self._find_leftovers)
+
     async def run(self) -> None:
-        self._writes.put("leftovers", self._find_leftovers)
         await self._writes.run()
 
     async def _find_leftovers(self) -> None:
