@@ -236,6 +236,18 @@ class Holds:
         keys = self._by_node.get(node_name, ())
         return {self._holds[key].pod.group for key in keys if key[0] is Purpose.RESERVATION}
 
+    def short_for_reservation(self, node_name: str) -> dict[str, float]:
+        """Returns how much of the room that is reserved on a node is taken by pods."""
+        cluster, wanted = self.cluster, Counter[str]()
+        for key in (
+            each for each in self._by_node.get(node_name, ()) if each[0] is Purpose.RESERVATION
+        ):
+            demand = self._holds[key].pod.demand
+            wanted.update(dict(demand.requests + demand.devices))
+        row, sizes = cluster.rows.by_name.get(node_name), cluster.nodes.allocatable
+        short = {k: n + cluster.requested[k][row] - sizes[k][row] for k, n in wanted.items()}
+        return {resource: float(amount) for resource, amount in short.items() if amount > 0}
+
     def counted(self) -> Iterator[Pod]:
         """Yields the pods whose holds bind the requester of the open block."""
         return (self._holds[key].pod for key in self._counted)

@@ -174,7 +174,7 @@ class SchedulingCycle:
                 failure = failure._replace(diagnosis=why._replace(behind=cause))
         else:
             reserver.drop(gang.ref)
-        if gang.ref in reserver.by_gang:
+        if reserver.follows_free_room(gang.ref):
             return failure._replace(hint=failure.hint._replace(in_any_room=True))
         return failure
 

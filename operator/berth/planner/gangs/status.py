@@ -39,6 +39,8 @@ class Reservation(NamedTuple):
     """Whether it has only free room for some members, while nodes arrive for the others."""
     is_provisioned: bool = False
     """Whether the autoscaler has granted the gang's ProvisioningRequest."""
+    is_at_limit: bool = False
+    """Whether its Queue's limit stops the gang. It then keeps only that Queue's other work out."""
 
     @property
     def nodes(self) -> list[str]:

@@ -327,7 +327,8 @@ class SchedulingQueue:
                 self.entries.get(p.group) if p.is_late else self.entry_of.get(p.uid) for p in held
             )
             self.activate(each for each in nominees if each and each in waiting.entries)
-        for name in paced({pod.node_name for pod in changes.arrived} if self.holds else ()):
+        intruders = filter(self._takes_reserved_room, paced(changes.arrived if self.holds else ()))
+        for name in paced({pod.node_name for pod in intruders} | freed_on):
             reservers = map(self.entries.get, self.holds.reserved_for(name))
             self.activate(each for each in reservers if each and each in waiting.entries)
         for claim in paced(changes.claims):
@@ -337,6 +338,9 @@ class SchedulingQueue:
         for event in changes.events:
             self.activate(waiting.waiting_for[event])
         self.activate(waiting.needing_room.with_room_on(freed_on))
+
+    def _takes_reserved_room(self, pod: Pod) -> bool:
+        return any(map(pod.demand.takes, self.holds.short_for_reservation(pod.node_name)))
 
     def _activate_for_queues(self, changes: _Changes) -> None:
         quotas, waiting = self._cluster.quotas, self._unschedulable

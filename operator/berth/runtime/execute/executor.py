@@ -159,6 +159,7 @@ class ApiExecutor:
 
     def policy_changed(self, key: Key, body: Json | None, policy: Policy | None) -> None:
         self._policies.changed(key, body, policy)
+        self._requests.policy_changed(policy)
 
     def group_changed(self, kind: Kind, key: Key, body: Json | None) -> None:
         self._gangs.seen(kind, key, body)
