@@ -313,3 +313,18 @@ def test_a_leader_that_has_a_node_does_not_make_its_set_placed():
     live = [each | {"metadata": created | each["metadata"]} for each in played.objects.values()]
     told = explained("lws/m", *racks(a=3), *live)
     assert (told["state"], told["message"]) == ("Waiting", played.why("lws-m-0"))
+
+
+def test_a_pod_that_is_tried_before_a_gang_has_reserved_is_told_of_the_reservation():
+    def made(minute, manifest):
+        manifest = stored(manifest)
+        manifest["metadata"]["creationTimestamp"] = f"2026-01-01T00:0{minute}:00Z"
+        return manifest
+
+    busy = pod("busy", cpu=3, gpu=1, nodeName="n", restartPolicy="Never")
+    overdue = [
+        made(1, each) for each in gang("g", 2, cpu=2, gpu=1, spec={"reserveAfterSeconds": 0})
+    ]
+    cluster = node("n", gpu=4), *team("default", guarantee(2, 2)), busy, *overdue
+    told = explained("pod/p", *cluster, made(0, pod("p", cpu=2, gpu=1)))
+    assert told["reason"] == "QuotaExceeded" and "2 more are reserved" in told["message"]

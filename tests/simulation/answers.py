@@ -10,9 +10,10 @@ from berth.offline.explain.report import explain
 from berth.offline.input.inventory import Inventory
 from berth.offline.load import LoadedCluster, Options
 from berth.offline.outcomes import Outcomes
-from berth.planner.diagnosis.causes import GuaranteeHeld, NoNodeFits
+from berth.planner.diagnosis.causes import NoNodeFits
 from berth.planner.diagnosis.names import Role
 from berth.planner.diagnosis.no_victims import Barred
+from berth.planner.queue.entry import PodState
 from tests.simulation.account import Violation
 
 _BACKOFFS = Barred.BY_THE_BREAKER, Barred.AFTER_A_SETBACK, Barred.FROM_OWN_GUARANTEE
@@ -27,14 +28,14 @@ def check_answers(cluster, counts):
     backs_off = any(each.diagnosis and each.diagnosis.preemption in _BACKOFFS for each in entries)
     if not entries or backs_off or cluster.engine.scheduler.cluster.extender_results.extenders:
         return
+    if any(each.state is PodState.ACTIVE for each in entries):
+        return  # A change has come, and the retry waits for its namespace's turn.
     outcomes, suggestions = Outcomes(_loaded(cluster)), []
     outcomes.settle()
     for entry in entries:
         past, refusal = entry.past_headroom
         for uid in entry.in_order():
             pod, told = view.pending[uid], refusal if uid in past else entry.diagnosis
-            if isinstance(told.cause, GuaranteeHeld):
-                continue  # Offline, the pod may be tried before the gang has reserved.
             counts["cause compared"] += 1
             if _cause(told) != _cause(offline := outcomes.of(pod)):
                 messages = (

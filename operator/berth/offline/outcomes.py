@@ -11,6 +11,7 @@ from berth.model.pod import Pod
 from berth.model.reasons import Reason
 from berth.offline.load import LoadedCluster
 from berth.offline.situation import Situation
+from berth.planner.arbiter.entitlement import Purpose
 from berth.planner.decisions import Decision, Fault, binds_of, wait_of
 from berth.planner.diagnosis.diagnosis import GATED, UNTRIED, Diagnosis, stated
 from berth.planner.quota.status import QueueReport
@@ -65,16 +66,19 @@ class Outcomes:
             self._observe(pod, pod)
         scheduler.tidy(loaded.now)
         before = scheduler.queue_reports() or []
-        for _ in self.run_queue(loaded.now):
-            tick()
+        self._try_each(tick)
+        if scheduler.view.held_pods(Purpose.RESERVATION):
+            # The operator had the reservations already, and some waiters were tried before them.
+            scheduler.retry_all()
+            self._try_each(tick)
         after = {each.queue.name: each for each in scheduler.queue_reports() or before}
         self._final = set(self.by_uid)
         own_gangs = {pod.group for pod in self._pending() if pod.group}
         for pod in (each for each in others if each.group not in own_gangs):
             self._observe(pod, None)
             loaded.submit(pod)
-        for _ in self.run_queue(loaded.now) if others else ():
-            tick()
+        if others:
+            self._try_each(tick)
         self._queue_reports = [_with_unmet(each, after[each.queue.name]) for each in before]
 
     def queue_reports(self) -> list[QueueReport]:
@@ -108,6 +112,10 @@ class Outcomes:
         for pod in pods:
             if pod.uid not in self._final:
                 self.by_uid[pod.uid], self.decided[pod.uid] = (pod, why), decided
+
+    def _try_each(self, tick: Callable[[], None]) -> None:
+        for _ in self.run_queue(self.loaded.now):
+            tick()
 
     def _pending(self) -> Iterable[Pod]:
         return self.loaded.scheduler.view.pending.values()
