@@ -248,6 +248,10 @@ class Scheduler:
         """Returns the status of each policy that may have changed since the last call."""
         return self._rebalancer.take_reports()
 
+    def retry_all(self) -> None:
+        """Has every waiter tried again now, as it is every few minutes."""
+        self._queue.activate_all()
+
     def stop_rebalancing(self) -> None:
         """Starts no further cycle, so that a simulation comes to an end."""
         self._rebalancer.stop()
