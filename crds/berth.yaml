@@ -1482,6 +1482,33 @@ spec:
                   - requests
                   - priority
                 maxItems: 4096
+              vacancies:
+                description: The room of lost members, which is held while a job framework makes them
+                  anew.
+                type: array
+                items:
+                  type: object
+                  properties:
+                    node:
+                      description: Where it is.
+                      type: string
+                    requests:
+                      description: What one member needs.
+                      type: object
+                      additionalProperties:
+                        maxLength: 64
+                        minimum: 0
+                        pattern: ^\+?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][+-]?[0-9]+|[KMGTPE]i|[numkMGTPE])?$
+                        x-kubernetes-int-or-string: true
+                      maxProperties: 64
+                    priority:
+                      description: A pod with a higher one may take the room.
+                      type: integer
+                  required:
+                  - node
+                  - requests
+                  - priority
+                maxItems: 4096
               observedGeneration:
                 description: The generation of the spec that Berth last read.
                 type: integer
