@@ -1,14 +1,13 @@
 """The check in CI doubts what it does not know, and names a mistake for what it is."""
 
 import re
-from pathlib import Path
 
 import pytest
 
-import berth as package
 from berth.offline.input.unread_keys import OWN_KEYS
 from berth.sandbox.objects import pod_group
 from tests.builders import matching, node, pod
+from tests.checkout import MANIFESTS, PAGES
 from tests.commands import answer, berth, bindings, simulated, stored
 from tests.offline.manifests import manifest, running, web
 
@@ -102,10 +101,16 @@ def test_a_key_of_berth_s_that_does_nothing(section, key, words):
         assert words in said and bool(said) == bool(words)
 
 
-def test_every_key_that_the_source_reads_is_known():
-    source = "".join(each.read_text() for each in Path(package.__file__).parent.rglob("*.py"))
-    read = set(re.findall(r'= f"\{GROUP\}/([a-z-]+)"', source))
-    assert {"gang", "pod-group"} <= read <= {*OWN_KEYS["annotations"], *OWN_KEYS["labels"]}
+def test_an_annotation_that_reaches_no_pod():
+    workload = web(1)
+    workload["metadata"]["annotations"] = {f"{OURS}/reclaimable": "false"}
+    assert "does nothing here; it is for a pod template" in warned(workload)
+
+
+def test_the_keys_in_the_manual_s_examples_are_known():
+    examples = "".join(each.read_text() for each in [*PAGES, *MANIFESTS.glob("examples/*.yaml")])
+    shown = set(re.findall(rf"{OURS}/([a-z-]+)\"?: ", examples))
+    assert {"gang", "max-nodes"} <= shown <= {*OWN_KEYS["annotations"], *OWN_KEYS["labels"]}
 
 
 @pytest.mark.parametrize(

@@ -104,3 +104,9 @@ def test_a_tree_of_queues_is_drawn_with_the_branch_in_need_first():
         each["name"]: (each["parent"], each["waiting"]) for each in overview(*cluster)["queues"]
     }
     assert found == {"a": (None, 0), "z": (None, 1), "z-idle": ("z", 0), "z-waits": ("z", 1)}
+
+
+def test_a_child_without_quotas_shows_what_it_asks_of_its_parent():
+    parent = queue("lab", {"guaranteed": {"cpu": 4}})
+    cluster = *nodes(1), parent, queue("default", parent="lab"), pod("p", cpu=9)
+    assert re.search(r"^  default +cpu .* 9$", berth("status", given=cluster).stdout, re.MULTILINE)

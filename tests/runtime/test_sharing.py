@@ -102,7 +102,7 @@ async def test_a_preemptor_does_not_wait_for_its_victims_bindings_to_be_answered
     bindings = [f"POST red/pods/{name}/binding" for name in world.pods]
     rig.api.answers = dict.fromkeys(bindings, asyncio.Event())
     async with rig.running():
-        await eventually(lambda: len(rig.api.log), 64)
+        await eventually(lambda: (len(rig.api.log), len(world.view.assumed)), (64, 100))
         world.apply(pod("urgent", cpu=100, priority=9))
         await eventually(lambda: "Evicted" in rig.outcomes)
         deleted = [line for line in rig.api.log if line.startswith("DELETE") and "dry" not in line]

@@ -99,7 +99,8 @@ def queue_rows(reports: Iterable[QueueReport]) -> list[QueueRow]:
 
 
 def _bars(report: QueueReport) -> Iterator[QuotaBar]:
-    for each in report.quotas:
+    in_use = (each for each in report.implied if any((*each.used.values(), *each.waiting.values())))
+    for each in (*report.quotas, *in_use):
         limits = dict(each.quota.limit)
         for resource, used in each.used.items():
             yield QuotaBar(

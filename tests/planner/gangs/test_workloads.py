@@ -26,6 +26,18 @@ def test_an_annotated_workload_starts_whole(make):
     assert len(world.apply(node("third")).settle()) == 3
 
 
+@pytest.mark.parametrize("make", [job, stateful_set])
+@pytest.mark.parametrize(("of_template", "bound"), [({}, 0), ({GANG: "false"}, 2)])
+def test_the_annotation_may_be_on_the_workload_itself(make, of_template, bound):
+    workload = make("w", 3, cpu=4, annotations=of_template)
+    workload["metadata"]["annotations"] = ANNOTATED
+    itself, *members = with_pods(workload)
+    assert len(World(*nodes(2), itself, *members).settle()) == bound
+    world = World(*members)
+    world.settle()
+    assert len(world.apply(itself, *nodes(2)).settle()) == bound
+
+
 @pytest.mark.parametrize(
     ("workload", "bound"),
     [

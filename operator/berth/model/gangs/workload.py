@@ -86,8 +86,8 @@ class Workload(Value, frozen=True):
     generation: int = 0
     retries_left: float = math.inf
     """It fails for good if more of its pods than this are evicted."""
-    asks_in_spec: bool = False
-    """Whether a Job's spec.scheduling asks for a gang. Its controller may make a PodGroup."""
+    asks_itself: bool = False
+    """Whether its own annotation or spec.scheduling asks for a gang, which its pods do not show."""
     place: Place | None = None
     """Set for a Job or StatefulSet that a framework has made."""
     owner: wire.OwnerReference | None = None
@@ -112,7 +112,7 @@ class Workload(Value, frozen=True):
 
     @property
     def min_member(self) -> int:
-        return (self.asks_in_spec and self.stated_minimum) or max(self.at_once, 1)
+        return (self.asks_itself and self.stated_minimum) or max(self.at_once, 1)
 
     @property
     def framework(self) -> Framework | None:
@@ -221,7 +221,7 @@ def read_job(job: wire.Job) -> Workload:
     if gang := spec.scheduling.scheduling_policy.gang:
         keys = ",".join(each.key for each in spec.scheduling.scheduling_constraints.topology)
         common |= read_annotations(spec.template.metadata.annotations, keys)
-        common |= {"asks_in_spec": True, "stated_minimum": max(gang.min_count or 0, 0)}
+        common |= {"asks_itself": True, "stated_minimum": max(gang.min_count or 0, 0)}
     return Workload(
         "batch/v1",
         "Job",
@@ -252,18 +252,20 @@ def read_stateful_set(found: wire.StatefulSet) -> Workload:
 def _common(
     kind: tuple[str, str], meta: wire.Metadata, template: wire.PodTemplate, *, makes_pods: bool
 ) -> dict[str, Any]:
-    annotations = template.metadata.annotations
+    annotations = meta.annotations | template.metadata.annotations
     own = structs.replace(template.metadata, namespace=meta.namespace)
     named = named_group(
         wire.Pod(own, wire.PodSpec(scheduling_group=template.spec.scheduling_group))
     )
     place = place_in(*kind, meta.name, meta.namespace, template.metadata.labels)
+    is_annotated = bool(asks_for_gang(annotations)) and named is None and place is None
     return {
         "namespace": meta.namespace,
         "name": meta.name,
         "uid": meta.uid,
         "names_group": named,
-        "is_annotated": bool(asks_for_gang(annotations)) and named is None and place is None,
+        "is_annotated": is_annotated,
+        "asks_itself": is_annotated and not asks_for_gang(template.metadata.annotations),
         "makes_pods": makes_pods and meta.deletion_timestamp is None,
         "place": place,
         "owner": next((each for each in meta.owner_references if each.controller), None),

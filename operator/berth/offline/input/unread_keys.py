@@ -18,6 +18,8 @@ OWN_KEYS = {
 }
 _ONE = {"annotations": "an annotation", "labels": "a label"}
 _MISSPELT_RATIO = 0.8
+# Their own annotations reach neither their pods nor Berth.
+_NO_GANGS = ("Deployment", "ReplicaSet", "DaemonSet", "CronJob")
 
 
 class _Foreign(NamedTuple):
@@ -58,8 +60,9 @@ def misspelt_keys(document: Document) -> Iterator[str]:
             continue
         known, (other,) = OWN_KEYS[section], OWN_KEYS.keys() - {section}
         if prefix == GROUP and name in known:
-            continue
-        if name in OWN_KEYS[other]:
+            if path == "metadata.annotations" and document.kind in _NO_GANGS:
+                yield f"{path}: {key} does nothing here; it is for a pod template"
+        elif name in OWN_KEYS[other]:
             yield f"{path}: {GROUP}/{name} does nothing here; it must be {_ONE[other]}"
         elif near := get_close_matches(name, known, 1, _MISSPELT_RATIO):
             yield f"{path}: Berth does not know {key}; did you mean {GROUP}/{near[0]}?"

@@ -64,7 +64,7 @@ class Adoption:
         if pod.group or pod.wants_gang is not None:
             return not pod.group.is_foreign if pod.group else pod.wants_gang
         if (place := place_of(pod)) is None:
-            return False
+            return bool((workload := self._gangs.workload_of(pod)) and workload.is_annotated)
         if self._gangs.unseen_above(pod) or (parent := self._gangs.parent_of(pod)) is None:
             return None
         return self._gangs.with_wrapper(parent).is_annotated and _is_member(place, parent)
@@ -138,7 +138,8 @@ class Adoption:
         is_ours = pod.scheduler_name in self._names
         if pod.finished and not is_ours and not pod.wants_gang:
             return []
-        workload = group_of_controller(pod) if pod.wants_gang or not pod.is_stateful else None
+        may_join = is_ours or pod.wants_gang or not pod.is_stateful
+        workload = group_of_controller(pod) if may_join else None
         has_priority = is_ours and pod.group and pod.group.api_group in (VOLCANO, KUBERNETES)
         found = [ref for ref in (workload, pod.group if has_priority else None) if ref]
         if place := place_of(pod):
@@ -166,7 +167,7 @@ class Adoption:
     def _may_join(self, pod: Pod, workload: Workload | None) -> bool:
         if pod.wants_gang is not None:
             return pod.wants_gang
-        if workload and workload.asks_in_spec and pod.scheduler_name in self._names:
+        if workload and workload.asks_itself and pod.scheduler_name in self._names:
             return True
         return (
             not pod.is_stateful
@@ -227,4 +228,11 @@ def _as_pods_see_it(workload: Workload | None) -> Hashable:
         workload.owner,
         topology,
     )
-    return workload.uid, workload.at_once > 1, workload.ends_by, asks, left_out
+    return (
+        workload.uid,
+        workload.at_once > 1,
+        workload.ends_by,
+        workload.asks_itself,
+        asks,
+        left_out,
+    )
