@@ -80,6 +80,13 @@ def test_a_typo_in_a_queue(typo, meant):
     assert not warned(space, stored(queue(**typo)))
 
 
+def test_a_queue_may_name_a_pool_that_is_scaled_to_zero():
+    space = manifest("v1", "Namespace", "nlp", None, labels={"team": "nlp"})
+    template = node("t", labels={"pool": "tpu"}, other={"google.com/tpu": 4})
+    template["metadata"]["annotations"] = {f"{OURS}/max-nodes": "3"}
+    assert not warned(space, template, queue(pool="tpu", resource="google.com/tpu"))
+
+
 @pytest.mark.parametrize(
     ("section", "key", "words"),
     [
@@ -101,8 +108,9 @@ def test_a_key_of_berth_s_that_does_nothing(section, key, words):
         assert words in said and bool(said) == bool(words)
 
 
-def test_an_annotation_that_reaches_no_pod():
-    workload = web(1)
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
+def test_an_annotation_that_reaches_no_pod(kind):
+    workload = web(1) | {"kind": kind}
     workload["metadata"]["annotations"] = {f"{OURS}/reclaimable": "false"}
     assert "does nothing here; it is for a pod template" in warned(workload)
 

@@ -5,6 +5,8 @@ from difflib import get_close_matches
 from typing import Any, NamedTuple
 
 from berth.errors import did_you_mean
+from berth.model import kinds
+from berth.model.protection import RECLAIMABLE
 from berth.model.schemas.base import GROUP
 from berth.offline.input.document import Document
 from berth.offline.input.harmless_kinds import is_ignored
@@ -20,6 +22,9 @@ _ONE = {"annotations": "an annotation", "labels": "a label"}
 _MISSPELT_RATIO = 0.8
 # Their own annotations reach neither their pods nor Berth.
 _NO_GANGS = ("Deployment", "ReplicaSet", "DaemonSet", "CronJob")
+# These are asked for a gang, but only a pod or a policy can ask for protection.
+_NO_PROTECTION = {each.name for each in (*kinds.WORKLOADS, *kinds.FRAMEWORKS.values())}
+_NO_PROTECTION |= {"PodGroup", "Namespace", "Queue"}
 
 
 class _Foreign(NamedTuple):
@@ -60,7 +65,8 @@ def misspelt_keys(document: Document) -> Iterator[str]:
             continue
         known, (other,) = OWN_KEYS[section], OWN_KEYS.keys() - {section}
         if prefix == GROUP and name in known:
-            if path == "metadata.annotations" and document.kind in _NO_GANGS:
+            is_unread = key == RECLAIMABLE and document.kind in _NO_PROTECTION
+            if path == "metadata.annotations" and (is_unread or document.kind in _NO_GANGS):
                 yield f"{path}: {key} does nothing here; it is for a pod template"
         elif name in OWN_KEYS[other]:
             yield f"{path}: {GROUP}/{name} does nothing here; it must be {_ONE[other]}"
