@@ -2,9 +2,12 @@
 
 import json
 
-from berth.sandbox.objects import queue
+import pytest
+
+from berth.sandbox.objects import GPU, queue
 from tests.builders import node
 from tests.commands import berth, bindings, simulated, stored
+from tests.offline.replay.histories import ran, replayed
 from tests.queues import parent, quota, team, work
 
 
@@ -26,6 +29,27 @@ def test_validate_names_each_fault_of_a_tree_and_doubts_what_may_be_elsewhere():
         "spec.parent: Queue reserch is not in these files; did you mean research?",
         "it has no namespaceSelector, and no child in these files",
     ]
+
+
+@pytest.mark.parametrize(
+    ("change", "words"),
+    [
+        (queue("a", parent="reserch"), "reserch is not in the input; did you mean research?"),
+        (queue("a", quota(5), parent="research"), f"5 {GPU} in all, but its limit is 4"),
+        (parent("research", parent="a"), "its parents form a cycle"),
+        (queue("a", quota(4), parent="research"), ""),
+    ],
+)
+def test_a_change_that_breaks_the_tree_is_a_warning(tmp_path, change, words):
+    tree = parent("research", quota(limit=4)), *team("a", parent="research")
+    cluster = [stored(each) for each in (node("n", gpu=8), *tree, queue("z", parent="gone"))]
+    for each in cluster:
+        del each["metadata"]["namespace"]
+    history = [*cluster, ran("a", 0, 60, gpu=1)]
+    for result in (simulated(*cluster, change), replayed(tmp_path, history, [change])):
+        said = "".join(result["warnings"])
+        assert words in said and bool(said) == bool(words)
+        assert any("Queue gone is not in the input" in each for each in result["notes"])
 
 
 def test_a_queue_that_is_edited_in_a_simulation_keeps_its_past():

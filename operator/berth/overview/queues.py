@@ -117,7 +117,7 @@ def _bars(report: QueueReport) -> Iterator[QuotaBar]:
 def _trouble(report: QueueReport) -> str:
     if report.queue.problem:
         return f"unusable: {report.queue.problem}"
-    if report.overcommitted:
+    if report.overcommitted or report.past_limit:
         return "children are guaranteed more than their parent"
     if report.is_overpromised:
         return "the nodes cannot keep its guarantee"

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import count
+from itertools import count, takewhile
 from typing import Any, NamedTuple
 
 from berth.cluster.indexes.query_index import discard_from
@@ -203,10 +203,12 @@ class Holds:
         passed: Sequence[Key] = (),
         account: str = "",
     ) -> Use:
-        """Returns the Queue's use without the owner's holds, and the reservation if that yields."""
+        """Returns the Queue's use without the owner's holds, and the reservations that yield."""
         if not self._holds:
             return self.quotas.kept(account or work.queue, (), gang)
         keys = {*self._keys_of(owner), *passed, *self._below(work, Purpose.RESERVATION)}
+        if any(purpose is Purpose.RESERVATION for purpose, _ in self._keys_of(owner)):
+            keys.update(self._reserved_after(owner, work.queue, account or work.queue))
         without = [(_BOOKS[key[0]], self._holds[key].pod) for key in keys if key[0] in _BOOKS]
         return self.quotas.kept(account or work.queue, without, gang)
 
@@ -268,6 +270,26 @@ class Holds:
         for (each, held), keys in self._by_class.items():
             if each is purpose and held.queue == work.queue and held.priority < work.priority:
                 yield from keys
+
+    def _reserved_after(self, owner: GroupRef | str, queue: str, account: str) -> Iterator[Key]:
+        """Yields the reservations of an account that come after the owner's.
+
+        If each counted against all the others, none would be within a guarantee that covers one.
+        Queues go by their eldest reservation, since priority means nothing between them.
+        """
+        places: dict[GroupRef | None, tuple[str, int, str, str]] = {}
+        eldest: dict[str, str] = {}
+        for (purpose, held), keys in self._by_class.items():
+            is_inside = account in (held.queue, *held.above)
+            is_due = held.queue != queue and held.is_guaranteed and not held.guarantor
+            if purpose is Purpose.RESERVATION and is_inside and not is_due:
+                for pod in self.cluster.pacer.paced([self._holds[key].pod for key in keys]):
+                    place = held.queue, -held.priority, pod.created, str(pod.group)
+                    places[pod.group] = min(place, places.get(pod.group, place))
+                    eldest[held.queue] = min(pod.created, eldest.get(held.queue, pod.created))
+        in_order = sorted(places, key=lambda gang: (eldest[places[gang][0]], places[gang]))
+        for gang in filter(None, takewhile(lambda each: each != owner, reversed(in_order))):
+            yield from (key for key in self._keys_of(gang) if key[0] is Purpose.RESERVATION)
 
     def _file(self, key: Key, hold: Hold) -> None:
         self._holds[key] = hold

@@ -72,8 +72,13 @@ class Kubelets:
 
     async def _stop_containers(self, key: Key, pod: _Pod) -> None:
         """Follows a phase that the user has set, so that kubectl shows the pod as it would."""
-        spec, ended = pod.spec, _terminated(pod.status.phase)
+        spec, ended, now = pod.spec, _terminated(pod.status.phase), timestamps.now()
         status = {
+            # A new leader reads from these when the pod ended.
+            "conditions": [
+                {"type": kind, "status": "False", "lastTransitionTime": now}
+                for kind in ("ContainersReady", "Ready")
+            ],
             "containerStatuses": [_status_of(each, ended) for each in spec.containers],
             "initContainerStatuses": [
                 _status_of(each, _terminated("Succeeded")) for each in spec.init_containers

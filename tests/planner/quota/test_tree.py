@@ -1,10 +1,12 @@
 """Departments: guarantees, limits, order and reclaim at every level of a tree of Queues."""
 
+from itertools import chain
+
 import pytest
 
 from berth.planner.quota.figures import shortfall, summary
 from berth.sandbox.objects import GPU
-from tests.builders import node, nodes, owned_by
+from tests.builders import node, nodes, owned_by, status
 from tests.queues import figures, gang, parent, quota, report_of, team, work
 from tests.resubmitting import started
 from tests.world import World
@@ -26,6 +28,21 @@ def test_a_child_reclaims_on_its_parent_s_guarantee_and_no_further():
     )
     assert world.apply(*work("c", 10, gpu=1)).running() == {"c": 8, "o": 4}
     assert victims(world) == "o" * 8
+
+
+@pytest.mark.parametrize("second", ["a2", "b"])
+@pytest.mark.parametrize("raised", ["a", "dept"])
+def test_two_reservations_do_not_keep_each_other_from_a_guarantee(second, raised):
+    ending = {"activeDeadlineSeconds": 5000, "status": status("Running")}
+    full = [work(f"o{n}", 1, gpu=4, nodeName=f"n{n}", **ending) for n in range(4)]
+    world = World(*nodes(4, gpu=4), *department(a=0, b=0), *team("o"), *chain(*full))
+    for name in ("a1", second):
+        world.apply(*gang(name, 2, gpu=2)).after(1).run()
+    world.after(400).run()
+    assert all(world.reports[name].reservation for name in ("a1", second))
+    changed = team("a", quota(4), parent="dept") if raised == "a" else [parent("dept", quota(4))]
+    assert sorted(world.apply(*changed).run()) == ["a1-0", "a1-1"]
+    assert victims(world) == "o"
 
 
 def test_a_parent_s_guarantee_is_no_ground_against_a_sibling():
@@ -177,6 +194,13 @@ def test_deleting_and_making_a_parent_again_evicts_nobody():
     world = started(node("n", gpu=8), *dept, *team("o", quota(4)), *work("c", 8, gpu=1))
     world.apply(*work("o", 4, gpu=1)).run()
     assert world.delete(dept[0]).running() == world.apply(dept[0]).running() == {"c": 8}
+
+
+def test_a_parent_s_limit_below_its_children_s_guarantees_is_in_their_status():
+    world = started(node("n", gpu=8), *department(quota(limit=6), a=4, b=4))
+    reason, message = shortfall(report_of(world, "b"))
+    assert reason == "ChildrenOverpromised"
+    assert message.endswith(f"8 {GPU} in all, but its limit is 6")
 
 
 def test_children_that_are_promised_too_much_reclaim_once_that_is_mended():

@@ -1,5 +1,7 @@
 """A waiting gang's place in the line."""
 
+import pytest
+
 from berth.model.quantity import timestamp_of
 from berth.runtime.status.pod_group import group_status
 from tests.builders import node, nodes, status
@@ -72,3 +74,26 @@ def test_a_new_leader_leaves_the_turn_until_it_knows_better():
     world = World(node("n"), *team("a"), *gang("a", 1, gpu=1))
     world.run()
     assert turn(world, "a", {"turn": {"ahead": 3}}) == {"ahead": 3}
+
+
+@pytest.mark.parametrize(
+    "stuck",
+    [
+        gang("a0", 2, gpu=1, nodeSelector={"pool": "typo"}),
+        work("a0", 2, gpu=1, nodeSelector={"pool": "typo"}),
+        gang("a0", 7, gpu=1),
+    ],
+)
+def test_work_that_can_never_start_is_ahead_of_nobody(stuck):
+    teams = [*team("a", quota(2, 6), reclaim="Never"), *team("c")]
+    full = work("c", 1, gpu=8, nodeName="n")
+    world = turns(node("n", gpu=8), *teams, *full, *stuck, *gang("a1", 2, gpu=1))
+    assert turn(world, "a1") == {"queue": "a", "standing": "Guaranteed", "ahead": 0}
+
+
+def test_work_at_its_limit_is_ahead_only_in_its_own_queue():
+    running = *work("a", 1, gpu=1, nodeName="n"), *work("b", 1, gpu=7, nodeName="n")
+    gangs = (each for name in ("a1", "a2", "a3", "b1") for each in gang(name, 1, gpu=1))
+    teams = *team("a", quota(0, 1)), *team("b", quota(0))
+    world = turns(node("n", gpu=8), *teams, *running, *gangs)
+    assert [turn(world, name)["ahead"] for name in ("a1", "a3", "b1")] == [0, 2, 0]

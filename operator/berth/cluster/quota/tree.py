@@ -55,6 +55,8 @@ class QueueTree:
         """By account."""
         self.overcommitted: dict[str, str] = {}
         """Says how, for each Queue that is guaranteed less than its children together."""
+        self.past_limit: dict[str, str] = {}
+        """The same for its limit. That holds whatever they reclaim, so they still may."""
         self.accounts: dict[str, tuple[str, ...]] = {NO_QUEUE: (NO_QUEUE,)}
         """Those to which each Queue's own pods are booked, from its own upward."""
         self.limits: dict[str, tuple[Limit, ...]] = {}
@@ -149,8 +151,16 @@ class QueueTree:
                 written[labels, resource] = max(written.get((labels, resource), 0), amount)
         if whole != name:
             written, left = self._divide(name, written)
+            self._check_limits(name)
             self.guaranteed[name] = {k: v for k, v in left.items() if v > 0 and queue.has_pods}
         self.guaranteed[whole] = {key: amount for key, amount in written.items() if amount}
+
+    def _check_limits(self, name: str) -> None:
+        children = [self.guaranteed[self.whole(each)] for each in self.children[name]]
+        for account, key, most in self.limits[name]:
+            is_own = account == self.whole(name)
+            if is_own and (promised := sum(total_inside(each, key) for each in children)) > most:
+                self.past_limit[name] = _overpromised(name, key, promised, "its limit is", most)
 
     def _divide(
         self, name: str, written: dict[QuotaKey, float]
@@ -172,12 +182,16 @@ class QueueTree:
             if key in written:
                 left[key] = own - promised
             if promised > own and name not in self.overcommitted:
-                more, less = (format_quantity(key[1], int(each)) for each in (promised, own))
-                self.overcommitted[name] = (
-                    f"the children of Queue {name} are guaranteed {more} {key[1]}"
-                    f"{describe(key[0])} in all, but it has only {less}"
-                )
+                self.overcommitted[name] = _overpromised(name, key, promised, "it has only", own)
         return whole, left
+
+
+def _overpromised(name: str, key: QuotaKey, promised: float, words: str, own: float) -> str:
+    more, less = (format_quantity(key[1], int(each)) for each in (promised, own))
+    return (
+        f"the children of Queue {name} are guaranteed {more} {key[1]}{describe(key[0])} in all,"
+        f" but {words} {less}"
+    )
 
 
 _TOO_DEEP = Misplaced("TooDeep", f"its parents make a tree of more than {MAX_LEVELS} levels")

@@ -1,6 +1,6 @@
 """Finds what a Queue names that the input does not have, which is how a typo shows."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 from berth.errors import did_you_mean
 from berth.model import kinds
@@ -9,11 +9,13 @@ from berth.model.node import Node
 from berth.model.queue import Queue, describe
 from berth.model.selectors import NOTHING, Labels
 from berth.offline.load import LoadedCluster
+from berth.offline.validate.queue_tree import tree_problems
 
 
 def check_queues(loaded: LoadedCluster) -> None:
     """Warns of the Queues that the user brought."""
     nodes = list(loaded.cluster.nodes.by_name.values())
+    nodes += (template.node for template in loaded.node_templates.values())
     resources = {resource for node in nodes for resource in node.allocatable}
     resources.update(map(class_resource, loaded.device_classes))
     for name, entry in loaded.inventory.of(kinds.QUEUES):
@@ -22,6 +24,26 @@ def check_queues(loaded: LoadedCluster) -> None:
             namespaces = loaded.cluster.namespaces.values()
             for problem in (*_selecting_none(queue, namespaces), *_absent(queue, nodes, resources)):
                 loaded.inventory.warn(f"Queue {queue.name}: {problem}")
+    _check_tree(loaded)
+
+
+def _check_tree(loaded: LoadedCluster) -> None:
+    """A fault that is neither above nor below a changed Queue is only a note."""
+    inventory = loaded.inventory
+    queues: dict[str, Queue] = {k: v for (_, k), v in loaded.objects[kinds.QUEUES].items()}
+    changed = {name for (_, name), entry in inventory.of(kinds.QUEUES) if entry.is_change}
+    above = {each for name in changed for each in _lineage(name, queues)}
+    for name, problem, _ in tree_problems(list(queues.values()), "the input"):
+        is_changed = name in above or not changed.isdisjoint(_lineage(name, queues))
+        (inventory.warn if is_changed else inventory.note)(f"Queue {name}: {problem}")
+
+
+def _lineage(name: str, queues: Mapping[str, Queue]) -> set[str]:
+    names: set[str] = set()
+    while name in queues and name not in names:
+        names.add(name)
+        name = queues[name].parent
+    return names
 
 
 def _selecting_none(queue: Queue, namespaces: Collection[Labels]) -> Iterator[str]:

@@ -21,7 +21,7 @@ from berth.offline.load import LoadedCluster, Options
 _SURROUNDINGS = (
     *(kinds.NAMESPACES, kinds.NODES, kinds.PRIORITY_CLASSES, kinds.RUNTIME_CLASSES),
     *(kinds.LIMIT_RANGES, kinds.DAEMON_SETS, kinds.CSI_NODES, kinds.DEVICE_CLASSES),
-    kinds.RESOURCE_SLICES,
+    *(kinds.RESOURCE_SLICES, kinds.QUEUES),
 )
 _EVEN_IF_GONE = kinds.NAMESPACES, kinds.NODES
 _MAX_OF_A_KIND = 20_000

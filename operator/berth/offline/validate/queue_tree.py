@@ -7,7 +7,9 @@ from berth.errors import did_you_mean
 from berth.model.queue import Queue
 
 
-def tree_problems(queues: Sequence[Queue]) -> Iterator[tuple[str, str, bool]]:
+def tree_problems(
+    queues: Sequence[Queue], source: str = "these files"
+) -> Iterator[tuple[str, str, bool]]:
     """Yields a Queue's name, its problem, and whether that is one whatever else the cluster has."""
     tree = QueueTree(queues)
     for name, (reason, message) in tree.misplaced.items():
@@ -16,10 +18,10 @@ def tree_problems(queues: Sequence[Queue]) -> Iterator[tuple[str, str, bool]]:
             yield name, f"spec.parent: {message}", True
         elif parent not in tree.queues:
             hint = did_you_mean(parent, [each for each in tree.queues if each != name])
-            yield name, f"spec.parent: Queue {parent} is not in these files{hint}", False
-    for name, message in tree.overcommitted.items():
+            yield name, f"spec.parent: Queue {parent} is not in {source}{hint}", False
+    for name, message in (tree.past_limit | tree.overcommitted).items():
         yield name, message, True
     parents = {each.parent for each in queues}
     for queue in queues:
         if not queue.has_pods and queue.name not in parents:
-            yield queue.name, "it has no namespaceSelector, and no child in these files", False
+            yield queue.name, f"it has no namespaceSelector, and no child in {source}", False

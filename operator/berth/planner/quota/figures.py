@@ -37,6 +37,8 @@ def shortfall(report: QueueReport) -> tuple[str, str] | None:
         return "ChildrenOverpromised", (
             f"{report.overcommitted}; until that is mended, nothing below it reclaims"
         )
+    if report.past_limit:
+        return "ChildrenOverpromised", report.past_limit
     words = summary(report, ("keepable", "without_queue"))
     if any(each.without_queue for each in report.quotas):
         return "UsedWithoutQueue", (

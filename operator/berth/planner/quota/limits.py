@@ -76,7 +76,7 @@ def may_not_borrow(unit: SchedulingUnit, cluster: Cluster) -> Diagnosis | None:
 
 
 def _would_borrow_anywhere(pod: Pod, queue: str, cluster: Cluster) -> bool:
-    usable = _large_enough(pod, cluster)
+    usable = large_enough(pod, cluster)
     return (
         bool(usable.any())
         and not (usable & ~would_keep_what_it_borrows(pod, queue, cluster).nodes).any()
@@ -147,7 +147,7 @@ def _limits(unit: SchedulingUnit, queue: Queue, cluster: Cluster) -> Iterator[Pa
             yield PastLimit(name, key, most, used, asked[resource], is_inescapable, reserved)
 
 
-def _large_enough(pod: Pod, cluster: Cluster) -> Mask:
+def large_enough(pod: Pod, cluster: Cluster) -> Mask:
     usable: Mask = eligible_nodes(pod, cluster)
     for resource, amount in (*pod.demand.requests, *((k, 1) for k, _ in pod.demand.devices)):
         usable = usable & (cluster.nodes.allocatable[resource] >= float(amount))
@@ -155,6 +155,6 @@ def _large_enough(pod: Pod, cluster: Cluster) -> Mask:
 
 
 def _is_confined(pod: Pod, labels: NodeLabels, cluster: Cluster) -> bool:
-    if (usable := _large_enough(pod, cluster)).any():
+    if (usable := large_enough(pod, cluster)).any():
         return not (usable & ~cluster.quotas.sets.layout.nodes_in(labels)).any()
     return must_have(pod, labels, cluster)

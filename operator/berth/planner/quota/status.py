@@ -48,6 +48,8 @@ class QueueReport(NamedTuple):
     usage: UsageRecord = UsageRecord()
     own_seconds: Mapping[str, float] = {}
     """What its own pods have used while this process has led, as amounts times seconds."""
+    past_limit: str = ""
+    """Says so if its limit, or an ancestor's, is below what that one's children are guaranteed."""
 
     @property
     def recent_share(self) -> float:
@@ -101,6 +103,7 @@ def queue_reports(cluster: Cluster, entries: Iterable[QueueEntry]) -> list[Queue
             tree.overcommitted.get(tree.overcommitted_above(name), ""),
             accounting.record(name),
             accounting.own_seconds(name),
+            next(filter(None, map(tree.past_limit.get, (name, *tree.ancestors[name]))), ""),
         )
         reports.append(report)
     return reports
