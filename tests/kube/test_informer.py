@@ -7,11 +7,11 @@ from itertools import count
 import pytest
 
 from berth.kube import pacing
-from berth.kube.client import Api
+from berth.kube.client import Api, ApiError
 from berth.kube.faults import Faults, Step
 from berth.kube.informer import Informer
 from berth.model import wire
-from berth.model.kinds import PODS
+from berth.model.kinds import POD_GROUPS, PODS
 from tests.e2e.stage import eventually
 
 
@@ -94,3 +94,26 @@ async def test_other_tasks_run_between_the_objects_of_one_chunk(monkeypatch):
 
     await Server([item("a"), item("b")], [event("ADDED", item("c"))]).observed(note)
     assert log[::2] == ["object"] * 5
+
+
+async def test_a_new_crd_is_listed_at_once_when_asked_for(monkeypatch):
+    server, seen, asked = Server(), [], []
+    served = server.chunks
+
+    def chunks(path, query, **options):
+        asked.append(path)
+        if len(asked) == 1:
+            raise ApiError(404, "not found")
+        return served(path, query, **options)
+
+    server.chunks = chunks
+    watch = Informer(server, POD_GROUPS, wire.Object, lambda key, _: seen.append(key.name))
+    wait = watch._wait_to_retry
+    monkeypatch.setattr(watch, "_wait_to_retry", lambda _, after: wait(3600, after))
+    async with asyncio.TaskGroup() as tasks:
+        running = tasks.create_task(watch.run())
+        await watch.synced()
+        assert seen == []
+        watch.look_again()
+        await eventually(lambda: "watched" in seen)
+        running.cancel()

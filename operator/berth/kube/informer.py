@@ -4,7 +4,7 @@ import asyncio
 import logging
 from collections import deque
 from collections.abc import Callable, Collection
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from http import HTTPStatus
 from sys import intern
 from typing import Generic, TypeVar
@@ -96,6 +96,12 @@ class Informer(Generic[T]):
         """The resourceVersion up to which all has been observed. Empty while a list is due."""
         self.is_synced = False
         self.heartbeat = Heartbeat()
+        self._is_wanted = asyncio.Event()
+
+    def look_again(self) -> None:
+        """Cuts the wait for a missing resource short, since there is a sign that it has come."""
+        if self._is_missing:
+            self._is_wanted.set()
 
     async def synced(self) -> None:
         """Returns once the first list has been observed."""
@@ -130,7 +136,14 @@ class Informer(Generic[T]):
                     raise
                 await self._recover_from(error)
                 delay = max(min(2 * delay, _MAX_RETRY_SECONDS), error.retry_after)
-                await asyncio.sleep(delay)
+                await self._wait_to_retry(delay, error.retry_after)
+
+    async def _wait_to_retry(self, delay: float, retry_after: float) -> None:
+        least = max(_FIRST_RETRY_SECONDS, retry_after)
+        await asyncio.sleep(least)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._is_wanted.wait(), delay - least)
+        self._is_wanted.clear()
 
     async def _catch_up(self) -> None:
         """Waits until the watch reaches the store's version, or has shown all that a list does.
