@@ -69,6 +69,8 @@ class LateMembers(NamedTuple):
     size: int = 0
     stand_ins: Callable[[], list[Pod]] = list
     """Makes them anew for each use, since a tenant's few pods can call for very many."""
+    shapes: Callable[[], list[tuple[Pod, int]]] = list
+    """Returns one for each template, and how many have that."""
 
 
 class Need(NamedTuple):

@@ -96,13 +96,13 @@ class _Operator:
         metrics.registry.register(dry_run or self._conflicts)
         # A dry run shows what Berth would do once it is installed.
         scheduler.room_check.is_in_force = settings.dry_run
-        self._webhooks = settings.webhooks and self._new_webhooks(settings.webhooks)
         failed = partial(report_failure, self._executor, metrics)
         self._extenders = ExtenderCaller(
             api, settings.extenders, scheduler.view, inbox, self._report, failed
         )
         self._feed = Feed(scheduler, self._executor, inbox, dry_run.compare if dry_run else None)
         self._watches = watches = Watches(api, self._feed, self._extenders.node_manifests)
+        self._webhooks = settings.webhooks and self._new_webhooks(settings.webhooks)
         self._kopf = KopfRunner(
             api, names, watches.deliveries, watches.memo, on_started=self._catch_signals
         )
@@ -153,7 +153,13 @@ class _Operator:
         from berth.runtime.webhooks.service import Webhooks
 
         webhooks = Webhooks(
-            self._api, address, self._scheduler, self._inbox, self._health, self._changed.set
+            self._api,
+            address,
+            self._scheduler,
+            self._inbox,
+            self._health,
+            self._changed.set,
+            self._watches.look_for_frameworks,
         )
         self._metrics.registry.register(webhooks)
         return webhooks

@@ -135,9 +135,7 @@ def _with_parts(workload: Workload, framework: Framework, spec: Section) -> Work
         template = next(filter(None, (found.at(path).value for path in role.templates)), {})
         annotations, is_member = _asked_in(role, found, template)
         domain = role.exclusive_domain(found, spec)
-        # Placed alone, the leader of a group would take a domain that its workers may not fit.
-        needs_gang = bool(domain and framework.group_label) and not workload.opts_out
-        is_annotated |= is_member and (needs_gang or bool(asks_for_gang(annotations)))
+        is_annotated |= is_member and bool(asks_for_gang(annotations))
         asked = read_annotations(annotations, also_required=domain)
         problem = problem or asked.pop("problem", "")
         asked.pop("problem", None)
@@ -145,6 +143,8 @@ def _with_parts(workload: Workload, framework: Framework, spec: Section) -> Work
         stored = _encoded(template) if has_late else b""
         parts.append(structs.replace(part, is_member=is_member, template=stored, **asked))
     is_annotated &= any(part.is_member for part in parts) or not parts
+    # Placed alone, the leader of a group would take a domain that its workers may not fit.
+    is_exclusive = any(part.is_member and part.exclusive_domain for part in parts)
     at_once = sum(part.least * part.copies for part in parts if part.is_member)
     return structs.replace(
         workload,
@@ -153,6 +153,7 @@ def _with_parts(workload: Workload, framework: Framework, spec: Section) -> Work
         stated_minimum=0 if has_late else framework.minimum(spec),
         parts=tuple(parts),
         is_annotated=is_annotated,
+        needs_gang=is_exclusive and bool(framework.group_label) and not workload.opts_out,
         problem=problem,
         groups=spec.number("replicas", 1) if framework.group_label else 0,
         restarts_whole=framework.restarts_whole(spec),

@@ -94,6 +94,8 @@ class Workload(Value, frozen=True):
 
     # These are only for a framework's workload.
     opts_out: bool = False
+    needs_gang: bool = False
+    """Whether it is a gang unasked, provided that Berth schedules it."""
     parts: tuple[Part, ...] = ()
     stated_minimum: int = 0
     restarts_whole: bool = False

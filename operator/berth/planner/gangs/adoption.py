@@ -15,6 +15,7 @@ from berth.model.gangs.membership import GANG, KUBERNETES, VOLCANO, GroupRef
 from berth.model.gangs.topology import Topology
 from berth.model.gangs.workload import Place, Workload, group_of_controller, place_of
 from berth.model.pod import Pod
+from berth.planner.gangs.founders import Founders
 
 # A new CRD is noticed within five seconds. After this long, a pod that does not ask for a gang
 # stops waiting for its framework's workload, which may be gone or of a version that is not read.
@@ -34,6 +35,7 @@ class Adoption:
         self._is_awaited: dict[GroupRef, bool] = {}
         """For each framework's workload that pods have come before, whether they still wait."""
         self._untimed: list[GroupRef] = []
+        self._founders = Founders(self.source_changed)
         self.has_seen_all = False
         """Set where no workload can come later, as in a snapshot."""
 
@@ -48,7 +50,11 @@ class Adoption:
             if not self._by_source[ref]:
                 del self._by_source[ref]
                 self._is_awaited.pop(ref, None)
-        return self.completed(pod) if pod and sources else pod
+        if pod and sources:
+            return self._adopted(pod)
+        if old:
+            self._founders.set(uid, None)
+        return pod
 
     def owner_of(self, uid: str) -> str:
         """Returns the UID of the job that Berth would suspend for the pod, if it has one."""
@@ -64,12 +70,37 @@ class Adoption:
         if pod.group or pod.wants_gang is not None:
             return not pod.group.is_foreign if pod.group else pod.wants_gang
         if (place := place_of(pod)) is None:
-            return bool((workload := self._gangs.workload_of(pod)) and workload.is_annotated)
+            if workload := self._gangs.workload_of(pod):
+                return workload.is_annotated
+            return None if group_of_controller(pod) else False
         if self._gangs.unseen_above(pod) or (parent := self._gangs.parent_of(pod)) is None:
             return None
         return self._gangs.with_wrapper(parent).is_annotated and _is_member(place, parent)
 
+    def needs_gang(self, pod: Pod) -> bool:
+        """Whether it would be in a gang if Berth scheduled it, with no annotation or policy."""
+        parent = None if pod.group or pod.wants_gang is False else self._gangs.parent_of(pod)
+        return parent is not None and parent.needs_gang
+
     def completed(self, pod: Pod) -> Pod:
+        return self._with_siblings(self._by_itself(pod))
+
+    def _adopted(self, pod: Pod) -> Pod:
+        pod = self._by_itself(pod)
+        self._founders.set(pod.uid, pod.group if pod.wants_gang else None)
+        return self._with_siblings(pod)
+
+    def _with_siblings(self, pod: Pod) -> Pod:
+        """A workload's gang counts all its pods, so it could never start without this one."""
+        if not self._founders or pod.group or pod.gang_problem or pod.wants_gang is False:
+            return pod
+        if (place := place_of(pod)) and (parent := self._gangs.parent_of(pod)):
+            ref = place.gang if _is_member(place, parent) else None
+        else:
+            ref = group_of_controller(pod) if self._gangs.workload_of(pod) else None
+        return structs.replace(pod, **_joining(ref)) if ref and ref in self._founders else pod
+
+    def _by_itself(self, pod: Pod) -> Pod:
         if pod.group and pod.group.api_group == KUBERNETES:
             return self._in_upstream_group(pod, pod.group)
         return self._completed(pod)
@@ -121,10 +152,12 @@ class Adoption:
 
     def take_outdated(self) -> Iterator[Pod]:
         """Yields the pods that may have to be completed differently now, as they now are."""
-        outdated, self._outdated, timers = self._outdated, {}, self._cluster.timers
-        for uid in self._cluster.pacer.paced(outdated):
-            if pod := self._observed.get(uid):
-                yield self.completed(pod)
+        timers = self._cluster.timers
+        while self._outdated:  # A pod that starts or ends a gang outdates its siblings.
+            outdated, self._outdated = self._outdated, {}
+            for uid in self._cluster.pacer.paced(outdated):
+                if pod := self._observed.get(uid):
+                    yield self._adopted(pod)
         while self._untimed:
             ref = self._untimed.pop()
             timers.set(("unseen", ref), timers.now + _UNSEEN_SECONDS, partial(self._give_up, ref))
@@ -138,8 +171,7 @@ class Adoption:
         is_ours = pod.scheduler_name in self._names
         if pod.finished and not is_ours and not pod.wants_gang:
             return []
-        may_join = is_ours or pod.wants_gang or not pod.is_stateful
-        workload = group_of_controller(pod) if may_join else None
+        workload = group_of_controller(pod)
         has_priority = is_ours and pod.group and pod.group.api_group in (VOLCANO, KUBERNETES)
         found = [ref for ref in (workload, pod.group if has_priority else None) if ref]
         if place := place_of(pod):
@@ -159,7 +191,7 @@ class Adoption:
         if parent is None:
             return None
         parent = self._gangs.with_wrapper(parent)
-        is_wanted = pod.wants_gang or parent.is_annotated
+        is_wanted = pod.wants_gang or parent.is_annotated or (is_ours and parent.needs_gang)
         if not is_wanted and is_ours and parent.at_once > 1 and not parent.opts_out:
             is_wanted = self._cluster.policies.effective(pod.identity).automatic_gangs
         return _joining(place.gang) if is_wanted and _is_member(place, parent) else {}
@@ -224,6 +256,7 @@ def _as_pods_see_it(workload: Workload | None) -> Hashable:
     topology = workload.required, workload.preferred
     asks = workload.framework and (
         workload.is_annotated,
+        workload.needs_gang,
         workload.opts_out,
         workload.owner,
         topology,

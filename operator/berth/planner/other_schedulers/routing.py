@@ -40,6 +40,9 @@ class Routing:
     def _is_under_its_queue(self, pod: Pod) -> bool:
         if (queue := self._queue_of(pod.namespace)) is None:
             return False
+        # The Queue may bring its workers, and they fit only if Berth has placed their leader.
+        if self._adoption.needs_gang(pod):
+            return True
         named = set[str]().union(*map(_named_by, self._with_ancestors(queue)))
         asked = [name for name, _ in pod.demand.requests]
         # Its claims are yet to be made from their templates, and a device has several names.

@@ -109,7 +109,8 @@ class QueueEntry:
         members = [pod for pod in gang.pending if pod.uid in self.uids]
         counts = Counter((pod.demand, pod.node_rules) for pod in members)
         examples = {(pod.demand, pod.node_rules): pod for pod in members}
-        return [(pod, counts[key]) for key, pod in examples.items()]
+        late = [] if gang.displacement.late else gang.late.shapes()
+        return [*((pod, counts[key]) for key, pod in examples.items()), *late]
 
     def diagnose(self, diagnosis: Diagnosis) -> list[str]:
         """Records a failed attempt. Returns the pods whose condition must be updated."""

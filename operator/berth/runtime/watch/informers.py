@@ -57,6 +57,10 @@ class Watches:
         claims = self._informers[kinds.RESOURCE_CLAIMS]
         await asyncio.gather(claims.catch_up(), *map(catch_up, self.deliveries))
 
+    def look_for_frameworks(self) -> None:
+        for kind in kinds.FRAMEWORKS.values():
+            self._informers[kind].look_again()
+
     def _deliveries(self, kind: Kind, on_gone: Callable[[Delivery], None]) -> Deliveries:
         return Deliveries(kind, lambda at: self._informers[kind].has_reached(at), on_gone)
 

@@ -72,7 +72,16 @@ _decode_pod = msgspec.json.Decoder(wire.Pod).decode
 
 
 class Reviews:
-    def __init__(self, api: Api, scheduler: Scheduler, inbox: Inbox, own_name: str) -> None:
+    def __init__(
+        self,
+        api: Api,
+        scheduler: Scheduler,
+        inbox: Inbox,
+        own_name: str,
+        on_unseen: Callable[[], None] = lambda: None,
+    ) -> None:
+        """`on_unseen` is called while a pod waits for its workload, whose CRD may be new."""
+        self._on_unseen = on_unseen
         self._api = api
         self._inbox = inbox
         self._room_check = scheduler.room_check
@@ -109,6 +118,7 @@ class Reviews:
             return Answer()
         until = clock.stopwatch() + patience
         while (must_see := hook is Hook.OPT_IN or self._routing.must_see(pod)) is None:
+            self._on_unseen()
             if clock.stopwatch() >= until:
                 return UNCHECKED
             await asyncio.sleep(_POLL_SECONDS)

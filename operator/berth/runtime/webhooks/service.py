@@ -46,6 +46,7 @@ class Webhooks:
         inbox: Inbox,
         health: Health,
         wake: Callable[[], None],
+        on_unseen: Callable[[], None],
     ) -> None:
         self._api = api
         self._address = address
@@ -56,7 +57,9 @@ class Webhooks:
         scheduler.room_check.system_namespaces = sorted({"kube-system", own})
         self._certificate = ServingCertificate(address.host)
         self._registration = registration = Registration(api, address, self._certificate)
-        self._reviews = Reviews(api, scheduler, inbox, deployment_name(scheduler.view.names))
+        self._reviews = Reviews(
+            api, scheduler, inbox, deployment_name(scheduler.view.names), on_unseen
+        )
         self._reachability = Reachability(api, address, registration, self._matching, self._enforce)
         self._answers: Counter[tuple[str, str]] = Counter()
         self._leads = asyncio.Event()

@@ -5,7 +5,7 @@ Stand-ins for them are made from the workload's templates, so that the whole gan
 
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import groupby
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -72,7 +72,8 @@ def late_members(
     for part in {each.part for each in missing}:
         if problem := _problem_of(part):
             return problem
-    return LateMembers(wanted - left, partial(_stand_ins, gang, workload, missing, cluster))
+    known = gang, workload, missing, cluster
+    return LateMembers(wanted - left, partial(_stand_ins, *known), cache(partial(_shapes, *known)))
 
 
 def _copies(workload: Workload, part: Part) -> list[str]:
@@ -103,6 +104,20 @@ def _stand_ins(
         model = _model(workload, each, own, live[0], cluster)
         found += cluster.pacer.paced(_numbered(workload, each, model))
     return found
+
+
+def _shapes(
+    gang: Gang, workload: Workload, missing: Sequence[_Missing], cluster: Cluster
+) -> list[tuple[Pod, int]]:
+    counts: Counter[Part] = Counter()
+    for each in missing:
+        counts[each.part] += len(each.indexes)
+    examples = {each.part: each for each in missing if each.indexes}
+    return [
+        (_model(workload, each, None, sibling, cluster), counts[part])
+        for sibling in gang.at(*LIVE)[:1]
+        for part, each in examples.items()
+    ]
 
 
 def _by_sub_group(workload: Workload, missing: Sequence[_Missing]) -> Iterator[_Missing]:
