@@ -29,7 +29,8 @@ async def test_a_job_starts_whole_and_kubectl_shows_it(stage):
     await stage.kubectl("wait", "--for=condition=Scheduled", "bpg/g")
     await eventually(lambda: stage.status("PodGroup", "g", "phase", "running"), ("Running", 3))
     heading, row = (await stage.kubectl("get", "podgroups.scheduling.berth.dev")).splitlines()
-    assert heading.split() == ["NAME", "PHASE", "MINIMUM", "BOUND", "RUNNING", "REASON", "AGE"]
+    columns = "NAME PHASE MINIMUM BOUND RUNNING REASON STANDING AHEAD EARLIEST START AGE"
+    assert heading.split() == columns.split()
     assert row.split()[:-1] == ["g", "Running", "3", "3", "3", "Scheduled"]
 
     for name in await stage.bound():

@@ -60,7 +60,8 @@ def queries(objects):
     (rules,) = of_kind(objects, "PrometheusRule")
     board = json.loads(of_kind(objects, "ConfigMap")[-1]["data"]["berth.json"])
     targets = [target for panel in board["panels"] for target in panel["targets"]]
-    return [each["expr"] for each in rules["spec"]["groups"][0]["rules"] + targets]
+    asked = [each["expr"] for each in rules["spec"]["groups"][0]["rules"] + targets]
+    return [each.replace("$__range", "6h") for each in asked]  # as Grafana would
 
 
 def test_it_renders_the_same_each_time_and_has_no_hooks(tools):
