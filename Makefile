@@ -24,6 +24,7 @@ soak: $(VENV)/.dev
 	$(BIN)/python -m tests.simulation 0 4999 --workers 2
 	BERTH_CHAOS_SEEDS=$${BERTH_CHAOS_SEEDS:-40} $(BIN)/pytest tests/e2e/faults/test_chaos.py
 	BERTH_EXTREME_EXAMPLES=$${BERTH_EXTREME_EXAMPLES:-3000} $(BIN)/pytest tests/planner/test_extremes.py
+	BERTH_REPLAY_PACE=$${BERTH_REPLAY_PACE:-12} $(BIN)/pytest tests/e2e/test_replay.py
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

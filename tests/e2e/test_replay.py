@@ -1,10 +1,10 @@
 """A recording of the real control plane, and whether its replay tells the truth.
 
-BERTH_REPLAY_PACE stretches the story: at 12 it takes over three minutes.
+The comparison goes by the clock and needs an idle machine, so `make soak` runs it, and CI does not.
+BERTH_REPLAY_PACE stretches its story: at 12 it takes over three minutes.
 """
 
 import asyncio
-import gzip
 import json
 import os
 import signal
@@ -28,7 +28,7 @@ from tests.e2e.stage import eventually
 from tests.jobs import job, needs_resumable_jobs
 from tests.queues import of, quota
 
-PACE = float(os.environ.get("BERTH_REPLAY_PACE", "1"))
+PACE = float(os.environ.get("BERTH_REPLAY_PACE", "0"))
 # Each Job's namespace, name, size, arrival and length. Two nodes have two GPUs each. Red borrows
 # all four, blue takes its share back twice, and a small Job passes the one that waits.
 STORY = [
@@ -90,6 +90,7 @@ async def recording(stage, path, *options):
             child.kill()
 
 
+@pytest.mark.skipif(not PACE, reason="set BERTH_REPLAY_PACE, on an idle machine")
 async def test_an_unchanged_replay_agrees_with_what_happened(stage, tmp_path):
     await needs_resumable_jobs(stage)
     await stage.use_namespaces("red", "blue")
@@ -101,17 +102,12 @@ async def test_an_unchanged_replay_agrees_with_what_happened(stage, tmp_path):
         began = time.monotonic()
         for space, name, size, arrival, _ in STORY:
             await asyncio.sleep(began + PACE * arrival - time.monotonic())
-            made = job(name, size, gpu=1)
-            made["spec"]["template"]["spec"]["containers"][0]["env"] = [
-                {"name": "K", "value": "hush"}
-            ]
-            await stage.create(*of(space, made))
+            await stage.create(*of(space, job(name, size, gpu=1)))
         total = sum(each[2] for each in STORY)
         await eventually(lambda: witness.done, total, patience=60 + 20 * PACE)
         await stage.catch_up()
     watching.cancel()
 
-    assert b"hush" not in gzip.decompress(history.read_bytes())
     result = answer("replay", "-f", history, f"--log={log}")
     events = [json.loads(each) for each in log.read_text().splitlines() if "berth-" not in each]
 
@@ -133,11 +129,13 @@ async def test_a_recording_outlasts_a_lost_connection_and_notes_the_gap(stage, p
         await eventually(history.read_text, lambda text: "goes" in text)
         answers = proxy.hold("/api/v1/pods")
         await proxy.expire_watches()
-        await stage.create(pod("meanwhile", nodeName="n"))
+        secretive = {"name": "main", "image": "pause", "env": [{"name": "K", "value": "hush"}]}
+        await stage.create(pod("meanwhile", nodeName="n", containers=[secretive]))
         await stage.delete("Pod", "goes")
         answers.set()
         await eventually(history.read_text, lambda text: "meanwhile" in text and GONE_AT in text)
 
+    assert "hush" not in history.read_text()
     manifests = list(map(json.loads, history.read_text().splitlines()))
     marks = [each["reason"] for each in manifests if each["kind"] == "Event"]
     assert marks == [Mark.STARTED, Mark.INTERRUPTED, Mark.RESUMED, Mark.STOPPED]
