@@ -39,8 +39,9 @@ reference: $(VENV)/.dev
 	$(BIN)/python -m docs.generate
 
 benchmark: $(VENV)/.dev
-	for each in decisions devices failover gang_search latency neighbours planning queues \
-		rebalancing room_check sharing simulation status steps throughput; do \
+	for each in decisions details devices failover gang_search growth latency neighbours \
+		planning queues rebalancing replay room_check sharing simulation status steps \
+		sub_group_search throughput; do \
 		$(BIN)/python -m benchmarks.$$each || exit; done
 
 $(BIN)/python:
