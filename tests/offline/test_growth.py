@@ -28,6 +28,11 @@ def test_a_template_is_no_node_and_adds_none_while_there_is_room():
     assert [each["after"]["nodes"] for each in result["pools"]] == [1]
 
 
+@pytest.mark.parametrize("command", [["status"], ["explain", "pod/a"]])
+def test_the_commands_that_grow_no_pool_say_so(command):
+    assert "such as t, add no nodes here" in berth(*command, given=[template("t"), pod("a")]).stdout
+
+
 def test_small_pods_are_not_spread_over_the_room_of_large_ones():
     small_first = [pod(f"p{at}", cpu=cpu) for at, cpu in enumerate([3, 3, 4, 4, 5, 5, 8])]
     result = simulated(template("t", cpu=8), *small_first)

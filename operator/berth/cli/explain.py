@@ -97,6 +97,7 @@ def explain(
             about = next(((each, (inventory.namespace, name)) for each in workloads), None)
             asked = Options(seed=seed, now=now, makes_missing_pods=False, asked_about=about)
             loaded = LoadedCluster(inventory, asked, progress.tick)
+            loaded.note_unused_templates()
             answer = report.explain(loaded, kind, inventory.namespace, name)
             answer = {"warnings": inventory.all_warnings()} | answer | {"notes": inventory.notes}
     if output == "text":

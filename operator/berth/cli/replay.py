@@ -114,4 +114,7 @@ def _log(file: TextIO, time: float, what: str, pod: "Pod") -> None:
     from berth.kube.timestamps import in_microseconds
 
     line = {"time": in_microseconds(time), "event": what, "pod": str(pod), "node": pod.node_name}
-    file.write(json.dumps(line) + "\n")
+    try:
+        file.write(json.dumps(line) + "\n")
+    except click.FileError as error:
+        raise UserError(f"--log: {error.format_message()}") from error

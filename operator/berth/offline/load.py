@@ -133,6 +133,14 @@ class LoadedCluster:
         self._each(kinds.BUDGETS, self._budget)
         self._load_pod_usage()
 
+    def note_unused_templates(self) -> None:
+        """It is for the commands that grow no pool."""
+        if self.node_templates:
+            self.inventory.note(
+                f"{len(self.node_templates):,} template(s) of pools, such as"
+                f" {min(self.node_templates)}, add no nodes here; `berth simulate` adds them."
+            )
+
     def observe(self, kind: Kind, key: Key, value: Any) -> None:
         self.scheduler.observe(kind, key, value, self.now)
         if value is None:

@@ -72,6 +72,7 @@ def load(inventory: Inventory, now: float | None, meter: Meter) -> LoadedCluster
     meter.begin("Pods loaded", len(inventory.stored_pods))
     options = Options(now=now, makes_missing_pods=False, needs_nodes=now is None)
     loaded = LoadedCluster(inventory, options, meter.tick)
+    loaded.note_unused_templates()
     loaded.scheduler.stop_rebalancing()
     loaded.scheduler.tidy(loaded.now)
     return loaded

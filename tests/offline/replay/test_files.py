@@ -150,6 +150,16 @@ def test_bad_input_exits_with_one_line(given, cause):
     assert cause in done.stderr
 
 
+def test_a_log_that_cannot_be_written_is_bad_input(tmp_path):
+    done = berth("replay", "--log", str(tmp_path / "absent" / "log"), given=lines(HISTORY))
+    assert (done.exit_code, done.stderr.count("\n"), "--log" in done.stderr) == (2, 1, True)
+
+
+def test_the_other_commands_name_a_compressed_recording():
+    done = berth("status", given=gzip.compress(lines(HISTORY).encode()))
+    assert (done.exit_code, "is compressed" in done.stderr) == (2, True)
+
+
 def test_memory_does_not_follow_the_length_of_the_history(tmp_path):
     def job(number):
         meta = owned_by(f"job-{number}", "Job") | {"annotations": {GANG: "true"}}

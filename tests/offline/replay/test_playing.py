@@ -41,6 +41,14 @@ def replica(name, created, deleted=None, **fields):
     return ran(name, created, meta=meta, restartPolicy="Always", **NO_GRACE, **fields)
 
 
+def test_a_gang_that_is_deleted_one_by_one_keeps_the_cause_of_its_wait(tmp_path):
+    members = [member(f"a{i}", 0, nodeName="", status={"phase": "Pending"}) for i in range(3)]
+    history = [mark(0), *(seen(0, each) for each in (node("n", gpu=1), *members))]
+    history += [gone(HOUR + 5 * i, each) for i, each in enumerate(members)]
+    notes = replayed(tmp_path, history)["notes"]
+    assert notes[0].startswith("3 pod(s) never started for the reason Unschedulable")
+
+
 def test_pods_take_turns_even_past_the_end_of_the_history(tmp_path):
     result = replayed(tmp_path, [node("n", gpu=1), *(ran(f"a{i}", 0, HOUR) for i in range(3))])
     (team,) = result["teams"]

@@ -7,7 +7,6 @@ before anything is played, and memory would otherwise grow with the history's le
 import math
 import sqlite3
 from collections.abc import Collection, Iterator
-from contextlib import closing
 from typing import NamedTuple
 
 import msgspec
@@ -192,14 +191,14 @@ class History:
         columns = "SELECT life, replacement, manifest FROM pods"
         which = "follows = ?" if follows else "follows IS ? AND NOT is_replacement"
         query = f"{columns} WHERE {which} ORDER BY arrived, uid"
-        with closing(self._db.execute(query, [follows])) as rows:
-            for packed, replacement, manifest in rows:
-                chain = [_unpack(packed)]
-                while replacement:
-                    row = self._db.execute(f"{columns} WHERE uid = ?", [replacement]).fetchone()
-                    chain.append(_unpack(row[0]))
-                    replacement = row[1]
-                yield chain, self._document(manifest)
+        # After an error this outlives the database, and closing the cursor would then raise.
+        for packed, replacement, manifest in self._db.execute(query, [follows]):
+            chain = [_unpack(packed)]
+            while replacement:
+                row = self._db.execute(f"{columns} WHERE uid = ?", [replacement]).fetchone()
+                chain.append(_unpack(row[0]))
+                replacement = row[1]
+            yield chain, self._document(manifest)
 
     def daemons(self) -> list[Document]:
         """Returns one pod of each DaemonSet that has some at the end."""
@@ -227,8 +226,7 @@ class History:
         """Yields every version of these kinds' objects, in the order of time."""
         among = ", ".join("?" * len(kinds))
         query = f"SELECT * FROM versions WHERE kind IN ({among}) ORDER BY seen, rowid"
-        with closing(self._db.execute(query, list(map(str, kinds)))) as rows:
-            yield from map(self._version, rows)
+        yield from map(self._version, self._db.execute(query, list(map(str, kinds))))
 
     def latest(self, kind: Kind, most: int) -> list[Version]:
         """Returns the last version of a kind's objects, of those that changed last."""

@@ -98,6 +98,8 @@ def _reading(name: str) -> Iterator[str]:
     except RecursionError as error:
         raise UserError(f"{shown}: nested too deeply") from error
     except UnicodeError as error:
+        if isinstance(error, UnicodeDecodeError) and error.object.startswith(b"\x1f\x8b"):
+            raise UserError(f"{shown} is compressed; pipe it through `gzip -dc` to -f -") from error
         raise UserError(f"{shown}: not text in UTF-8 or UTF-16 ({error})") from error
     except YamlError as error:
         raise UserError(f"{shown}, {error}") from error

@@ -12,6 +12,7 @@ from msgspec import structs
 from berth.model import kinds
 from berth.model.pod import Lifetime, Pod
 from berth.model.quantity import PODS, seconds_of, timestamp_of
+from berth.model.reasons import Reason
 from berth.model.requests import Amounts
 from berth.offline.engine.behaviour import Behaviour
 from berth.offline.engine.engine import Engine
@@ -30,13 +31,14 @@ from berth.offline.replay.scenario import Scenario
 from berth.offline.replay.surroundings import Surroundings
 from berth.offline.replay.tasks import MOMENT, Task, Tasks
 from berth.planner.decisions import Fault
-from berth.planner.diagnosis.diagnosis import GATED, UNTRIED
+from berth.planner.diagnosis.diagnosis import GATED, UNTRIED, Diagnosis
 from berth.planner.queue.scheduling_queue import REFRESH_SECONDS, REFRESH_TIMER
 from berth.planner.scheduler import Scheduler
 
 # Once nothing runs to an end any more, what has not started after so long never will. It is longer
 # than any backoff, patience or default timeout.
 _QUIET_SECONDS = 3600.0
+_DELETING_SECONDS = 600.0
 _MAX_WARNINGS = 20
 
 Log = Callable[[float, str, Pod], None]
@@ -80,6 +82,7 @@ class Player(Behaviour):
         """The Queue that each namespace was in when it last had a new pod, or ""."""
         self.why_never: dict[str, tuple[int, str]] = {}
         """By reason, how many pods never started, and the message of one of them."""
+        self._why_given_up: dict[str, Diagnosis] = {}
         self._stays: dict[str, _Stay] = {}
         self._runs: dict[Run, None] = {}
         self._jobs_running = self._late_members = 0
@@ -298,6 +301,13 @@ class Player(Behaviour):
     def _note_why_never(self, run: Run, uid: str) -> None:
         entry = self._engine.scheduler.view.entry_of.get(uid)
         why = GATED if run.model.gated else (entry and entry.diagnosis) or UNTRIED
+        # Members are deleted one by one, and the rest then lack them. That is not why they waited.
+        gang = run.task.life.group or run.task.life.owner
+        if why.reason is Reason.NOT_ENOUGH_MEMBERS:
+            why = self._why_given_up.get(gang, why)
+        elif entry and entry.is_gang and gang not in self._why_given_up:
+            self._why_given_up[gang] = why
+            self._clock.after(_DELETING_SECONDS, partial(self._why_given_up.__delitem__, gang))
         count, example = self.why_never.get(why.reason, (0, ""))
         self.why_never[why.reason] = count + 1, example or f"{run.task}: {why.full_message}"
         self._tell("NeverStarted", run.model)
