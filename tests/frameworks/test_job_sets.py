@@ -55,6 +55,12 @@ def test_each_job_gets_a_rack_that_it_fits(manifests):
     assert sorted(played.racks_of(f"j-w-{job}") for job in "01") == ["bbb", "ddd"]
 
 
+def test_a_lone_exclusive_job_needs_no_annotation():
+    played = Played(*racks(a=2, c=2), job_set("j", jobs("w", 1, 3), annotations=EXCLUSIVE_JOBS))
+    assert played.bound == {}
+    assert played.apply(*racks(b=3)).racks_of("j") == "bbb"
+
+
 def test_exclusive_jobs_share_no_rack_even_if_they_come_late():
     roles = jobs("first", 1, 2), jobs("then", 2, 2, once_ready="first")
     played = Played(*racks(a=6, b=2), job_set("j", *roles, annotations=ANNOTATED | EXCLUSIVE_JOBS))

@@ -143,8 +143,6 @@ def _with_parts(workload: Workload, framework: Framework, spec: Section) -> Work
         stored = _encoded(template) if has_late else b""
         parts.append(structs.replace(part, is_member=is_member, template=stored, **asked))
     is_annotated &= any(part.is_member for part in parts) or not parts
-    # Placed alone, the leader of a group would take a domain that its workers may not fit.
-    is_exclusive = any(part.is_member and part.exclusive_domain for part in parts)
     at_once = sum(part.least * part.copies for part in parts if part.is_member)
     return structs.replace(
         workload,
@@ -153,12 +151,24 @@ def _with_parts(workload: Workload, framework: Framework, spec: Section) -> Work
         stated_minimum=0 if has_late else framework.minimum(spec),
         parts=tuple(parts),
         is_annotated=is_annotated,
-        needs_gang=is_exclusive and bool(framework.group_label) and not workload.opts_out,
+        needs_gang=_needs_gang(framework, parts) and not workload.opts_out,
         problem=problem,
         groups=spec.number("replicas", 1) if framework.group_label else 0,
         restarts_whole=framework.restarts_whole(spec),
         exclusive_sub_groups=read_sub_groups(spec),
     )
+
+
+def _needs_gang(framework: Framework, parts: Sequence[Part]) -> bool:
+    """Placed alone, the first pod of a group or Job would take a domain that the rest may not fit.
+
+    One gang of several Jobs would keep them all waiting where some could run.
+    """
+    exclusive = [part for part in parts if part.is_member and part.exclusive_domain]
+    if framework.group_label:
+        return bool(exclusive)
+    is_one_job = sum(part.copies for part in parts) == 1
+    return is_one_job and any(part.first_goes_alone and part.count > 1 for part in exclusive)
 
 
 def _asked_in(role: Role, found: Section, template: Json) -> tuple[dict[str, str], bool]:
