@@ -1960,6 +1960,7 @@ spec:
                       type: object
                       additionalProperties:
                         type: string
+                      maxProperties: 256
                   required:
                   - month
                 maxItems: 13

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from berth.kube.client import ApiError
 from berth.model import kinds
 from berth.planner.schedule_one import SchedulingCycle
 from berth.planner.scheduler import Scheduler
@@ -59,9 +60,13 @@ def serve(monkeypatch):
                 page.replace('"ABYSS"', "[" * 9000 + "]" * 9000).replace('"HUGE"', "1e999").encode()
             )
 
+        async def get(path, **_):
+            raise ApiError(404, f"{path} is not there")
+
         @asynccontextmanager
         async def open_api(*_):
-            yield SimpleNamespace(send=send, connection=SimpleNamespace(namespace="default"))
+            connection = SimpleNamespace(namespace="default")
+            yield SimpleNamespace(send=send, get=get, connection=connection)
 
         monkeypatch.setattr("berth.offline.input.cluster.open_api", open_api)
 

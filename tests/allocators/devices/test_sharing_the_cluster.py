@@ -46,8 +46,8 @@ def running(*manifests):
 def test_a_gang_gets_all_its_devices_or_none():
     world = DeviceWorld(*TEMPLATES, *gpu_nodes(2, 3), *gang("g", 3, **TWO))
     assert world.settle() == {}
-    assert world.messages["g-0"].startswith("2 of 3 fit. For the next member, 0/2 nodes")
-    assert "It can never fit" in world.messages["g-0"]
+    assert world.messages["g-0"].startswith("2 of 3 fit. It can never fit")
+    assert "For the next member, 0/2 nodes" in world.messages["g-0"]
     assert not any(map(results_of, world.claims.values()))
     assert len(world.apply(*pods("p", 6, **ONE)).run()) == 6
     assert len(world.apply(*gpu_node("new", 6)).run()) == 3

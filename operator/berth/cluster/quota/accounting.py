@@ -16,7 +16,7 @@ from berth.model.pod import Pod
 from berth.model.quantity import CPU, PODS, is_extended, seconds_of, timestamp_of
 from berth.model.queue import UsageRecord
 from berth.model.requests import Amounts
-from berth.model.schemas.queue import MAX_MONTHS
+from berth.model.schemas.queue import MAX_METERED_RESOURCES, MAX_MONTHS
 
 # A recent share moves by less than a thousandth in this part of its half-life.
 _PARTS_OF_A_HALF_LIFE = 1000
@@ -88,7 +88,8 @@ class _History:
     def add(self, month: str, used: Mapping[str, float]) -> None:
         hours = self.months.setdefault(month, {})
         for resource, amount_seconds in used.items():
-            hours[resource] = hours.get(resource, 0.0) + in_hours(resource, amount_seconds)
+            if resource in hours or len(hours) < MAX_METERED_RESOURCES:
+                hours[resource] = hours.get(resource, 0.0) + in_hours(resource, amount_seconds)
 
 
 class Accounting:

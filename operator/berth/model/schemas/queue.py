@@ -20,6 +20,7 @@ from berth.model.schemas.base import (
 
 MAX_QUOTAS = 16
 MAX_LEVELS = 5
+MAX_METERED_RESOURCES = 256
 MAX_MONTHS = 13
 DEFAULT_HALF_LIFE_SECONDS = 7 * 24 * 3600
 _NAME = r"^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$"
@@ -137,7 +138,7 @@ class SummaryStatus(Model):
 class MonthlyUsage(Model):
     month: Annotated[str, Field(pattern=r"^[0-9]{4}-[0-9]{2}$")]
     """Such as 2026-12, in UTC."""
-    hours: dict[str, str] = {}
+    hours: Annotated[dict[str, str], Field(max_length=MAX_METERED_RESOURCES)] = {}
     """What bound pods have requested, in hours of a device, a core or a GiB."""
 
 
