@@ -5,6 +5,7 @@ import re
 import signal
 import socket
 import sys
+from functools import partial
 from weakref import WeakSet
 
 import pytest
@@ -153,10 +154,16 @@ async def test_the_planner_of_an_old_state_is_freed(tmp_path, monkeypatch):
     monkeypatch.setattr("berth.dashboard.board.load", load)
     save(tmp_path / "a.json", nodes(2))
     async with dashboard_of(tmp_path) as url:
-        gc.collect()  # This puts the first planner in the generation that is seldom scanned.
-        save(tmp_path / "a.json", nodes(3))
-        await eventually(lambda: words_at(url), lambda text: "Nodes 3" in text)
-        await eventually(lambda: len(planners), 1)
+        thresholds = gc.get_threshold()
+        gc.set_threshold(0)  # Only the dashboard's own collections then free anything.
+        try:
+            for count in (3, 4, 5):
+                save(tmp_path / "a.json", nodes(count))
+                await eventually(partial(words_at, url), re.compile(f"Nodes {count}").search)
+            # A request that was under way may have kept the last but one.
+            await eventually(lambda: len(planners) <= 2)
+        finally:
+            gc.set_threshold(*thresholds)
 
 
 async def test_a_source_that_fails_does_not_pass_for_current(tmp_path, monkeypatch):

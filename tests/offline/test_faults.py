@@ -80,7 +80,8 @@ def test_an_unreadable_stored_object_is_a_note(serve, odd):
         assert bindings(result) == {"mine": "n"}
         assert ["odd" in note for note in result["notes"]] == [False, True]
     told = answer("explain", "pod/mine")
-    assert (told["wouldBe"], len(told["notes"])) == ("WouldBePlaced", 1)
+    is_read = odd["kind"] != "Deployment"  # explain makes no other workload's pods
+    assert (told["wouldBe"], len(told["notes"])) == ("WouldBePlaced", is_read)
 
 
 @pytest.mark.parametrize("output", ["json", "yaml"])
