@@ -13,6 +13,7 @@ from berth.kube.client import MERGE_PATCH, ApiError
 from berth.kube.lease_locks import NAMES_LEASE, NAMES_NAMESPACE
 from berth.model import kinds
 from tests.builders import namespace, pod
+from tests.e2e.forked import ForkedBerth
 
 _PATIENCE_SECONDS = 60
 DEVICE_KINDS = (
@@ -126,9 +127,17 @@ class Stage:
         self._namespaces = ["default"]
 
     def launch(self, *options, server=None):
+        return self.adopt(self.sandbox.start_berth(*options, kubeconfig=self._kubeconfig(server)))
+
+    def fork(self, *options, server=None):
+        """The same, but the operator has its imports behind it."""
+        kubeconfig = self._kubeconfig(server)
+        arguments = self.sandbox.berth_arguments(*options, kubeconfig=kubeconfig)
+        return self.adopt(ForkedBerth(arguments, kubeconfig.with_suffix(".log")))
+
+    def _kubeconfig(self, server):
         name = f"operator-{len(self._operators)}"
-        kubeconfig = self.sandbox.write_kubeconfig(name, self.token, server or self.server)
-        return self.adopt(self.sandbox.start_berth(*options, kubeconfig=kubeconfig))
+        return self.sandbox.write_kubeconfig(name, self.token, server or self.server)
 
     def adopt(self, process):
         """It ends with the test."""
@@ -136,12 +145,12 @@ class Stage:
         return self._operators[-1]
 
     async def start(self, *options):
-        operator = self.launch("--no-leader-elect", *options)
+        operator = self.fork("--no-leader-elect", *options)
         await operator.says("scheduling as")
         return operator
 
     async def start_replica(self, saying, *, server=None):
-        operator = self.launch("--lease-namespace=berth-system", server=server)
+        operator = self.fork("--lease-namespace=berth-system", server=server)
         await operator.says(saying)
         return operator
 

@@ -1,4 +1,5 @@
-from berth.cluster.quota.ledger import Quotas
+from berth.model import queue
+from berth.model.queue import Quota
 from tests.simulation.generator import Generator
 from tests.simulation.history import Work
 from tests.simulation.run import Run, play_seed, shrunk
@@ -20,7 +21,7 @@ def test_a_seed_plays_the_same_way_each_time():
 
 
 def test_a_planner_that_forgets_limits_is_caught_and_its_history_shrunk(monkeypatch):
-    monkeypatch.setattr(Quotas, "limits", lambda *_: ())
+    monkeypatch.setattr(queue, "Quota", lambda nodes, guaranteed, _: Quota(nodes, guaranteed, ()))
     kind = "a limit is passed"
     seeds = (each for each in range(200) if "limits" in Generator(each).features)
     generator = Generator(next(each for each in seeds if play_seed(each).kind == kind))

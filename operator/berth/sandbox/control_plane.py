@@ -88,10 +88,13 @@ class Sandbox:
         await self.apply(*crds.definitions())
         await self.kubectl("wait", "--for=condition=Established", "crd", "--all")
 
-    def start_berth(self, *options: str, kubeconfig: Path | None = None) -> Process:
+    def berth_arguments(self, *options: str, kubeconfig: Path | None = None) -> list[str]:
         access = f"--kubeconfig={kubeconfig or self.kubeconfig}"
-        command = [sys.executable, "-P", "-m", "berth", "run", access, f"--listen={LOOPBACK}:0"]
-        return self.processes.start("berth", [*command, *options])
+        return ["run", access, f"--listen={LOOPBACK}:0", *options]
+
+    def start_berth(self, *options: str, kubeconfig: Path | None = None) -> Process:
+        arguments = self.berth_arguments(*options, kubeconfig=kubeconfig)
+        return self.processes.start("berth", [sys.executable, "-P", "-m", "berth", *arguments])
 
     async def start_api_server(self, stack: AsyncExitStack) -> None:
         port, etcd_port, peer_port = self._ports
