@@ -413,6 +413,8 @@ class Scheduler:
         elif refused:
             self._queue.holds.mark(decision.nominees, has_victims=False)
             self._preemption.refused(refused.victim, refused.cause, now)
+            if len(spared) == len(decision.evictions):
+                self._preemption.breaker.evicted_nobody(decision.nominees)
 
     def _abandon(self, plan: Evict, now: float) -> None:
         for pod in plan.nominees if self.view.is_nominated(plan) else ():

@@ -2,10 +2,12 @@
 
 import pytest
 
+from berth.planner import results
 from berth.sandbox.objects import GPU
 from tests.builders import namespace, node, pod
 from tests.queues import gang, of, quota, team, work
 from tests.replicas import Replicas, replicas
+from tests.world import World
 
 # Longer than the planner remembers anything about a workload.
 LONG = 1500
@@ -136,3 +138,14 @@ def test_a_waiter_whose_room_another_scheduler_takes_backs_off():
             world.wait(1)
         times.append(world.now - began)
     assert (times, world.view.breaker_trips()) == ([10, 20, 40], 3)
+
+
+def test_a_plan_that_is_refused_whole_is_no_setback():
+    world = World(node("n", gpu=8), *team("a", quota(4)), *work("alow", 1, gpu=4, nodeName="n"))
+    world.apply(*work("ahigh", 1, gpu=8, priority=9))
+    for attempt in range(1, 5):
+        world.after(60).settle()
+        assert len(world.plans) == attempt
+        (victim,) = (each.pod for each in world.plans[-1].evictions)
+        world.report(results.EvictionRefused(world.plans[-1], [victim.uid], victim, "not now"))
+        world.settle()

@@ -75,6 +75,12 @@ class Breaker:
         for pod in nominees:
             self._remember(workload_key(pod), now).borrowers.add(pod.uid)
 
+    def evicted_nobody(self, nominees: Iterable[Pod]) -> None:
+        """Takes word that a plan was refused whole, so that it has no room to lose."""
+        for pod in nominees:
+            if record := self._records.get(workload_key(pod)):
+                record.borrowers.discard(pod.uid)
+
     def evicted(self, victims: Iterable[Pod], now: float) -> None:
         for pod in victims if self._records else ():
             record = self._records.get(key := workload_key(pod))
