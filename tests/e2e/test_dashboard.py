@@ -94,7 +94,7 @@ async def test_the_page_first_says_who_leads_and_that_its_details_are_stale(stag
         await expect(page.locator("#detail")).to_contain_text("bearth, which Berth does not serve")
         text = (await asyncio.to_thread(commands.berth, "status", f"--kubeconfig={viewer}")).stdout
         assert text.splitlines()[1] == "Berth has a leader, which serves berth."
-        assert "NotTried No scheduler has tried it" in " ".join(text.split())
+        assert re.search("default/typo .* No scheduler has tried it", text)
 
         marks = {STATE: WITHDRAWN, MESSAGE: "the API server cannot reach Berth"}
         meta = {"name": "withdrawn", "labels": {LABEL: "other"}, "annotations": marks}
