@@ -21,6 +21,7 @@ def no_ambient_cluster():
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("KUBECONFIG", os.devnull)
         patch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+        patch.delenv("COLUMNS", raising=False)  # tables would be cut to the width of the terminal
         yield
 
 

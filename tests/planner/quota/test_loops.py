@@ -2,6 +2,7 @@
 
 import pytest
 
+from berth.model.protection import RECLAIMABLE
 from berth.planner import results
 from berth.sandbox.objects import GPU
 from tests.builders import namespace, node, pod
@@ -149,3 +150,12 @@ def test_a_plan_that_is_refused_whole_is_no_setback():
         (victim,) = (each.pod for each in world.plans[-1].evictions)
         world.report(results.EvictionRefused(world.plans[-1], [victim.uid], victim, "not now"))
         world.settle()
+
+
+def test_a_borrower_leaves_its_queue_s_protected_pod_while_another_queue_waits():
+    kept = {"meta": {"annotations": {RECLAIMABLE: "false"}}}
+    world = Replicas(node("n", gpu=3), *team("a", quota(2)), *team("b", quota(1), reclaim="Never"))
+    world.add(*work("akept", 1, gpu=2, **kept), *replicas("amore", gpu=1), then_wait=5)
+    world.add(*work("b", 1, gpu=1), then_wait=5)
+    world.add(*replicas("ahigh", gpu=3, priority=9), then_wait=LONG)
+    assert world.evicted == []

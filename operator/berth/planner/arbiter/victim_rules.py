@@ -211,7 +211,11 @@ class VictimRules:
         work = self._work
         if not work.queue or pod.terminating or self._quotas.name_of(pod.namespace) != work.queue:
             return False
-        return any(self._holds_its_own(each, pod, self.uses) for each in self._not_guaranteeing)
+        # Protected pods count first, so they have the guarantee even while their Queue borrows.
+        return any(
+            self._holds_its_own(each, pod, self.uses) or self.is_protected(pod)
+            for each in self._not_guaranteeing
+        )
 
     def is_swap(self, placed: Sequence[Pod], victims: Sequence[Pod]) -> bool:
         """Whether the work's pods are as guaranteed as its Queue's victims, in their place."""
