@@ -40,7 +40,7 @@ _KINDS = {
 @click.option("--live", is_flag=True, help="With -f: lay the files over the cluster as it is now.")
 @options.cluster_options
 @options.namespace_option("If absent: the context's, or with only files, default.")
-@click.option("--seed", default=0, help="Break ties as `berth run --seed` does.")
+@options.seed_option
 @options.output_option("text", "json", "yaml")
 def explain(
     *,

@@ -71,6 +71,8 @@ kustomize_option = click.option(
 )
 
 
+seed_option = click.option("--seed", default=0, help="Break ties as `berth run --seed` does.")
+
 ignore_kind_option = click.option(
     "--ignore-kind",
     "ignored_kinds",

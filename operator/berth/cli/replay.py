@@ -46,7 +46,7 @@ if TYPE_CHECKING:
     default=["berth"],
     help="As the operator has it. Other schedulers' pods are planned as if they had the first.",
 )
-@click.option("--seed", default=0, help="Break ties as `berth run --seed` does.")
+@options.seed_option
 @options.output_option("text", "markdown", "json", "yaml", "html")
 def replay(
     *,

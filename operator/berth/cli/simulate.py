@@ -60,7 +60,7 @@ def _gates(_: click.Context, __: click.Parameter, values: tuple[str, ...]) -> li
     default=["berth"],
     help="As the operator has it: only such pods are moved.",
 )
-@click.option("--seed", default=0, help="Break ties as `berth run --seed` does.")
+@options.seed_option
 @click.option(
     "--fail-on",
     metavar="LIST",

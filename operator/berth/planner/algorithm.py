@@ -241,9 +241,8 @@ class SchedulingAlgorithm:
     ) -> QueueingHint:
         """Adds the changes of the Queues' use that could help."""
         quotas, events = self._cluster.quotas, hint.requeue_on
-        if (
-            unit.entitlement.queue
-        ):  # less use may bring it within a limit, the guarantee or a fair share
+        # Less use may bring it within a limit, the guarantee or a fair share.
+        if unit.entitlement.queue:
             events |= RequeueOn.QUOTA
         may_reclaim = bool(self._holds.arbiter.grounds_to_reclaim(unit.entitlement))
         if nominees:

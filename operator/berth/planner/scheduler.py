@@ -149,10 +149,11 @@ class Scheduler:
             return
         job = self._events.adoption.owner_of(key.uid) if kind is kinds.PODS else key.uid
         if kind is kinds.POD_GROUPS and value:
-            for held in ("fresh_start", "late_members", "vacancies"):
-                value = value._replace(
-                    **{held: (*map(with_devices_claimed, getattr(value, held)),)}
-                )
+            value = value._replace(
+                fresh_start=tuple(map(with_devices_claimed, value.fresh_start)),
+                late_members=tuple(map(with_devices_claimed, value.late_members)),
+                vacancies=tuple(map(with_devices_claimed, value.vacancies)),
+            )
         if kind is kinds.PODS:
             value = self.room_check.as_counted(key.uid, value)
             self._resizes.pod_changed(key.uid, value)
