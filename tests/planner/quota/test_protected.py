@@ -4,9 +4,10 @@ import pytest
 
 from berth.model.protection import RECLAIMABLE
 from berth.sandbox.objects import pod_group, policy
-from tests.builders import matching, member, node, nodes
+from tests.builders import matching, member, node, nodes, pod
 from tests.queues import gang, of, parent, quota, team, work
 from tests.resubmitting import started
+from tests.world import World
 
 PROTECTED = {"annotations": {RECLAIMABLE: "false"}}
 NOTEBOOKS = policy("notebooks", podSelector=matching(app="nb"), preemption={"reclaimable": False})
@@ -29,6 +30,17 @@ def test_protected_pods_count_first_and_the_queue_s_others_are_reclaimed(how):
     assert "may not borrow" in world.messages["anb-4"]
     world.remove("anb-4").apply(*work("b", 4, gpu=1))
     assert world.running() == {"anb": 4, "b": 4}
+
+
+def test_no_plan_counts_on_a_nominee_s_room_that_its_work_as_placed_must_leave_alone():
+    others = [pod(f"other-{at}", gpu=1, priority=3 if at else 1) for at in range(4)]
+    teams = parent("dept", quota(2)), *team("a", quota(1), parent="dept")
+    world = World().apply(node("n", gpu=4), *teams, *others)
+    world.run()
+    world.apply(*work("anb", 1, gpu=1, priority=2, meta=PROTECTED)).settle()
+    world.apply(*work("a", 1, gpu=1, priority=3)).settle()
+    assert world.diagnoses["a-0"].reason == "Unschedulable"
+    assert (len(world.run()), world.evicted) == (1, ["other-0"])
 
 
 def test_protected_pods_must_fit_together():

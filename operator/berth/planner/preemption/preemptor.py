@@ -186,12 +186,12 @@ class Preemption:
         plan = found.plan
         if not isinstance(searched, Reclaim):
             return Preempting(plan, evictions_of(unit, searched, found.victims, plan.placed))
-        was_guaranteed = unit.entitlement.is_guaranteed
+        searched_as = unit.entitlement
         unit = as_placed(unit, plan.placed, plan.gone, self._holds)
         with self._holds.seen_by(unit.requester(may_backfill=may_backfill)):
             policy = self.ways.allowing(unit, plan, now)
-            if policy and was_guaranteed and not unit.entitlement.is_guaranteed:
-                # The search has passed holds that a borrower must keep out of.
+            if policy and unit.entitlement != searched_as:
+                # The search may have passed holds that bind the work as it is placed.
                 with self._cluster.trial(anticipates=True) as trial:
                     trial.remove(plan.gone)
                     if not GangPlacer(self._cluster, unit).confirmed(plan.placed):
