@@ -33,6 +33,15 @@ def test_required_never_spans_domains_or_uses_a_node_without_the_label():
     assert world.messages["g-0"].startswith("3 of 4 fit")
 
 
+def test_the_message_does_not_depend_on_the_order_in_which_domains_were_seen():
+    short_of_cpu = nodes(1, "a-", cpu=1, memory="8Gi", labels={"rack": "a"})
+    short_of_memory = nodes(1, "b-", cpu=8, memory="1Gi", labels={"rack": "b"})
+    wanted = gang("g", 2, spec={"topology": {"required": ["rack"]}}, cpu=2, memory="2Gi")
+    worlds = [World(*short_of_cpu, *short_of_memory), World(*short_of_memory, *short_of_cpu)]
+    assert [world.apply(*wanted).run() for world in worlds] == [{}, {}]
+    assert worlds[0].messages["g-0"] == worlds[1].messages["g-0"]
+
+
 def test_required_leaves_room_for_the_members_beyond_the_minimum():
     bound = World(*racks(a=2, b=4), *job(4, minimum=2, required=["rack"])).run()
     assert (len(bound), racks_of(bound)) == (4, ["b"])

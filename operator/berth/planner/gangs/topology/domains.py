@@ -89,8 +89,10 @@ class TopologyDomains:
         # Where none has room, a full domain says more about the wait than a tainted one.
         tie = 0.5 / (len(allowed) + 1)
         room = self.totals(capacity.room + tie * (capacity.eligible() + tie))
-        roomiest: Mask = allowed & (self._domains.ids == room.argmax())
-        return roomiest
+        # A tie goes by name, so that the message does not depend on which node was seen first.
+        values = list(self._domains.id_of)
+        tied = (values[each] for each in np.flatnonzero(room == room.max()))
+        return allowed & self._domains.among([min((v for v in tied if v is not None), default=())])
 
     def domain_of(self, node_name: str) -> Mask:
         """Returns the required domain of this node, or no nodes if the members may not use it."""
