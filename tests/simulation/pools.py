@@ -11,6 +11,7 @@ from berth.model.provisioning import StoredRequest, Verdict
 from berth.model.quantity import seconds_of
 from berth.planner import results
 from berth.planner.arbiter.entitlement import Purpose
+from berth.planner.queue.entry import PodState
 from berth.planner.reserving.new_nodes import NEW_SECONDS
 from berth.sandbox.objects import GPU
 from tests.autoscaler import admits, gpus_of, provisioning
@@ -84,9 +85,7 @@ class Autoscaler:
         if lacking := [e for e in lacking if e.diagnosis.reason == "Unschedulable"]:
             if not self._pool.provisions:
                 self._buy(min("ab", key=self._sizes.__getitem__), 1)
-            elif self._is_quiet() and any(
-                not e.example.claims and not e.past_headroom[1] for e in lacking
-            ):
+            elif self._is_quiet() and any(map(_should_have_asked, lacking)):
                 raise Violation("a gang is left to the ordinary scale-up", lacking[0].key)
 
     def _write(self, owner, request):
@@ -201,6 +200,12 @@ class Autoscaler:
                 if self._is_quiet() and not max(since, now - NEW_SECONDS) <= node.created:
                     raise Violation("an old node is held for a gang that is not overdue", pod)
         cluster.counts["several reservations"] += len(set(holders.values())) > 1
+
+
+def _should_have_asked(entry):
+    """One that waits for its turn to be tried again still has the words of its last attempt."""
+    is_tried = entry.state is PodState.UNSCHEDULABLE
+    return is_tried and not entry.example.claims and not entry.past_headroom[1]
 
 
 def _book(template, nodes, used):
