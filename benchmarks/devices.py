@@ -4,8 +4,7 @@ import asyncio
 
 import click
 
-from benchmarks.peer import KUBE_SCHEDULER, start_kube_scheduler
-from benchmarks.throughput import compare
+from benchmarks.throughput import backlog, beside_the_peer, compare
 from benchmarks.workloads import Workload
 from berth.kube.client import Json
 from berth.sandbox.device_objects import (
@@ -48,8 +47,8 @@ def claimed_gpus(nodes: int, pods: int) -> Workload:
         surroundings.append(resource_slice(name, devices, nodeName=name))
     names = [f"pod-{at}" for at in range(pods)]
     surroundings += (resource_claim(name, request(1, _SELECTOR)) for name in names)
-    backlog = [pod(name, {"cpu": "1", "memory": "4Gi"}, **claiming(name)) for name in names]
-    return Workload(surroundings, backlog)
+    pending = [pod(name, {"cpu": "1", "memory": "4Gi"}, **claiming(name)) for name in names]
+    return Workload(surroundings, pending)
 
 
 @click.command(help=__doc__, context_settings={"show_default": True})
@@ -59,9 +58,7 @@ def claimed_gpus(nodes: int, pods: int) -> Workload:
 def main(nodes: int, pods: int, rounds: int) -> None:
     if pods > nodes * _GPUS_PER_NODE:
         raise click.BadParameter(f"{nodes} nodes have GPUs for fewer pods", param_hint="--pods")
-    workload = claimed_gpus(nodes, pods)
-    peer_run = workload, start_kube_scheduler
-    asyncio.run(compare("devices", workload, KUBE_SCHEDULER, peer_run, rounds))
+    asyncio.run(compare("devices", beside_the_peer(backlog, claimed_gpus(nodes, pods)), rounds))
 
 
 if __name__ == "__main__":

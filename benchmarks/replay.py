@@ -1,10 +1,9 @@
 """Times `berth replay` on a production GPU trace, and on ten of it one after the other.
 
 TRACE is the folder with the two CSV files of Alibaba's cluster-trace-gpu-v2023. Without it, the
-nodes and jobs are drawn like the trace's. A share of a GPU counts as a whole one.
+nodes and jobs are drawn like the trace's.
 """
 
-import csv
 import json
 import math
 import os
@@ -15,10 +14,10 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from random import Random
-from typing import NamedTuple
 
 import click
 
+from benchmarks.gpu_trace import Size, Task, amounts, read_trace
 from berth.kube.client import Json
 from berth.model.quantity import timestamp_of
 from berth.sandbox.objects import GPU, node, pod, queue
@@ -44,34 +43,6 @@ _TASKS = {
 _MEDIAN_SECONDS, _SIGMA = 655, 1.9
 _BUSY_SECONDS = 30 * 86400
 
-Size = tuple[int, int, int]
-
-
-class Task(NamedTuple):
-    size: Size
-    created: int
-    started: int | None
-    ended: int
-
-
-def read_trace(folder: Path) -> tuple[list[Size], list[Task]]:
-    def rows(name: str) -> list[dict[str, str]]:
-        return list(csv.DictReader((folder / name).read_text().splitlines()))
-
-    def size(row: dict[str, str], gpus: str) -> Size:
-        return int(row["cpu_milli"]), int(row["memory_mib"]), int(row[gpus])
-
-    tasks = [
-        Task(
-            size(row, "num_gpu"),
-            int(row["creation_time"]),
-            int(row["scheduled_time"]) if row["scheduled_time"] else None,
-            int(row["deletion_time"]),
-        )
-        for row in rows("openb_pod_list_default.csv")
-    ]
-    return [size(row, "gpu") for row in rows("openb_node_list_all_node.csv")], tasks
-
 
 def drawn() -> tuple[list[Size], list[Task]]:
     random, tasks = Random(0), []
@@ -84,7 +55,7 @@ def drawn() -> tuple[list[Size], list[Task]]:
 
 def history(nodes: Sequence[Size], tasks: Sequence[Task], times: int) -> Iterator[Json]:
     """The tasks go to four teams in turn, each of which is guaranteed a quarter of the GPUs."""
-    yield from (node(f"node-{at}", _amounts(size)) for at, size in enumerate(nodes))
+    yield from (node(f"node-{at}", amounts(size)) for at, size in enumerate(nodes))
     share = sum(gpus for _, _, gpus in nodes) // len(_TEAMS)
     yield from (queue(team, {"guaranteed": {GPU: share}}) for team in _TEAMS)
     span = max(each.ended for each in tasks) + 1
@@ -93,13 +64,9 @@ def history(nodes: Sequence[Size], tasks: Sequence[Task], times: int) -> Iterato
             yield _pod(f"task-{turn}-{at}", _TEAMS[at % len(_TEAMS)], task, _EPOCH + turn * span)
 
 
-def _amounts(size: Size) -> dict[str, str]:
-    return {"cpu": f"{size[0]}m", "memory": f"{size[1]}Mi"} | {GPU: str(size[2])}
-
-
 def _pod(name: str, team: str, task: Task, epoch: int) -> Json:
     spec: Json = {"priority": 0, "restartPolicy": "Never", "terminationGracePeriodSeconds": 0}
-    made, ended = pod(name, _amounts(task.size), **spec), timestamp_of(epoch + task.ended)
+    made, ended = pod(name, amounts(task.size), **spec), timestamp_of(epoch + task.ended)
     made["metadata"] |= {"namespace": team, "uid": name, "resourceVersion": "1"}
     made["metadata"]["creationTimestamp"] = timestamp_of(epoch + task.created)
     if task.started is None:

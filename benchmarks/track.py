@@ -36,7 +36,7 @@ PATHS = {
     "ResourceClaim": RESOURCE_CLAIMS.path("default"),
     "PriorityClass": "/apis/scheduling.k8s.io/v1/priorityclasses",
 }
-_WRITERS = 16
+_WRITERS = 32
 _POLL_SECONDS = 0.1
 _TIMEOUT_SECONDS = 900
 
@@ -99,6 +99,11 @@ async def for_each(items: Iterable[T], write: Callable[[T], Awaitable[object]]) 
 
 def start_berth(sandbox: Sandbox) -> Process:
     return sandbox.start_berth("--no-leader-elect")
+
+
+def cpu_seconds(process: Process) -> float:
+    times = psutil.Process(process.child.pid).cpu_times()
+    return times.user + times.system
 
 
 def mebibytes(process: Process) -> float:

@@ -6,16 +6,40 @@ from typing import Any, NamedTuple
 from berth.kube.client import Json
 from berth.model.gangs.membership import GROUP_LABEL
 from berth.model.node import HOSTNAME, ZONE
-from berth.sandbox.objects import node, pod, pod_group, priority_class
+from berth.sandbox.objects import container, node, pod, pod_group, priority_class
 
 _SMALL = {"cpu": "100m", "memory": "256Mi"}
 _APPS = 25
+_GANG_SIZE = 8
 
 
 class Workload(NamedTuple):
     surroundings: list[Json]
     backlog: list[Json]
     """The pods whose Bindings are timed."""
+
+    def as_deployed(self) -> "Workload":
+        return Workload(*([_deployed(m) if m["kind"] == "Pod" else m for m in ms] for ms in self))
+
+
+def _deployed(small: Json) -> Json:
+    """Adds what a service in production has: a sidecar, settings, probes, mounts and notes."""
+    mounts = ("config", "certificates", "flags")
+    probe = {"httpGet": {"path": "/ready", "port": 9090}, "periodSeconds": 5}
+    usual = {
+        "env": [{"name": f"OPTION_{at:02}", "value": f"a-typical-value-{at}"} for at in range(20)],
+        "volumeMounts": [{"name": each, "mountPath": f"/run/{each}"} for each in mounts],
+        "livenessProbe": probe,
+        "readinessProbe": probe,
+    }
+    main = small["spec"]["containers"][0] | usual | {"ports": [{"containerPort": 9090}]}
+    spec = {
+        "containers": [main, container("sidecar", {}, **usual)],
+        "volumes": [{"name": each, "configMap": {"name": each}} for each in mounts],
+    }
+    notes = {f"example.com/checksum-{at}": f"{at:040}" for at in range(6)}
+    metadata = small["metadata"] | {"annotations": notes}
+    return small | {"metadata": metadata, "spec": small["spec"] | spec}
 
 
 def nodes(count: int) -> list[Json]:
@@ -70,6 +94,13 @@ def together(siblings: Json) -> Json:
     return {"affinity": {"podAffinity": {"preferredDuringSchedulingIgnoredDuringExecution": terms}}}
 
 
+def _gangs(node_count: int, pod_count: int) -> Workload:
+    """kube-scheduler places their members singly."""
+    gangs = [gang(f"timed-{at}", _GANG_SIZE, _SMALL) for at in range(pod_count // _GANG_SIZE)]
+    members = [member for each in gangs for member in each[1:]]
+    return Workload([*nodes(node_count), *(each[0] for each in gangs)], members)
+
+
 def _preemption(node_count: int, pod_count: int) -> Workload:
     """A sixth as many pods, each of which needs three of the four fillers of a node to go."""
     node_count, pod_count = max(node_count // 5, pod_count // 6), pod_count // 6
@@ -83,8 +114,13 @@ def _preemption(node_count: int, pod_count: int) -> Workload:
 
 
 def running(node_count: int, pod_count: int) -> list[Json]:
-    placed = (pod(f"old-{i}", _SMALL, nodeName=f"node-{i % node_count}") for i in range(pod_count))
-    return [*nodes(node_count), *placed]
+    return with_running(Workload(nodes(node_count), []), pod_count).surroundings
+
+
+def with_running(workload: Workload, count: int) -> Workload:
+    names = [each["metadata"]["name"] for each in workload.surroundings if each["kind"] == "Node"]
+    placed = [pod(f"old-{at}", _SMALL, nodeName=names[at % len(names)]) for at in range(count)]
+    return workload._replace(surroundings=workload.surroundings + placed)
 
 
 def novelties(start: int, count: int) -> Workload:
@@ -121,5 +157,6 @@ WORKLOADS: dict[str, Callable[[int, int], Workload]] = {
     "spread": _replicas(spread),
     "anti-affinity": _replicas(apart),
     "soft-affinity": _replicas(together),
+    "gangs": _gangs,
     "preemption": _preemption,
 }
