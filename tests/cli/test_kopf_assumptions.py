@@ -37,21 +37,14 @@ def test_only_the_tested_kopf_is_allowed():
 
 def deep_pod(name):
     metadata = {"name": name, "namespace": "default", "uid": name, "resourceVersion": "1"}
-    pod = {"apiVersion": "v1", "kind": "Pod", "spec": {"schedulerName": "berth"}}
+    pod = {"apiVersion": "v1", "kind": "Pod", "spec": {"schedulerName": "berth", "hostname": "h"}}
     text = json.dumps(pod | {"metadata": metadata | {"managedFields": "DEEP"}})
     return text.replace('"DEEP"', "[" * DEPTH + "]" * DEPTH)
 
 
-def depth(value):
-    levels = 0
-    while value:
-        levels, value = levels + 1, value[0]
-    return levels
-
-
 @pytest.fixture
 async def server():
-    """An API server that lists one pod, and whose watch brings another and stays open."""
+    """An API server that lists one pod, and whose watch brings another and takes the first."""
     is_watch_closed = asyncio.Event()
 
     async def answer(request):
@@ -62,7 +55,8 @@ async def server():
             return web.json_response(text=page)
         stream = web.StreamResponse()
         await stream.prepare(request)
-        await stream.write(f'{{"type": "ADDED", "object": {deep_pod("watched")}}}\n'.encode())
+        for change, name in (("ADDED", "watched"), ("DELETED", "listed")):
+            await stream.write(f'{{"type": "{change}", "object": {deep_pod(name)}}}\n'.encode())
         try:
             await asyncio.Future()
         finally:
@@ -90,12 +84,15 @@ async def test_kopf_reads_lists_and_watches_through_the_parts_that_are_replaced(
         runner = KopfRunner(api, ["berth"], [pods], memo, on_started=lambda: None)
         running = asyncio.create_task(runner.run())
         try:
-            both = [(await delivered.get()).body["metadata"] for _ in range(2)]
+            changes = [await delivered.get() for _ in range(3)]
         finally:
             running.cancel()
             await asyncio.gather(running, return_exceptions=True)
         await server.is_watch_closed.wait()
 
-    by_name = {each["name"]: each for each in both}
-    assert "managedFields" not in by_name["listed"]
-    assert depth(by_name["watched"].get("managedFields")) < DEPTH / 10
+    bodies = {key.name: body for key, body in changes if body}
+    assert [key.name for key, body in changes if body is None] == ["listed"]
+    assert set(bodies) == {"listed", "watched"}
+    for body in bodies.values():
+        assert "managedFields" not in body["metadata"]
+        assert "hostname" not in body["spec"]

@@ -40,17 +40,8 @@ class _Failure(msgspec.Struct):
     message: str = ""
 
 
-class _Identity(wire.Wire, frozen=True):
-    """The metadata that the API server vouches for, even if the rest cannot be decoded."""
-
-    name: str = ""
-    namespace: str = ""
-    uid: str = ""
-    resource_version: str = ""
-
-
 class _Identified(msgspec.Struct):
-    metadata: _Identity
+    metadata: wire.Identity
 
 
 _decode_event = msgspec.json.Decoder(_Event).decode
@@ -248,7 +239,7 @@ class Informer(Generic[T]):
                 self._remove((metadata.namespace, metadata.name))
         self.version = metadata.resource_version or self.version
 
-    def _update(self, raw: msgspec.Raw) -> wire.Metadata | _Identity:
+    def _update(self, raw: msgspec.Raw) -> wire.Metadata | wire.Identity:
         try:
             found = nesting.decoded(self._decode, raw)
             metadata = found.metadata
@@ -265,13 +256,13 @@ class Informer(Generic[T]):
             return identity
         return metadata
 
-    def _identity_of(self, raw: msgspec.Raw) -> _Identity:
+    def _identity_of(self, raw: msgspec.Raw) -> wire.Identity:
         """Returns an empty identity if the object has none that can be decoded."""
         try:
             return nesting.decoded(_decode_identified, raw).metadata
         except Exception as error:
             self._api.faults.record(Step.READ, f"the name of one of the {self.kind}", error)
-            return _Identity()
+            return wire.Identity()
 
     def _remove_namesake(self, name: tuple[str, str], uid: str) -> None:
         """Removes an object that was deleted and made again while we were not watching."""

@@ -27,6 +27,15 @@ class OwnerReference(Wire, frozen=True):
         return self.kind == kind and self.api_version.rpartition("/")[0] == api_group
 
 
+class Identity(Wire, frozen=True):
+    """The metadata that the API server vouches for, even if the rest cannot be decoded."""
+
+    name: str = ""
+    namespace: str = ""
+    uid: str = ""
+    resource_version: str = ""
+
+
 class Metadata(Wire, frozen=True):
     name: str = ""
     namespace: str = ""

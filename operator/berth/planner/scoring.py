@@ -35,10 +35,14 @@ class Sampler:
         if wanted >= len(nodes):
             order = nodes.in_name_order
             return order if np.count_nonzero(feasible) == len(order) else order[feasible[order]]
-        order = np.roll(nodes.remembered("zone order", lambda: _zone_order(nodes)), -self._start)
-        positions = np.flatnonzero(feasible[order])
-        if len(positions) > wanted:
-            self._start = (self._start + int(positions[wanted])) % len(order)
+        twice = nodes.remembered("zone order", lambda: np.tile(_zone_order(nodes), 2))
+        start = self._start % len(nodes)
+        # Where most nodes are feasible, the first few suffice.
+        for length in (min(2 * wanted, len(nodes)), len(nodes)):
+            order = twice[start : start + length]
+            if len(positions := feasible[order].nonzero()[0]) > wanted:
+                self._start = (start + int(positions[wanted])) % len(nodes)
+                break
         return order[positions[:wanted]]
 
 

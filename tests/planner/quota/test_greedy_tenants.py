@@ -228,3 +228,11 @@ def test_the_patience_goes_on_across_a_restart():
     world.apply(world.pods["b-0"] | {"status": {"conditions": [written]}})
     again = Replicas().after(500).apply(*world.objects.values())
     assert (again.wait(99).evicted, again.wait(1).evicted) == ([], ["a-0", "a-1"])
+
+
+def test_a_pod_that_is_resized_past_the_limit_is_charged_and_blocks_new_starts():
+    world = World(node("n", cpu=16), *team("a", quota(limit=4, resource="cpu")))
+    assert world.apply(*work("a", 1, cpu=1)).run() == {"a-0": "n"}
+    world.apply(*work("a", 1, cpu=5, nodeName="n"), *work("anew", 1, cpu=1))
+    assert (world.run(), world.evicted) == ({}, [])
+    assert world.diagnoses["anew-0"].reason == "QuotaExceeded"

@@ -1,26 +1,21 @@
-"""Embeds kopf, so that it watches, never writes and never gives up.
-
-It replaces `json` and `content` of the responses that kopf reads, which kopf's API does not cover.
-So pyproject.toml allows only the version that tests/cli/test_kopf_assumptions.py has passed with.
-"""
+"""Embeds kopf, so that it watches, never writes and never gives up."""
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Callable, Collection, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Collection, Iterator, Sequence
 from http import HTTPStatus
 from itertools import chain, repeat
 from typing import Any, cast
 
 import aiohttp
 import kopf
-import msgspec
 
 from berth.errors import one_line
-from berth.kube import nesting, preflight
-from berth.kube.client import Api, split_lines
+from berth.kube import preflight
+from berth.kube.client import Api
 from berth.kube.heartbeat import SILENCE_SECONDS, WATCH_SECONDS
 from berth.model.kinds import Kind
+from berth.runtime.watch import kopf_responses
 from berth.runtime.watch.deliveries import Deliveries
 from berth.runtime.watch.handlers import registry
 
@@ -47,28 +42,6 @@ class _EndlessBackoffs:
 
     def __iter__(self) -> Iterator[float]:
         return chain([0.2, 0.5], repeat(_RETRY_SECONDS))
-
-
-class _ShallowWatch:
-    """A watch's body without deep nesting, or one tenant's object would stop kopf's decoder."""
-
-    def __init__(self, content: aiohttp.StreamReader) -> None:
-        self._content = content
-
-    def __getattr__(self, name: str) -> Any:
-        return getattr(self._content, name)
-
-    async def iter_chunked(self, size: int) -> AsyncIterator[bytes]:
-        async for lines in split_lines(self._content.iter_chunked(size)):
-            yield b"".join(nesting.shallow(line) + b"\n" for line in lines)
-
-
-async def _decode_list(response: aiohttp.ClientResponse) -> Any:
-    """Decodes a page for kopf, however deep. Its managedFields would only take memory."""
-    page = nesting.decoded(msgspec.json.decode, await response.read())
-    for item in page.get("items") or ():
-        item["metadata"].pop("managedFields", None)
-    return page
 
 
 class KopfRunner:
@@ -158,8 +131,7 @@ class KopfRunner:
         if response.ok or (is_missing and deliveries.kind.is_custom):
             self._problems.pop(path, None)
             response.content.on_eof(deliveries.heartbeat.beat)
-            response.content = cast(aiohttp.StreamReader, _ShallowWatch(response.content))
-            cast(Any, response).json = partial(_decode_list, response)
+            kopf_responses.trim(response, deliveries.kind)
         elif response.status != HTTPStatus.TOO_MANY_REQUESTS:
             problem = f"HTTP {response.status}"
             if self._problems.get(path) != problem:
