@@ -27,8 +27,10 @@ from berth.model.usage import UsageSample
 from berth.planner.gangs.adoption import Adoption
 from berth.planner.gangs.tracker import GangTracker
 from berth.planner.pod_states import PodStates
+from berth.planner.provisioning.provisioner import Provisioner
 from berth.planner.queue.daemon_vacancies import DaemonVacancies
 from berth.planner.queue.scheduling_queue import SchedulingQueue
+from berth.planner.rebalance.devices import with_devices_claimed
 from berth.planner.rebalance.rebalancer import Rebalancer
 
 # What every node is taken to have of a resource that an extender accounts for.
@@ -46,6 +48,7 @@ class EventHandlers:
         pods: PodStates,
         gangs: GangTracker,
         rebalancer: Rebalancer,
+        provisioner: Provisioner,
         names: Collection[str],
     ) -> None:
         self._names = names
@@ -72,6 +75,7 @@ class EventHandlers:
             kinds.POLICIES: self._policy,
             kinds.QUEUES: self._quota_queue,
             kinds.BUDGETS: self._budget,
+            kinds.PROVISIONING_REQUESTS: provisioner.observe,
             kinds.SERVICES: self._service,
             **{kind: partial(self._pod_group, api_group) for api_group, kind in groups},
             kinds.PRIORITY_CLASSES: self._priority_class,
@@ -200,6 +204,12 @@ class EventHandlers:
 
     def _pod_group(self, api_group: str, key: Key, stored: StoredGroup | None) -> None:
         ref = GroupRef(api_group, key.namespace, key.name)
+        if stored:
+            stored = stored._replace(
+                fresh_start=tuple(map(with_devices_claimed, stored.fresh_start)),
+                late_members=tuple(map(with_devices_claimed, stored.late_members)),
+                vacancies=tuple(map(with_devices_claimed, stored.vacancies)),
+            )
         if api_group in (KUBERNETES, COMPOSITE):
             self._cluster.gangs.composites.observe(ref, key.uid, stored and stored.group)
         if api_group != COMPOSITE:
@@ -255,6 +265,7 @@ class EventHandlers:
         self._cluster.budgets.replace(key.namespace, key.name, budget)
         if old and _may_let_more_go(old, budget):
             self._queue.on_cluster_event(RequeueOn.PROTECTION)
+        self._gangs.budget_changed(key.namespace)
 
     def _service(self, key: Key, selector: Labels | None) -> None:
         self._cluster.workloads.set_service(key.namespace, key.name, selector)

@@ -45,7 +45,6 @@ from berth.planner.queue.entry import QueueEntry
 from berth.planner.queue.scheduling_queue import SchedulingQueue
 from berth.planner.quota.status import QueueReport, queue_reports
 from berth.planner.quota.turns import Turns
-from berth.planner.rebalance.devices import with_devices_claimed
 from berth.planner.rebalance.in_flight import InFlightMoves
 from berth.planner.rebalance.overload import Overloads
 from berth.planner.rebalance.plan import RebalanceContext
@@ -123,7 +122,9 @@ class Scheduler:
         self._cycle = SchedulingCycle(
             cluster, queue, pods, gangs, reserver, provisioner, algorithm, requests
         )
-        self._events = EventHandlers(cluster, queue, pods, gangs, self._rebalancer, names)
+        self._events = EventHandlers(
+            cluster, queue, pods, gangs, self._rebalancer, provisioner, names
+        )
         self._turns = Turns(queue, gangs) if reports_turns else None
         self._audit, self._audits = Audit(queue), audits
         self.room_check = RoomCheck(queue, reserver, self._events, names)
@@ -144,24 +145,13 @@ class Scheduler:
     def observe(self, kind: Kind, key: Key, value: Any, now: float) -> None:
         """Takes an object as its kind's reader returns it, or None once it is gone."""
         assert not self.is_mid_decision
-        if kind is kinds.PROVISIONING_REQUESTS:
-            self._provisioner.observe(key, value)
-            return
         job = self._events.adoption.owner_of(key.uid) if kind is kinds.PODS else key.uid
-        if kind is kinds.POD_GROUPS and value:
-            value = value._replace(
-                fresh_start=tuple(map(with_devices_claimed, value.fresh_start)),
-                late_members=tuple(map(with_devices_claimed, value.late_members)),
-                vacancies=tuple(map(with_devices_claimed, value.vacancies)),
-            )
         if kind is kinds.PODS:
             value = self.room_check.as_counted(key.uid, value)
             self._resizes.pod_changed(key.uid, value)
         self._events.observe(kind, key, value, now)
         if job:
             self._gangs.suspensions.job_changed(job, now)
-        if kind is kinds.BUDGETS:
-            self._gangs.budget_changed(key.namespace)
 
     def observe_not_pending(self, uid: str) -> None:
         """Takes word that a pod has been bound or deleted, from a watch that cannot tell which."""

@@ -4,7 +4,7 @@ Use is booked to accounts. A Queue's name is the account of its own namespaces' 
 children has a second one, for its whole subtree, in which its own pods are like one more child.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from msgspec import structs
@@ -38,6 +38,14 @@ class Misplaced(NamedTuple):
 
 def queue_of_account(account: str) -> str:
     return account.removesuffix(_SUBTREE)
+
+
+def lineage(name: str, queues: Mapping[str, Queue]) -> list[str]:
+    """Returns a Queue and those above it as they are written, even if they make no valid tree."""
+    names: dict[str, None] = {}
+    while name in queues and name not in names:
+        names[name], name = None, queues[name].parent
+    return list(names)
 
 
 class QueueTree:

@@ -1,7 +1,8 @@
 """Finds what a Queue names that the input does not have, which is how a typo shows."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 
+from berth.cluster.quota.tree import lineage
 from berth.errors import did_you_mean
 from berth.model import kinds
 from berth.model.devices.slices import class_resource
@@ -32,18 +33,10 @@ def _check_tree(loaded: LoadedCluster) -> None:
     inventory = loaded.inventory
     queues: dict[str, Queue] = {k: v for (_, k), v in loaded.objects[kinds.QUEUES].items()}
     changed = {name for (_, name), entry in inventory.of(kinds.QUEUES) if entry.is_change}
-    above = {each for name in changed for each in _lineage(name, queues)}
+    above = {each for name in changed for each in lineage(name, queues)}
     for name, problem, _ in tree_problems(list(queues.values()), "the input"):
-        is_changed = name in above or not changed.isdisjoint(_lineage(name, queues))
+        is_changed = name in above or not changed.isdisjoint(lineage(name, queues))
         (inventory.warn if is_changed else inventory.note)(f"Queue {name}: {problem}")
-
-
-def _lineage(name: str, queues: Mapping[str, Queue]) -> set[str]:
-    names: set[str] = set()
-    while name in queues and name not in names:
-        names.add(name)
-        name = queues[name].parent
-    return names
 
 
 def _selecting_none(queue: Queue, namespaces: Collection[Labels]) -> Iterator[str]:

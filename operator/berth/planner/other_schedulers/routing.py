@@ -1,14 +1,13 @@
 """Says which new pods of the default scheduler Berth must see."""
 
-from collections.abc import Iterator
 
 from berth.allocators.devices.allocator import devices_of
 from berth.cluster.quota.membership import precedence
+from berth.cluster.quota.tree import lineage
 from berth.cluster.state import Cluster
 from berth.model.pod import Pod
 from berth.model.quantity import is_extended
 from berth.model.queue import Queue
-from berth.model.schemas.queue import MAX_LEVELS
 from berth.planner.gangs.adoption import Adoption
 
 
@@ -43,20 +42,14 @@ class Routing:
         # The Queue may bring its workers, and they fit only if Berth has placed their leader.
         if self._adoption.needs_gang(pod):
             return True
-        named = set[str]().union(*map(_named_by, self._with_ancestors(queue)))
+        queues = self._quotas.by_name  # The tree is made anew only by the next decision.
+        named = set[str]().union(*(_named_by(queues[each]) for each in lineage(queue.name, queues)))
         asked = [name for name, _ in pod.demand.requests]
         # Its claims are yet to be made from their templates, and a device has several names.
         has_devices = pod.resource_claims or any(map(self._is_device_name, asked))
         return not named.isdisjoint(asked) or bool(
             has_devices and any(map(self._is_device_name, named))
         )
-
-    def _with_ancestors(self, queue: Queue | None) -> Iterator[Queue]:
-        """It does not go by the tree, which is made anew only by the next decision."""
-        for _ in range(MAX_LEVELS):
-            if queue:
-                yield queue
-                queue = self._quotas.by_name.get(queue.parent)
 
     def _queue_of(self, namespace: str) -> Queue | None:
         quotas, labels = self._quotas, self._cluster.namespaces[namespace]
