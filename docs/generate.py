@@ -1,5 +1,6 @@
 """Writes the pages that come from the code. A test fails if they are out of date."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -12,6 +13,8 @@ from berth.model.schemas.crds import Json
 _NOTE = "<!-- Written by `make reference`. -->"
 # Kubernetes' own shapes, which a reader knows and which would fill half of the page.
 _WELL_KNOWN = {"matchLabels": "label selector", "lastTransitionTime": "condition"}
+# A flag that this many commands have, with the same help, is described once.
+_SHARED_BY = 3
 
 
 def pages() -> dict[Path, str]:
@@ -40,16 +43,26 @@ def _resources() -> Iterator[str]:
             f"`{spec['group']}/{version['name']}`, scope {spec['scope']}, "
             f"short name `{names['shortNames'][0]}`. {schema['description']}"
         )
-        yield _table(["Field", "Type", "Meaning"], (row for row in _fields(schema, "") if row[2]))
+        yield _table(
+            ["Field", "Type", "Meaning"], (row for row in _fields(schema, "", {}) if row[2])
+        )
 
 
-def _fields(schema: Json, path: str) -> Iterator[tuple[str, str, str]]:
+def _fields(schema: Json, path: str, seen: dict[str, Json]) -> Iterator[tuple[str, str, str]]:
+    """An object with all the fields of one in `seen` refers to that, and lists the rest."""
     for name, field in schema.get("properties", {}).items():
         mark = " *" if name in schema.get("required", ()) else ""
-        yield f"`{path}{name}`{mark}", _type(field), field.get("description", "")
-        inner = field.get("items", field)
-        if not _well_known(inner):
-            yield from _fields(inner, f"{path}{name}{'[]' if 'items' in field else ''}.")
+        inner, meaning = field.get("items", field), field.get("description", "")
+        own = {} if _well_known(inner) else inner.get("properties", {})
+        like = next((k for k, fields in seen.items() if fields.items() <= own.items()), None)
+        if like:
+            meaning += f" It has the fields of `{like}`."
+            own = {k: each for k, each in own.items() if k not in seen[like]}
+        yield f"`{path}{name}`{mark}", _type(field), meaning
+        below = f"{path}{name}{'[]' if 'items' in field else ''}"
+        yield from _fields(inner | {"properties": own}, f"{below}.", seen)
+        if len(own) > 1 and not like:
+            seen[below] = own
 
 
 def _well_known(schema: Json) -> str:
@@ -74,17 +87,28 @@ def _type(schema: Json) -> str:
 def _commands() -> Iterator[str]:
     yield from (_NOTE, "# Command line", "Each command also works as `kubectl berth ...`.")
     root = click.Context(main, info_name="berth", show_default=True)
-    for name, command in main.commands.items():
-        context = click.Context(command, root, name)
+    contexts = [click.Context(command, root, name) for name, command in main.commands.items()]
+    counts = Counter(row for context in contexts for row in _flags(context).values())
+    shared = [row for row, count in counts.items() if count >= _SHARED_BY]
+    for context in contexts:
+        command, flags = context.command, _flags(context)
         usage = " ".join(p for p in command.collect_usage_pieces(context) if p != "[OPTIONS]")
-        yield f"## `{f'berth {name} {usage}'.strip()}`"
+        yield f"## `{f'berth {context.info_name} {usage}'.strip()}`"
         yield " ".join((command.help or "").split())
-        options = [each for each in command.params if isinstance(each, click.Option)]
-        if records := [record for each in options if (record := each.get_help_record(context))]:
-            rows = (
-                (f"`{flag.replace('|', ', ')}`", " ".join(text.split())) for flag, text in records
-            )
-            yield _table(["Flag", "Does"], rows)
+        if own := [row for row in flags.values() if row not in shared]:
+            yield _table(["Flag", "Does"], own)
+        if names := [f"`{name}`" for name, row in flags.items() if row in shared]:
+            yield f"[Shared flags](#shared-flags): {', '.join(names)}."
+    yield from ("## Shared flags", _table(["Flag", "Does"], shared))
+
+
+def _flags(context: click.Context) -> dict[str, tuple[str, str]]:
+    """Returns the row of each flag, by its first name."""
+    return {
+        each.opts[0]: (f"`{record[0].replace('|', ', ')}`", " ".join(record[1].split()))
+        for each in context.command.params
+        if isinstance(each, click.Option) and (record := each.get_help_record(context))
+    }
 
 
 if __name__ == "__main__":
