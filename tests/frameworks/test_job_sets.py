@@ -16,6 +16,7 @@ from tests.frameworks.manifests import (
     train_job,
 )
 from tests.frameworks.played import Played
+from tests.world import World
 
 AUTOMATIC = policy("all", gangs={"automatic": True})
 NINE = jobs("driver", 1, 1), jobs("workers", 2, 4)
@@ -174,3 +175,6 @@ def test_the_sets_topology_is_not_skipped_for_pods_that_name_a_pod_group():
     played = Played(*racks(a=1, b=1), pod_group("own", 2), named)
     assert (played.bound, list(played.groups)) == ({}, ["own"])
     assert "put the topology in that one, or on the pod templates" in played.why("own")
+    before_the_set = (each for key, each in played.objects.items() if key[0] != "JobSet")
+    world = World(*before_the_set)
+    assert (world.settle(), "waiting to see JobSet" in world.messages["j-w-0-0"]) == ({}, True)

@@ -72,6 +72,49 @@ def test_no_pod_slips_through_before_its_job_has_been_seen(annotations):
     assert (world.apply(workload).settle(), reasons(world)) == ({}, {"Unschedulable"})
 
 
+def annotated_itself(make):
+    workload = make("w", 3, cpu=4, annotations={})
+    workload["metadata"]["annotations"] = ANNOTATED
+    return workload
+
+
+@pytest.mark.parametrize("make", [job, stateful_set])
+def test_no_pod_slips_through_before_an_owner_that_alone_has_the_annotation(make):
+    workload, *pods = with_pods(annotated_itself(make))
+    world = World(*nodes(2), *pods)
+    assert (world.settle(), reasons(world)) == ({}, {"WaitingForWorkload"})
+    assert world.after(19).settle() == {}
+    assert world.apply(workload).settle() == {}
+    assert (world.after(60).settle(), reasons(world)) == ({}, {"Unschedulable"})
+
+
+@pytest.mark.parametrize("make", [job, stateful_set])
+def test_a_plain_pod_is_bound_as_soon_as_its_owner_has_been_seen(make):
+    workload, first, second = with_pods(make("w", 2, cpu=1, annotations={}))
+    world = World(node("n"), first, pod("replica", meta=owned_by("unseen")))
+    assert list(world.settle()) == ["replica"]
+    assert list(world.apply(workload).settle()) == ["w-0"]
+    assert list(world.apply(second).settle()) == ["w-1"]
+
+
+@pytest.mark.parametrize("kind", ["Job", "StatefulSet"])
+def test_a_pod_whose_owner_never_comes_waits_for_20_seconds(kind):
+    orphan = pod("p", meta=owned_by("forged", kind))
+    world = World(node("n"), orphan)
+    assert (world.settle(), world.after(19).apply(orphan).settle()) == ({}, {})
+    assert world.after(1).settle() == {"p": "n"}
+
+
+def test_the_pods_of_a_deleted_job_do_not_use_up_the_wait_for_the_next_of_its_name():
+    old = job("w", 1, cpu=4, annotations={})
+    world = World(*nodes(3), pod_of(old, 0))
+    world.settle()
+    assert list(world.after(20).run()) == ["w-0"]
+    new = annotated_itself(job)
+    new["metadata"]["uid"] = "again"
+    assert world.apply(pod_of(new, 1), pod_of(new, 2)).settle() == {}
+
+
 def test_the_pods_of_a_deleted_job_do_not_count_for_a_new_one_of_its_name():
     old = job("w", 2, cpu=4)
     world = World(*nodes(3), *with_pods(old))

@@ -29,6 +29,7 @@ from tests.devices import (
     overuse,
     partition,
 )
+from tests.jobs import stateful_set
 from tests.queues import quota
 from tests.rebalancing import GENEROUS, Workloads, rebalancing, replica
 from tests.world import World
@@ -46,6 +47,8 @@ class Gpus(Workloads, DeviceWorld):
     def start(self, *names, owner=None, **fields):
         """Runs replicas one after the other, so that they get the devices in order."""
         for name in names:
+            if fields.get("kind") == "StatefulSet":
+                self.apply(stateful_set(name, 1, annotations={}) | {"status": {"replicas": 1}})
             assert name in self.apply(replica(name, "", owner, status={}, **fields)).run()
         return self
 

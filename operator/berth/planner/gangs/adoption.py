@@ -4,7 +4,6 @@ Those can be seen after the pod, or change. So the pods are kept as they were ob
 """
 
 from collections.abc import Collection, Hashable, Iterator
-from functools import partial
 from typing import Any
 
 from msgspec import structs
@@ -16,10 +15,7 @@ from berth.model.gangs.topology import Topology
 from berth.model.gangs.workload import Place, Workload, group_of_controller, place_of
 from berth.model.pod import Pod
 from berth.planner.gangs.founders import Founders
-
-# A new CRD is noticed within five seconds. After this long, a pod that does not ask for a gang
-# stops waiting for its framework's workload, which may be gone or of a version that is not read.
-_UNSEEN_SECONDS = 20.0
+from berth.planner.gangs.unseen_owners import UnseenOwners
 
 
 class Adoption:
@@ -32,9 +28,7 @@ class Adoption:
         self._observed: dict[str, Pod] = {}
         self._by_source = cluster.gangs.pods_by_source
         self._outdated: dict[str, None] = {}
-        self._is_awaited: dict[GroupRef, bool] = {}
-        """For each framework's workload that pods have come before, whether they still wait."""
-        self._untimed: list[GroupRef] = []
+        self._unseen = UnseenOwners(cluster.timers, self._outdated_pod)
         self._founders = Founders(self.source_changed)
         self.has_seen_all = False
         """Set where no workload can come later, as in a snapshot."""
@@ -49,11 +43,11 @@ class Adoption:
             del self._by_source[ref][uid]
             if not self._by_source[ref]:
                 del self._by_source[ref]
-                self._is_awaited.pop(ref, None)
         if pod and sources:
             return self._adopted(pod)
         if old:
             self._founders.set(uid, None)
+            self._unseen.forget(uid)
         return pod
 
     def owner_of(self, uid: str) -> str:
@@ -87,6 +81,8 @@ class Adoption:
 
     def _adopted(self, pod: Pod) -> Pod:
         pod = self._by_itself(pod)
+        if pod.uid in self._unseen and (pod.node_name or self._knows_owners_of(pod)):
+            self._unseen.forget(pod.uid)
         self._founders.set(pod.uid, pod.group if pod.wants_gang else None)
         return self._with_siblings(pod)
 
@@ -130,12 +126,16 @@ class Adoption:
         workload = self._gangs.workload_of(pod) if ref else None
         if workload and workload.ends_by:
             changes["ends_by"] = workload.ends_by
-        if pod.group and place and (parent := self._gangs.parent_of(pod)):
+        if pod.group and place and self._gangs.unseen_above(pod) and self._may_wait(pod):
+            changes |= _awaiting(pod)  # It may have a topology to pass on.
+        elif pod.group and place and (parent := self._gangs.parent_of(pod)):
             changes |= _with_topology_of(self._gangs.with_wrapper(parent), pod, place)
         if not pod.group and not pod.gang_problem and pod.wants_gang is not False:
             joined = self._in_framework(pod, place) if place else None
             if joined is None and ref and self._may_join(pod, workload):
                 joined = _joining(ref) if workload else _awaiting(pod)
+            elif joined is None and ref and workload is None and self._may_wait(pod):
+                joined = _awaiting(pod)  # Its own annotations do not show on its pods.
             changes |= joined or {}
         return structs.replace(pod, **changes) if changes else pod
 
@@ -152,20 +152,28 @@ class Adoption:
 
     def take_outdated(self) -> Iterator[Pod]:
         """Yields the pods that may have to be completed differently now, as they now are."""
-        timers = self._cluster.timers
         while self._outdated:  # A pod that starts or ends a gang outdates its siblings.
             outdated, self._outdated = self._outdated, {}
             for uid in self._cluster.pacer.paced(outdated):
                 if pod := self._observed.get(uid):
                     yield self._adopted(pod)
-        while self._untimed:
-            ref = self._untimed.pop()
-            timers.set(("unseen", ref), timers.now + _UNSEEN_SECONDS, partial(self._give_up, ref))
+        self._unseen.start_timers()
 
-    def _give_up(self, ref: GroupRef) -> None:
-        if self._is_awaited.get(ref):
-            self._is_awaited[ref] = False
-            self.source_changed(ref)
+    def _outdated_pod(self, uid: str) -> None:
+        self._outdated[uid] = None
+
+    def _knows_owners_of(self, pod: Pod) -> bool:
+        return (
+            not self._gangs.unseen_above(pod)
+            if place_of(pod)
+            else bool(self._gangs.workload_of(pod))
+        )
+
+    def _may_wait(self, pod: Pod) -> bool:
+        """Whether a pod that shows no sign of a gang still waits for an owner that is unseen."""
+        if self.has_seen_all or pod.node_name or pod.scheduler_name not in self._names:
+            return False
+        return pod.uid in self._observed and self._unseen.waits(pod.uid)
 
     def _sources(self, pod: Pod) -> list[GroupRef]:
         is_ours = pod.scheduler_name in self._names
@@ -182,11 +190,8 @@ class Adoption:
         """Returns the pod's changes, or None if it counts as a pod of its controller alone."""
         parent, is_ours = self._gangs.parent_of(pod), pod.scheduler_name in self._names
         if not self.has_seen_all and self._gangs.unseen_above(pod):
-            if place.parent not in self._is_awaited and place.parent in self._by_source:
-                self._is_awaited[place.parent] = True
-                self._untimed.append(place.parent)
             is_sure = pod.wants_gang and parent is None
-            if is_sure or (is_ours and not pod.node_name and self._is_awaited.get(place.parent)):
+            if is_sure or self._may_wait(pod):
                 return _awaiting(pod)
         if parent is None:
             return None
