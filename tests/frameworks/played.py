@@ -34,6 +34,8 @@ class Played:
         self.ended = []
         """The names of the pods that were deleted from a node."""
         self.suspended = []
+        self._writes = {}
+        """The PodGroups that the planner has asked for, of which each step writes one."""
         self._uids, self._plans_done = count(), 0
         self.apply(*manifests)
 
@@ -83,7 +85,7 @@ class Played:
     def restart(self):
         self.world = World(imagines_groups=False).after(self.world.now)
         self.world.apply(*self.objects.values())
-        self._plans_done = 0
+        self._plans_done, self._writes = 0, {}
         return self.run()
 
     def run(self):
@@ -141,7 +143,9 @@ class Played:
             bound = {"type": "PodScheduled", "status": "True", "lastTransitionTime": now}
             placed = {"spec": found["spec"] | {"nodeName": pod.node_name}}
             self._put(found | placed | {"status": {"phase": "Pending", "conditions": [bound]}})
-        for write in scheduler.take_group_writes():
+        self._writes.update((each.workload.ref, each) for each in scheduler.take_group_writes())
+        while self._writes:
+            write = self._writes.pop(next(iter(self._writes)))
             made = write.workload.pod_group()
             old = self.objects.get(("PodGroup", name_of(made)), {"spec": {}})
             own = {k: v for k, v in old["spec"].items() if k.endswith("Seconds")}

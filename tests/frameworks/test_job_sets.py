@@ -9,6 +9,7 @@ from tests.frameworks.manifests import (
     ANNOTATED,
     EXCLUSIVE_JOBS,
     IN_A_RACK,
+    JOBSET,
     job_set,
     jobs,
     racks,
@@ -19,6 +20,7 @@ from tests.frameworks.played import Played
 from tests.world import World
 
 AUTOMATIC = policy("all", gangs={"automatic": True})
+FIRST_JOB = {f"{JOBSET}job-index": "0"}
 NINE = jobs("driver", 1, 1), jobs("workers", 2, 4)
 
 
@@ -60,6 +62,60 @@ def test_a_lone_exclusive_job_needs_no_annotation():
     played = Played(*racks(a=2, c=2), job_set("j", jobs("w", 1, 3), annotations=EXCLUSIVE_JOBS))
     assert played.bound == {}
     assert played.apply(*racks(b=3)).racks_of("j") == "bbb"
+
+
+def unannotated(*roles):
+    return job_set("j", *roles, annotations=EXCLUSIVE_JOBS)
+
+
+def minimums(played):
+    return {name: each["spec"]["minMember"] for name, each in played.groups.items()}
+
+
+def test_several_exclusive_jobs_are_each_a_gang_without_an_annotation():
+    played = Played(*racks(a=2, c=2, e=1), unannotated(jobs("w", 2, 3)))
+    assert (played.bound, minimums(played)) == ({}, {"job-j-w-0": 3, "job-j-w-1": 3})
+    assert (played.apply(*racks(b=3)).racks_of("j"), played.held) == ("bbb", 0)
+    played.restart().apply(*racks(d=4))
+    assert sorted(played.racks_of(f"j-w-{job}") for job in "01") == ["bbb", "ddd"]
+    assert {each["status"]["phase"] for each in played.finish("j").groups.values()} == {"Succeeded"}
+    assert played.delete("JobSet", "j").groups == {}
+
+
+@pytest.mark.parametrize("waits", [{"after": "first"}, {"once_ready": "first"}])
+def test_an_exclusive_job_that_starts_later_gets_a_rack_that_it_fits(waits):
+    roles = jobs("first", 1, 1), jobs("then", 2, 3, **waits)
+    played = Played(*racks(a=1), unannotated(*roles)).apply(*racks(b=2, c=3, d=2, e=3))
+    assert played.finish("j-first").racks_of("j-then") == "ccceee"
+    assert minimums(played) == {"job-j-then-0": 3, "job-j-then-1": 3}
+
+
+def test_a_job_that_has_succeeded_does_not_fill_another_s_minimum():
+    played = Played(*racks(a=3, b=2), unannotated(jobs("w", 2, 3)))
+    (done,) = {name[:5] for name in played.bound}
+    assert played.finish(done).racks_of("j") == "aaa"
+
+
+def test_jobs_that_are_each_a_gang_keep_their_room_while_the_set_restarts():
+    played = Played(*racks(a=2, b=2), unannotated(jobs("w", 2, 2)))
+    played.apply(pod("other", gpu=8)).slow_to_stop.add("j-w-1-1")
+    assert played.finish("j-w-0-1", "Failed").after(30).bound == {}
+    played.slow_to_stop.clear()
+    assert (played.run().racks_of("j"), played.frameworks.restarts) == ("aabb", {"j": 1})
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        job_set("j", jobs("w", 2, 3), annotations=ANNOTATED | EXCLUSIVE_JOBS),
+        AUTOMATIC,
+        policy("one", gangs={"automatic": True}, podSelector={"matchLabels": FIRST_JOB}),
+    ],
+)
+def test_the_whole_set_s_gang_takes_the_place_of_those_of_its_jobs(change):
+    played = Played(*racks(a=2), unannotated(jobs("w", 2, 3))).apply(change)
+    assert (played.apply(*racks(b=3)).bound, minimums(played)) == ({}, {"jobset-j": 6})
+    assert played.apply(*racks(c=3)).racks_of("j") == "bbbccc"
 
 
 def test_exclusive_jobs_share_no_rack_even_if_they_come_late():
@@ -119,11 +175,12 @@ def test_successes_of_the_last_attempt_do_not_count():
     [
         (job_set("j", jobs("w", 2, 2)), "JobSet/j"),
         (job_set("j", jobs("w", 2, 2), annotations=None), "JobSet/j"),
+        (unannotated(jobs("w", 2, 2)), "JobSet/j"),
         (train_job("j", jobs("w", 2, 2)), "TrainJob/j"),
     ],
 )
 def test_a_displaced_set_is_suspended_at_the_top_and_does_not_restart(workload, top):
-    played = Played(*racks(a=4), workload).apply(pod("urgent", gpu=8, priority=9))
+    played = Played(*racks(a=2, b=2), workload).apply(pod("urgent", gpu=8, priority=9))
     assert (played.suspended, len(played.ended), played.held) == ([top], 4, 0)
     assert (len(played.finish("urgent").bound), played.frameworks.restarts) == (4, {})
 

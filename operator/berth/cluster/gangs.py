@@ -12,7 +12,7 @@ from berth.cluster.sub_groups import Quorum, SubGroups
 from berth.model.gangs.membership import GroupRef
 from berth.model.gangs.pod_group import Disruption, Group, Role, Run
 from berth.model.gangs.suspension import JobRef
-from berth.model.gangs.workload import Place, Workload, place_of
+from berth.model.gangs.workload import Place, Workload, group_of_job_in_set, place_of
 from berth.model.pod import Pod
 
 K = TypeVar("K")
@@ -267,7 +267,8 @@ class Gang:
             self.adopted += sign * bool(pod.wants_gang)
         if stage in STAYING or stage in ENDED:
             _add(self.placed_owners, pod.owner_uid, sign)
-        if pod.wants_gang and (place := place_of(pod)) and place.gang == self.ref:
+        place = place_of(pod) if pod.wants_gang else None
+        if place and (place.gang == self.ref or group_of_job_in_set(pod, place) == self.ref):
             self.place = place
             _add(self.by_place, (stage, place.role, place.copy), sign)
             _add(self.attempts, place.attempt, sign * (stage in LIVE))

@@ -151,7 +151,7 @@ def _with_parts(workload: Workload, framework: Framework, spec: Section) -> Work
         stated_minimum=0 if has_late else framework.minimum(spec),
         parts=tuple(parts),
         is_annotated=is_annotated,
-        needs_gang=_needs_gang(framework, parts) and not workload.opts_out,
+        **({} if workload.opts_out else _unasked_gangs(framework, parts)),
         problem=problem,
         groups=spec.number("replicas", 1) if framework.group_label else 0,
         restarts_whole=framework.restarts_whole(spec),
@@ -159,16 +159,17 @@ def _with_parts(workload: Workload, framework: Framework, spec: Section) -> Work
     )
 
 
-def _needs_gang(framework: Framework, parts: Sequence[Part]) -> bool:
+def _unasked_gangs(framework: Framework, parts: Sequence[Part]) -> dict[str, Any]:
     """Placed alone, the first pod of a group or Job would take a domain that the rest may not fit.
 
-    One gang of several Jobs would keep them all waiting where some could run.
+    One gang of several Jobs would keep them all waiting where some could run, so each is its own.
     """
     exclusive = [part for part in parts if part.is_member and part.exclusive_domain]
     if framework.group_label:
-        return bool(exclusive)
+        return {"needs_gang": bool(exclusive)}
+    led = tuple(part.name for part in exclusive if part.first_goes_alone and part.count > 1)
     is_one_job = sum(part.copies for part in parts) == 1
-    return is_one_job and any(part.first_goes_alone and part.count > 1 for part in exclusive)
+    return {"needs_gang": bool(led)} if is_one_job else {"gang_per_job": led}
 
 
 def _asked_in(role: Role, found: Section, template: Json) -> tuple[dict[str, str], bool]:

@@ -96,6 +96,8 @@ class Workload(Value, frozen=True):
     opts_out: bool = False
     needs_gang: bool = False
     """Whether it is a gang unasked, provided that Berth schedules it."""
+    gang_per_job: tuple[str, ...] = ()
+    """The roles whose Jobs are each a gang in that way, unless the whole is one."""
     parts: tuple[Part, ...] = ()
     stated_minimum: int = 0
     restarts_whole: bool = False
@@ -105,6 +107,8 @@ class Workload(Value, frozen=True):
     """A LeaderWorkerSet's replicas."""
     group_index: str = ""
     """Set where this stands for one group of a LeaderWorkerSet."""
+    only_job: Place | None = None
+    """Set where this stands for one Job of a JobSet, whose own PodGroup is the place's `gang`."""
     roles: tuple[Role, ...] = ()
     sub_groups: tuple[SubGroupRule, ...] = ()
     """`planner/gangs/composition.py` works these two out for the parts that run now."""
@@ -130,6 +134,8 @@ class Workload(Value, frozen=True):
     @property
     def ref(self) -> GroupRef:
         """The PodGroup that it gets if it is a gang."""
+        if self.only_job:
+            return self.only_job.gang
         if self.group_index:
             return group_in_set(self.namespace, self.name, self.group_index)
         return group_of_workload(self.namespace, self.kind, self.name)
@@ -197,6 +203,11 @@ def place_in(
         gang = group_in_set(namespace, name, copy)
     texts = name, framework.role_of(labels), copy, labels.get(framework.attempt_label, "")
     return Place(framework, parent, gang, *map(bounded, texts))
+
+
+def group_of_job_in_set(pod: Pod, place: Place) -> GroupRef | None:
+    """Returns the PodGroup that the pod gets if its JobSet's Jobs are each a gang."""
+    return group_of_controller(pod) if place.framework.copy_label else None
 
 
 def group_of_controller(pod: Pod) -> GroupRef | None:

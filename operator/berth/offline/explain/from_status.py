@@ -12,7 +12,7 @@ from berth.kube.client import Api, ApiError, open_api
 from berth.kube.leaders import read_leaders
 from berth.model import kinds, wire
 from berth.model.gangs.membership import GroupRef
-from berth.model.gangs.workload import group_of_controller, place_of
+from berth.model.gangs.workload import group_of_controller, group_of_job_in_set, place_of
 from berth.model.kinds import Kind
 from berth.model.pod import Pod, read_pod
 from berth.offline.controllers.ownership import selector_of
@@ -118,7 +118,10 @@ class _Reader:
             )
         made = place.gang if (place := place_of(pod)) else group_of_controller(pod)
         is_sure = bool(pod.group or pod.wants_gang)
-        return answer | await self._group_of(pod.group or made, is_sure=is_sure)
+        group = await self._group_of(pod.group or made, is_sure=is_sure)
+        if not group and place and not is_sure:
+            group = await self._group_of(group_of_job_in_set(pod, place), is_sure=False)
+        return answer | group
 
     async def _group_of(self, ref: GroupRef | None, *, is_sure: bool) -> Json:
         """A workload may have no PodGroup, so only the lack of one that is named gets a note."""

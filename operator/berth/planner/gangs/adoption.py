@@ -12,7 +12,13 @@ from berth.cluster.state import Cluster
 from berth.model.frameworks.table import Scope
 from berth.model.gangs.membership import GANG, KUBERNETES, VOLCANO, GroupRef
 from berth.model.gangs.topology import Topology
-from berth.model.gangs.workload import Place, Workload, group_of_controller, place_of
+from berth.model.gangs.workload import (
+    Place,
+    Workload,
+    group_of_controller,
+    group_of_job_in_set,
+    place_of,
+)
 from berth.model.pod import Pod
 from berth.planner.gangs.founders import Founders
 from berth.planner.gangs.unseen_owners import UnseenOwners
@@ -74,7 +80,9 @@ class Adoption:
     def needs_gang(self, pod: Pod) -> bool:
         """Whether it would be in a gang if Berth scheduled it, with no annotation or policy."""
         parent = None if pod.group or pod.wants_gang is False else self._gangs.parent_of(pod)
-        return parent is not None and parent.needs_gang
+        if parent is None or (place := place_of(pod)) is None:
+            return False
+        return parent.needs_gang or place.role in parent.gang_per_job
 
     def completed(self, pod: Pod) -> Pod:
         return self._with_siblings(self._by_itself(pod))
@@ -88,13 +96,19 @@ class Adoption:
 
     def _with_siblings(self, pod: Pod) -> Pod:
         """A workload's gang counts all its pods, so it could never start without this one."""
-        if not self._founders or pod.group or pod.gang_problem or pod.wants_gang is False:
+        if not self._founders or pod.gang_problem or pod.wants_gang is False:
+            return pod
+        if pod.group and not (pod.wants_gang and pod.group == group_of_controller(pod)):
             return pod
         if (place := place_of(pod)) and (parent := self._gangs.parent_of(pod)):
-            ref = place.gang if _is_member(place, parent) else None
+            # The gang of a whole JobSet goes before that of one Job.
+            refs = [place.gang, group_of_job_in_set(pod, place)] * _is_member(place, parent)
         else:
-            ref = group_of_controller(pod) if self._gangs.workload_of(pod) else None
-        return structs.replace(pod, **_joining(ref)) if ref and ref in self._founders else pod
+            refs = (
+                [group_of_controller(pod)] if not pod.group and self._gangs.workload_of(pod) else []
+            )
+        ref = next((each for each in refs if each and each in self._founders), None)
+        return structs.replace(pod, **_joining(ref)) if ref else pod
 
     def _by_itself(self, pod: Pod) -> Pod:
         if pod.group and pod.group.api_group == KUBERNETES:
@@ -199,7 +213,10 @@ class Adoption:
         is_wanted = pod.wants_gang or parent.is_annotated or (is_ours and parent.needs_gang)
         if not is_wanted and is_ours and parent.at_once > 1 and not parent.opts_out:
             is_wanted = self._cluster.policies.effective(pod.identity).automatic_gangs
-        return _joining(place.gang) if is_wanted and _is_member(place, parent) else {}
+        ref = place.gang if is_wanted else None
+        if not ref and is_ours and place.role in parent.gang_per_job:
+            ref = group_of_job_in_set(pod, place)
+        return _joining(ref) if ref and _is_member(place, parent) else {}
 
     def _may_join(self, pod: Pod, workload: Workload | None) -> bool:
         if pod.wants_gang is not None:
@@ -262,6 +279,7 @@ def _as_pods_see_it(workload: Workload | None) -> Hashable:
     asks = workload.framework and (
         workload.is_annotated,
         workload.needs_gang,
+        workload.gang_per_job,
         workload.opts_out,
         workload.owner,
         topology,

@@ -22,10 +22,10 @@ class GroupWrite(NamedTuple):
 
 
 def is_wanted(gang: Gang, workload: Workload | None, gangs: Gangs) -> bool:
-    return workload is not None and (
-        gang.adopted > 0
-        or (workload.is_annotated and workload.makes_pods and not _is_bypassed(gang, gangs))
-    )
+    if workload is None:
+        return False
+    is_asked = workload.is_annotated and workload.makes_pods and not workload.only_job
+    return gang.adopted > 0 or (is_asked and not _is_bypassed(gang, gangs))
 
 
 def leftover(gang: Gang, workload: Workload | None, gangs: Gangs) -> GroupWrite | None:
@@ -36,7 +36,8 @@ def leftover(gang: Gang, workload: Workload | None, gangs: Gangs) -> GroupWrite 
     if workload is None or gang.size or not gang.group or gang.group.made_for != workload.uid:
         return None
     is_unused = workload.place or (workload.group_index and not workload.makes_pods)
-    if is_unused or _is_bypassed(gang, gangs):
+    whole = gangs.by_ref.get(workload.only_job.parent) if workload.only_job else None
+    if is_unused or (whole and whole.adopted) or _is_bypassed(gang, gangs):
         return GroupWrite(workload, gang.group, is_deletion=True)
     return None
 

@@ -19,7 +19,7 @@ _Keys = tuple[str, ...]
 
 def workload_for(gang: Gang, gangs: Gangs) -> Workload | None:
     """Returns the workload that has the gang's name, with just the parts that run now."""
-    found = gangs.workloads.get(gang.ref)
+    found = _job_of_a_set(gang, gangs) or gangs.workloads.get(gang.ref)
     if found is None or not found.is_one_gang:
         found = _group_of_a_set(gang, gangs)
     if found is None or (framework := found.framework) is None:
@@ -58,7 +58,8 @@ def successes(gang: Gang, workload: Workload, gangs: Gangs) -> dict[tuple[str, s
 
 def _children(gang: Gang, gangs: Gangs) -> Iterator[tuple[tuple[str, str], Workload]]:
     """Yields the Jobs or StatefulSets of the gang's present start, by role and copy."""
-    for child in gangs.children.get(gang.ref, {}).values():
+    own = gangs.workloads.get(gang.ref)
+    for child in [own] if own and own.place else gangs.children.get(gang.ref, {}).values():
         place = child.place
         if place and (place.attempt in gang.attempts or not (place.attempt and gang.attempts)):
             yield (place.role, place.copy), child
@@ -68,6 +69,23 @@ def _failed_indexes(gang: Gang, parts: Sequence[Part], gangs: Gangs) -> int:
     counts = {part.name: part.count for part in parts}
     jobs = ((role, job) for (role, _), job in _children(gang, gangs) if job.kind == "Job")
     return sum(max(counts.get(role, 0) - job.at_once, 0) for role, job in jobs)
+
+
+def _job_of_a_set(gang: Gang, gangs: Gangs) -> Workload | None:
+    """The JobSet owns such a Job's PodGroup, so that the room is kept while the set restarts."""
+    place = job.place if (job := gangs.workloads.get(gang.ref)) else gang.place
+    if place is None or not place.framework.copy_label or place.gang == gang.ref:
+        return None
+    whole = gangs.workloads.get(place.parent)
+    if whole is None or not (gang.size or (gang.group and gang.group.made_for == whole.uid)):
+        return None
+    # Its pods exist only once the Jobs that it depends on have let it start.
+    parts = tuple(
+        structs.replace(part, copies=1, is_late=False, after=(), beside=())
+        for part in whole.parts
+        if part.name == place.role
+    )
+    return structs.replace(whole, parts=parts, only_job=place._replace(gang=gang.ref))
 
 
 def _group_of_a_set(gang: Gang, gangs: Gangs) -> Workload | None:

@@ -77,6 +77,8 @@ def late_members(
 
 
 def _copies(workload: Workload, part: Part) -> list[str]:
+    if workload.only_job:
+        return [workload.only_job.copy]
     if workload.framework and workload.framework.copy_label:
         return list(map(str, range(part.copies)))
     return [workload.group_index]

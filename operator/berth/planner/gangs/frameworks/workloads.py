@@ -16,7 +16,7 @@ class WorkloadTracker:
         self._cluster = cluster
         self._gangs = cluster.gangs
         self._groups_of_sets: dict[tuple[str, str], set[GroupRef]] = {}
-        """The gangs of each LeaderWorkerSet, by its namespace and name."""
+        """The gangs of each set's groups or single Jobs, by its namespace and name."""
         self._allowances: dict[str, LateAllowance] = {}
         self.with_late_members: dict[str, set[GroupRef]] = {}
         """By namespace."""
@@ -35,9 +35,9 @@ class WorkloadTracker:
 
     def assign(self, gang: Gang, new: Workload | None) -> None:
         old, gang.workload = gang.workload, new
-        if old and old.group_index:
+        if old and (old.group_index or old.only_job):
             discard_from(self._groups_of_sets, (old.namespace, old.name), gang.ref)
-        if new and new.group_index:
+        if new and (new.group_index or new.only_job):
             self._groups_of_sets.setdefault((new.namespace, new.name), set()).add(gang.ref)
 
     def find_late_members(self, gang: Gang) -> list[GroupRef]:
