@@ -252,7 +252,7 @@ class Scheduler:
         return self._rebalancer.again(self._now)
 
     def expect_no_workloads(self) -> None:
-        """Has no pod wait for a framework's workload, since a snapshot will not show more."""
+        """Has no pod wait for an unseen workload, since a snapshot will not show more."""
         self._events.adoption.has_seen_all = True
 
     @property
