@@ -117,3 +117,9 @@ def test_a_victim_is_told_a_node_only_if_the_waiter_goes_there():
         "Preempted by pod p",
         f"Preempted by pod p on node {plan.nominees[0].node_name}",
     ]
+
+
+def test_the_nearest_node_is_spoken_of_in_the_singular():
+    world = World(node("n", unschedulable=True), pod("p"))
+    world.run()
+    assert world.messages["p"].endswith("The nearest, n, was unschedulable.")

@@ -674,7 +674,7 @@ spec:
                         maximum: 100
                         minimum: 1
                       perWorkload:
-                        description: Moves of one controller's pods whose replacement is not Ready yet.
+                        description: Moves of one workload's pods whose replacement is not Ready yet.
                           1 if absent.
                         type: integer
                         maximum: 100

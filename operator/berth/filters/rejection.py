@@ -7,6 +7,8 @@ from typing import NamedTuple
 from berth.cluster.indexes.rows import Mask, Vector
 from berth.model.pod import Pod
 
+_SINGULAR = {"were": "was", "are": "is", "have": "has", "do": "does", "don't": "doesn't"}
+
 
 class RequeueOn(Flag):
     """The events that could lift a rejection. A change of nodes can lift any."""
@@ -66,7 +68,8 @@ class Rejection(NamedTuple):
     def of_one_node(self) -> str:
         if self.has_own_subject:
             return f"is ruled out ({self.reason})"
-        return self.reason.removeprefix("node(s) ")
+        verb, space, rest = self.reason.removeprefix("node(s) ").partition(" ")
+        return _SINGULAR.get(verb, verb) + space + rest
 
 
 def exceeding(shortfall: Shortfall, reason: str, requeue_on: RequeueOn) -> Rejection:

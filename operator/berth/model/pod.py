@@ -135,6 +135,8 @@ class Pod(Struct, frozen=True, gc=False):
     """What its annotations say about a gang of its workload's pods, if anything."""
     gang_problem: str
     """Why it cannot be in the gang that it asks for, which keeps it pending."""
+    protection_problem: str
+    """Why its annotation about reclaim cannot be read, which keeps it pending."""
     task: str
     """Its role in a Volcano PodGroup."""
     gated: bool
@@ -249,6 +251,7 @@ _FILTERED = (
     "unsupported",
     "over_limit",
     "gang_problem",
+    "protection_problem",
     "awaits_workload",
     "priority",
     "lifetime",
@@ -368,9 +371,8 @@ def read_pod(pod: wire.Pod) -> Pod:
         bandwidth=read_bandwidth(meta.annotations) if meta.annotations else (),
         claims=claims,
         resource_claims=resource_claims,
-        unsupported=""
-        if spec.node_name
-        else unsupported_feature(pod) or unreadable_protection(annotations),
+        unsupported="" if spec.node_name else unsupported_feature(pod),
+        protection_problem="" if spec.node_name else unreadable_protection(annotations),
         wants_protection=asks_for_protection(annotations),
         over_limit=over_limit,
         resource_version=meta.resource_version,

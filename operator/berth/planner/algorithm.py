@@ -84,8 +84,8 @@ class SchedulingAlgorithm:
                 return found
         assert isinstance(found, Diagnosis)
         with holds.seen_by(way.requester(may_backfill=may_backfill)):
-            found = may_not_borrow(unit, self._cluster) or found
-            found = with_limit(found, limits := limits_on(unit, self._cluster))
+            limits = limits_on(unit, self._cluster)
+            found = may_not_borrow(unit, self._cluster) or with_limit(found, limits)
             failure = FailedAttempt(found, self._hint(way, placer), limits=limits)
         return self._with_preemption(failure, unit, nominees, now)
 

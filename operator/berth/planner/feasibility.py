@@ -123,8 +123,8 @@ def prefilter(pod: Pod, cluster: Cluster) -> Diagnosis | None:
 def _refusal_of_the_pod_itself(pod: Pod, cluster: Cluster) -> Diagnosis | None:
     if pod.over_limit:
         return stated(Reason.LIMIT_EXCEEDED, pod.over_limit)
-    if pod.gang_problem:
-        return stated(Reason.INVALID_SPEC, pod.gang_problem)
+    if problem := pod.gang_problem or pod.protection_problem:
+        return stated(Reason.INVALID_SPEC, problem)
     if pod.awaits_workload and (owner := pod.controller):
         unseen = cluster.gangs.unseen_above(pod) or f"{owner.kind} {pod.namespace}/{owner.name}"
         message = f"waiting to see {unseen}, which may be a gang"

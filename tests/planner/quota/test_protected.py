@@ -110,3 +110,4 @@ def test_its_own_queue_may_still_preempt_it():
 def test_a_value_that_is_neither_true_nor_false_keeps_the_pod_waiting():
     world = two_teams(*work("a", 1, gpu=1, meta={"annotations": {RECLAIMABLE: "no"}}))
     assert f'{RECLAIMABLE} is "no", not true or false' in world.messages["a-0"]
+    assert world.diagnoses["a-0"].reason == "InvalidSpec"

@@ -2,10 +2,11 @@
 
 import pytest
 
+from berth.model.protection import RECLAIMABLE
 from berth.model.quantity import timestamp_of
 from berth.runtime.status.pod_group import group_status
 from tests.builders import node, nodes, status
-from tests.queues import gang, quota, team, work
+from tests.queues import gang, parent, quota, team, work
 from tests.world import World
 
 
@@ -97,3 +98,16 @@ def test_work_at_its_limit_is_ahead_only_in_its_own_queue():
     teams = *team("a", quota(0, 1)), *team("b", quota(0))
     world = turns(node("n", gpu=8), *teams, *running, *gangs)
     assert [turn(world, name)["ahead"] for name in ("a1", "a3", "b1")] == [0, 2, 0]
+
+
+def test_protected_work_past_its_guarantee_is_promised_nothing_and_is_ahead_of_nobody():
+    teams = [parent("dept", quota(8, 8)), *team("v", quota(2), parent="dept")]
+    teams += [*team("s", quota(6), parent="dept"), *ending("s1", 100, gpu=6, nodeName="n")]
+    protected = gang("v1", 2, gpu=2, meta={"annotations": {RECLAIMABLE: "false"}})
+    world = turns(node("n", gpu=8), *teams, *protected, *gang("v2", 2, gpu=2))
+    assert world.messages["v1-0"].endswith("does not fit in the guarantee of Queue v.")
+    assert turn(world, "v1") == {"queue": "v", "standing": "Borrowing", "ahead": 0}
+    assert (turn(world, "v2")["ahead"], turn(world, "v2")["earliestStart"]) == (
+        0,
+        timestamp_of(100),
+    )

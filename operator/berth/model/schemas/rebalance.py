@@ -154,7 +154,7 @@ class LimitsSpec(Model):
     per_namespace: Limit = 5
     """Moves in one namespace in one cycle. 5 if absent."""
     per_workload: Limit = 1
-    """Moves of one controller's pods whose replacement is not Ready yet. 1 if absent."""
+    """Moves of one workload's pods whose replacement is not Ready yet. 1 if absent."""
 
 
 class WindowSpec(Model):

@@ -47,6 +47,14 @@ class Stated:
 
 
 @dataclass(frozen=True)
+class PastGuarantee(Stated):
+    """Work that is never reclaimed would borrow."""
+
+    is_too_large: bool = False
+    """Whether it would even if its Queue ran nothing else."""
+
+
+@dataclass(frozen=True)
 class NoNodeFits:
     nodes: int
     counts: tuple[str, ...]

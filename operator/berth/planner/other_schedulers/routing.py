@@ -1,6 +1,5 @@
 """Says which new pods of the default scheduler Berth must see."""
 
-
 from berth.allocators.devices.allocator import devices_of
 from berth.cluster.quota.membership import precedence
 from berth.cluster.quota.tree import lineage

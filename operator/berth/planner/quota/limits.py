@@ -4,8 +4,10 @@ import heapq
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 from berth.cluster.indexes.rows import Mask
+from berth.cluster.quota.guarantees import Use
 from berth.cluster.quota.tree import queue_of_account
 from berth.cluster.state import Cluster
 from berth.filters.quota import would_keep_what_it_borrows
@@ -14,7 +16,7 @@ from berth.model.pod import Pod
 from berth.model.quantity import is_extended
 from berth.model.queue import NodeLabels, Queue
 from berth.model.reasons import Reason
-from berth.planner.diagnosis.causes import NoNodeFits, PastLimit, Stated
+from berth.planner.diagnosis.causes import NoNodeFits, PastGuarantee, PastLimit
 from berth.planner.diagnosis.diagnosis import Diagnosis
 from berth.planner.feasibility import eligible_nodes, prefilter
 from berth.planner.gangs.promises import usable_nodes
@@ -62,17 +64,21 @@ def may_not_borrow(unit: SchedulingUnit, cluster: Cluster) -> Diagnosis | None:
     if not kept or prefilter(kept[0], cluster):
         return None
     is_protected = not kept[0].is_never_reclaimed
+    exceeds = partial(_exceeds_guarantee, unit, queue, cluster)
+    is_whole = is_protected and len(kept) == len(unit.members)
     if not _would_borrow_anywhere(kept[0], queue, cluster) and not (
-        is_protected and len(kept) == len(unit.members) and _exceeds_guarantee(unit, queue, cluster)
+        is_whole and exceeds(quotas.protected(queue))
     ):
         return None
+    is_too_large = is_whole and exceeds({})
     message = f"It is never reclaimed, so its devices must fit in the guarantee of Queue {queue}."
     if is_protected:
         message = (
             "It is protected from reclaim, so it may not borrow, and it does not fit in the"
-            f" guarantee of Queue {queue} beside the other protected pods."
+            f" guarantee of Queue {queue}{'' if is_too_large else ' beside other protected pods'}."
         )
-    return Diagnosis(Stated(Reason.QUOTA_EXCEEDED, message, queue), RequeueOn.QUOTA)
+    cause = PastGuarantee(Reason.QUOTA_EXCEEDED, message, queue, is_too_large)
+    return Diagnosis(cause, RequeueOn.QUOTA)
 
 
 def _would_borrow_anywhere(pod: Pod, queue: str, cluster: Cluster) -> bool:
@@ -83,9 +89,9 @@ def _would_borrow_anywhere(pod: Pod, queue: str, cluster: Cluster) -> bool:
     )
 
 
-def _exceeds_guarantee(unit: SchedulingUnit, queue: str, cluster: Cluster) -> bool:
-    """Whether the unit as a whole asks for more than protected pods have left of the guarantee."""
-    quotas, use = cluster.quotas, cluster.quotas.protected(queue)
+def _exceeds_guarantee(unit: SchedulingUnit, queue: str, cluster: Cluster, use: Use) -> bool:
+    """Whether the unit as a whole asks for more than this use leaves of the guarantee."""
+    quotas = cluster.quotas
     written, asked = quotas.guarantees.of[queue], dict(unit.requests)
     classes = quotas.sets.layout.all_classes or [quotas.sets.covering(())]
     offered = {k for where in classes for k in quotas.guarantees.terms(queue, where)}

@@ -11,7 +11,7 @@ from berth.model.quantity import is_extended
 from berth.model.reasons import Reason
 from berth.planner.arbiter.entitlement import Tier
 from berth.planner.arbiter.order import Rank, Turn
-from berth.planner.diagnosis.causes import PastLimit
+from berth.planner.diagnosis.causes import PastGuarantee, PastLimit
 from berth.planner.diagnosis.shortages import NoSuchLabel, TooFewNodes
 from berth.planner.gangs.status import IN_LINE, GangTurn
 from berth.planner.gangs.tracker import GangTracker
@@ -66,11 +66,13 @@ class Turns:
             cluster.timers.set(_TIMER, now + rest, lambda: None)
 
     def _can_never_start(self, entry: QueueEntry) -> bool:
-        """Whether that takes other nodes or a higher limit."""
+        """Whether that takes other nodes or a higher quota."""
         if (why := entry.diagnosis) is None:
             return False
         limit = why.cause
         if isinstance(limit, PastLimit) and limit.is_inescapable and limit.asked > limit.most:
+            return True
+        if isinstance(limit, PastGuarantee) and limit.is_too_large:
             return True
         if isinstance(why.behind, TooFewNodes | NoSuchLabel):
             return True
@@ -92,8 +94,10 @@ class Turns:
                 )
                 if shown and abs(shown.ahead - ahead) < _TOLERANCE * ahead:
                     ahead = shown.ahead
-                is_guaranteed = turn.tier is not Tier.OTHER
-                start = deadlines.earliest_start(unit)
+                # Neither a parent's guarantee nor free room lets protected work start.
+                would_borrow = entry.diagnosis and isinstance(entry.diagnosis.cause, PastGuarantee)
+                is_guaranteed = turn.tier is not Tier.OTHER and not would_borrow
+                start = None if would_borrow else deadlines.earliest_start(unit)
                 self._gangs.set_turn(unit.gang, GangTurn(work.queue, is_guaranteed, ahead, start))
                 if not (gangs_left := gangs_left - 1):
                     return
