@@ -1,5 +1,6 @@
 """Requests about one pod. Each names its UID or version, so none can hit a namesake."""
 
+import re
 from http import HTTPStatus
 from typing import NamedTuple
 
@@ -8,11 +9,21 @@ import msgspec
 from berth.kube import nesting, timestamps
 from berth.kube.client import FIELD_MANAGER, STRATEGIC_PATCH, Api, ApiError, Json
 from berth.model import wire
-from berth.model.kinds import PODS
+from berth.model.kinds import JOBS, PODS, STATEFUL_SETS
 from berth.model.pod import Pod, read_pod
 from berth.text import printable
 
+_WORKLOADS = {(kind.api_version, kind.name): kind for kind in (JOBS, STATEFUL_SETS)}
+# An owner reference may hold any text, which must not become part of a selector.
+_OBJECT_NAME = re.compile(r"[-.a-z0-9]{1,253}")
+
+
+class _List(msgspec.Struct):
+    items: list[wire.Object]
+
+
 _decode_pod = msgspec.json.Decoder(wire.Pod).decode
+_decode_list = msgspec.json.Decoder(_List).decode
 
 
 class ScheduledCondition(NamedTuple):
@@ -45,6 +56,19 @@ async def bind(api: Api, pod: Pod, node: str, *, dry_run: bool = False) -> None:
         binding,
         query={"fieldManager": FIELD_MANAGER, **(_dry_run_query(dry_run) or {})},
     )
+
+
+async def has_lost_its_controller(api: Api, pod: Pod) -> bool:
+    """Whether it names a Job or StatefulSet that does not exist. Listing one needs no `get`."""
+    owner = pod.controller
+    if owner is None or (kind := _WORKLOADS.get((owner.api_version, owner.kind))) is None:
+        return False
+    if not _OBJECT_NAME.fullmatch(owner.name):
+        return True
+    query = {"fieldSelector": f"metadata.name={owner.name}"}
+    reply = await api.send("GET", kind.path(pod.namespace), query=query)
+    found = nesting.decoded(_decode_list, reply).items
+    return all(each.metadata.uid != pod.owner_uid for each in found)
 
 
 async def read_again(api: Api, pod: Pod) -> Pod | None:

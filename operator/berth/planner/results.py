@@ -61,6 +61,12 @@ class RequestRefused(NamedTuple):
     cause: str
 
 
+class OwnerGone(NamedTuple):
+    """A direct read has shown that the pod's Job or StatefulSet does not exist."""
+
+    pod: Pod
+
+
 class Evicted(NamedTuple):
     """The evictions are over."""
 
@@ -110,6 +116,7 @@ Result = (
     | BindCancelled
     | GroupRefused
     | RequestRefused
+    | OwnerGone
     | Evicted
     | EvictionRefused
     | PlanAbandoned

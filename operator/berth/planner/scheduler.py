@@ -9,7 +9,6 @@ from typing import Any, TypeVar, assert_never
 
 from berth.allocators.devices.allocator import DeviceAllocator, devices_of
 from berth.allocators.volumes.allocator import VolumeAllocator
-from berth.cluster.extender_results import ExtenderResult
 from berth.cluster.gangs import CONFIRMED, Gang
 from berth.cluster.pacing import Pacer, Stopwatch
 from berth.cluster.state import Cluster, Presence
@@ -204,10 +203,8 @@ class Scheduler:
                 self._end_evictions(result, now)
             case results.GroupRefused() | results.RequestRefused():
                 self._take_refusal(result, now)
-            case results.ExtendersAnswered(uid, answer):
-                self._take_answer(uid, answer, now)
-            case results.UsagePolled(of_pods, problem):
-                self._cluster.usage.polled(of_pods, problem, now)
+            case results.OwnerGone() | results.ExtendersAnswered() | results.UsagePolled():
+                self._take_answer(result, now)
             case _:
                 assert_never(result)
 
@@ -365,10 +362,20 @@ class Scheduler:
         else:
             self._provisioner.refused(*result, now)
 
-    def _take_answer(self, uid: str, answer: ExtenderResult | None, now: float) -> None:
-        if answer is None:
-            self._pods.back_off(uid, now)
-        self._extender_requests.answered(uid, answer)
+    def _take_answer(
+        self,
+        result: results.OwnerGone | results.ExtendersAnswered | results.UsagePolled,
+        now: float,
+    ) -> None:
+        match result:
+            case results.OwnerGone(pod):
+                self._events.adoption.owner_gone(pod)
+            case results.ExtendersAnswered(uid, answer):
+                if answer is None:
+                    self._pods.back_off(uid, now)
+                self._extender_requests.answered(uid, answer)
+            case results.UsagePolled(of_pods, problem):
+                self._cluster.usage.polled(of_pods, problem, now)
 
     def _count_writes(self, pods: Sequence[Pod], *, begins: bool) -> None:
         for pod in pods:

@@ -5,10 +5,11 @@ import pytest
 from berth.model.gangs import membership
 from berth.model.gangs.membership import GANG, GROUP_LABEL, PREFERRED_TOPOLOGY, REQUIRED_TOPOLOGY
 from berth.planner import results
+from berth.planner.results import OwnerGone
 from berth.sandbox.objects import pod_group, policy
 from tests.builders import matching, namespace, node, nodes, owned_by, pod
 from tests.jobs import ANNOTATED, job, pod_of, stateful_set, with_pods
-from tests.world import World
+from tests.world import World, parsed
 
 AUTOMATIC = policy("gangs", gangs={"automatic": True})
 
@@ -103,6 +104,14 @@ def test_a_pod_whose_owner_never_comes_waits_for_20_seconds(kind):
     world = World(node("n"), orphan)
     assert (world.settle(), world.after(19).apply(orphan).settle()) == ({}, {})
     assert world.after(1).settle() == {"p": "n"}
+
+
+def test_word_that_an_owner_is_gone_ends_the_wait_of_its_own_pods_alone():
+    old, new = job("w", 2, cpu=1, annotations={}), annotated_itself(job)
+    new["metadata"]["uid"] = "again"
+    world = World(*nodes(3), pod_of(old, 0), pod_of(old, 1), pod_of(new, 2))
+    assert world.settle() == {}
+    assert set(world.report(OwnerGone(parsed(pod_of(old, 0)))).settle()) == {"w-0", "w-1"}
 
 
 def test_the_pods_of_a_deleted_job_do_not_use_up_the_wait_for_the_next_of_its_name():

@@ -158,6 +158,13 @@ class Adoption:
             for each in (ref, *self._gangs.wrapped_by(old), *self._gangs.wrapped_by(new)):
                 self.source_changed(each)
 
+    def owner_gone(self, pod: Pod) -> None:
+        """Ends the wait of the pod and its siblings for their controller."""
+        ref = group_of_controller(pod)
+        for uid in self._by_source.get(ref, ()) if ref else ():
+            if self._observed[uid].owner_uid == pod.owner_uid:
+                self._unseen.give_up(uid)
+
     def source_changed(self, ref: GroupRef) -> None:
         self._outdated.update(dict.fromkeys(self._by_source.get(ref, ())))
 

@@ -40,9 +40,11 @@ class UnseenOwners:
         """The timers' clock is stale while pods are observed, so this comes after."""
         due = self._timers.now + _UNSEEN_SECONDS
         for uid in sorted(self._untimed):
-            self._timers.set(("unseen", uid), due, partial(self._give_up, uid))
+            self._timers.set(("unseen", uid), due, partial(self.give_up, uid))
         self._untimed.clear()
 
-    def _give_up(self, uid: str) -> None:
-        self._still_waits[uid] = False
-        self._on_timeout(uid)
+    def give_up(self, uid: str) -> None:
+        if self._still_waits.get(uid):
+            self.forget(uid)
+            self._still_waits[uid] = False
+            self._on_timeout(uid)

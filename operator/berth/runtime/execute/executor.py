@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Protocol
 
+from berth.kube import pods
 from berth.kube.client import Api, Json
 from berth.kube.events import RECLAIM_PENDING, RESIZE_WAITING, SCHEDULED, Events
 from berth.kube.faults import Step
@@ -78,7 +79,7 @@ class ApiExecutor:
         wake: Callable[[], None],
     ) -> None:
         view, throttle, reads = scheduler.view, WriteThrottle(), GroupReads(api)
-        self._scheduler = scheduler
+        self._api, self._scheduler, self._report = api, scheduler, report
         self._metrics = metrics
         self._faults = api.faults
         self._binder = Binder(api, view, report, reads, self, throttle=throttle, wake=wake)
@@ -130,6 +131,9 @@ class ApiExecutor:
                 self._conditions.want(wait.pods_to_update, *wait.diagnosis.shown)
             elif wait.pods_to_update:  # the condition of a resize is the kubelet's
                 self._events.record(wait.pod, RESIZE_WAITING, wait.diagnosis.message)
+            if wait.pod.awaits_workload:
+                look = partial(self._look_for_owner, wait.pod)
+                self._write_queues["status"].put(("owner", wait.pod.owner_uid), look, wait.pod)
             for pod, until in wait.notices:
                 note = (
                     "Its Queue borrows room that another Queue is owed. A disruption budget or a"
@@ -187,6 +191,10 @@ class ApiExecutor:
         while clock.stopwatch() < deadline and any(unfinished):
             await asyncio.sleep(_DRAIN_POLL_SECONDS)
         return is_settled
+
+    async def _look_for_owner(self, pod: Pod) -> None:
+        if await pods.has_lost_its_controller(self._api, pod):
+            self._report(results.OwnerGone(pod))
 
     async def _keep_reporting(self) -> None:
         while True:
