@@ -4,6 +4,7 @@ import asyncio
 import base64
 import json
 import ssl
+from collections import defaultdict
 from contextlib import asynccontextmanager, suppress
 from functools import partial
 
@@ -11,11 +12,13 @@ from aiohttp import web
 
 from berth.errors import UserError
 from berth.kube.client import MERGE_PATCH, ApiError
-from berth.model import kinds
-from berth.sandbox.processes import LOOPBACK, free_ports
-from tests.builders import schemaless_crd
+from berth.kube.informer import Informer
+from berth.model import kinds, wire
+from berth.sandbox.processes import LOOPBACK
+from tests.builders import pod, schemaless_crd
 from tests.e2e.stage import eventually
 from tests.frameworks.controllers import Frameworks, name_of
+from tests.frameworks.manifests import LWS
 
 _POLL_SECONDS = 0.15
 _BUILT_IN = kinds.NODES, kinds.PODS, kinds.JOBS, kinds.STATEFUL_SETS
@@ -41,10 +44,32 @@ async def _is_served(sandbox, kind):
     return False
 
 
+class _WatchingFrameworks(Frameworks):
+    """A worker can come, go and be replaced between two lists, so its end needs a watch."""
+
+    def __init__(self):
+        super().__init__()
+        self._owners, self._lost = {}, defaultdict(set)
+
+    def observe(self, key, pod):
+        if pod:
+            self._owners[key.uid] = [each.uid for each in pod.metadata.owner_references]
+        else:
+            for owner in self._owners.pop(key.uid):
+                self._lost[owner].add(key.uid)
+
+    def _group(self, lws, leader, pods, is_current):
+        if workers := self.objects.get(("StatefulSet", name_of(leader))):
+            had = self._workers.setdefault(leader["metadata"]["uid"], set())
+            had |= self._lost[workers["metadata"]["uid"]]
+        return super()._group(lws, leader, pods, is_current)
+
+
 class Live:
     def __init__(self, sandbox, watched):
         self._api, self._watched = sandbox.api, (*watched, *_BUILT_IN)
-        self.frameworks = Frameworks()
+        self.frameworks = _WatchingFrameworks()
+        self.pods = Informer(self._api, kinds.PODS, wire.Pod, self.frameworks.observe)
         self.makes_workers = True
         """While False, no leader gets its StatefulSet, as if it were slow to get ready."""
 
@@ -95,25 +120,36 @@ class Live:
 @asynccontextmanager
 async def play_frameworks(sandbox, *manifests):
     """Installs the CRDs of these manifests' kinds, and removes them afterwards."""
-    watched, (port,) = framework_kinds(*manifests), free_ports(1)
+    watched = framework_kinds(*manifests)
     await serve_kinds_of(sandbox, *manifests)
     live, app = Live(sandbox, watched), web.Application()
     app.router.add_post("/", live.admit)
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(sandbox.certificate, sandbox.certificate.with_suffix(".key"))
     await (runner := web.AppRunner(app)).setup()
-    await web.TCPSite(runner, LOOPBACK, port, ssl_context=tls).start()
-    await sandbox.apply(_configuration(sandbox, port))
-    task = asyncio.create_task(live.run())
+    await web.TCPSite(runner, LOOPBACK, 0, ssl_context=tls).start()
+    await sandbox.apply(_configuration(sandbox, runner.addresses[0][1]))
+    tasks = asyncio.create_task(live.pods.run()), asyncio.create_task(live.run())
     try:
+        await live.pods.synced()
+        await eventually(partial(_is_webhook_called, sandbox))
         yield live
     finally:
-        task.cancel()
+        for task in tasks:
+            task.cancel()
         await sandbox.kubectl("delete", "mutatingwebhookconfiguration", _WEBHOOK)
+        await eventually(partial(_is_webhook_called, sandbox), False)
         await runner.cleanup()
         await sandbox.kubectl("delete", "crd", *map(str, watched))
-        with suppress(asyncio.CancelledError):
-            await task
+        for task in tasks:
+            with suppress(asyncio.CancelledError):
+                await task
+
+
+async def _is_webhook_called(sandbox):
+    """The API server follows its configuration a moment late."""
+    probe, path = pod("probe-0", labels={f"{LWS}worker-index": "0"}), kinds.PODS.path("default")
+    return b"group-key" in await sandbox.api.send("POST", path, probe, query={"dryRun": "All"})
 
 
 def _configuration(sandbox, port):
