@@ -12,6 +12,7 @@ from berth.sandbox.objects import priority_class
 from berth.sandbox.processes import LOOPBACK
 from tests.checkout import MANIFESTS
 from tests.connecting.servers import start_tunnel
+from tests.e2e.baseline import take_baseline
 from tests.e2e.checker import start_checker
 from tests.e2e.differential.oracle import Oracle
 from tests.e2e.extender import start_extender
@@ -30,6 +31,10 @@ async def sandbox_with_berth_installed():
         await sandbox.kubectl("wait", "--for=condition=Established", "crd", "--all")
         await sandbox.kubectl("label", "crd", "--all", f"{KEEP}-")  # some tests delete them
         await sandbox.apply(priority_class("high", 1000), priority_class("highest", 2000))
+        # The tests start their own operators, and this one's pod would wait among theirs.
+        await sandbox.kubectl("scale", "--namespace=berth-system", "deploy/berth", "--replicas=0")
+        for space, name in ("berth-system", "deploy/berth"), ("berth-agent", "ds/berth-agent"):
+            await sandbox.kubectl("rollout", "status", f"--namespace={space}", name)
         yield sandbox
 
 
@@ -39,9 +44,28 @@ async def tools():
 
 
 @pytest.fixture(scope="session")
-async def sandbox():
+async def control_plane():
     async with sandbox_with_berth_installed() as sandbox:
         yield sandbox
+
+
+@pytest.fixture(scope="session")
+def baselines():
+    """Each control plane's state before its first test. Some files start their own."""
+    return {}
+
+
+@pytest.fixture
+async def baseline(control_plane, baselines):
+    if control_plane not in baselines:
+        baselines[control_plane] = await take_baseline(control_plane.api)
+    return baselines[control_plane]
+
+
+@pytest.fixture
+async def sandbox(control_plane, baseline):
+    yield control_plane
+    await baseline.restore()
 
 
 @pytest.fixture
@@ -55,7 +79,7 @@ async def token(sandbox):
 async def stage(sandbox, token):
     stage = Stage(sandbox, token)
     yield stage
-    await stage.clear()
+    stage.close()
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ import threading
 
 from berth.cli.main import main
 from berth.sandbox.processes import Process
+from tests.e2e.timings import set_timings
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["tests.e2e.preloaded"])
@@ -31,15 +32,15 @@ class _Child(_CONTEXT.Process):
 
 
 class ForkedBerth(Process):
-    def __init__(self, arguments, log):
+    def __init__(self, arguments, log, timings):
         self.name, self.log = "berth", log
         log.write_bytes(b"")
         environment = os.environ | {"KUBECONFIG": os.devnull}
-        self.child = _Child(target=_run, args=(arguments, log, environment), daemon=True)
+        self.child = _Child(target=_run, args=(arguments, log, environment, timings), daemon=True)
         self.child.start()
 
 
-def _run(arguments, log, environment):
+def _run(arguments, log, environment, timings):
     os.setsid()
     with log.open("ab") as output:
         os.dup2(output.fileno(), 1)
@@ -47,6 +48,7 @@ def _run(arguments, log, environment):
     os.environ.clear()
     os.environ.update(environment)
     threading.Thread(target=_die_with_the_tests, daemon=True).start()
+    set_timings(timings)
     main(arguments, prog_name="berth")
 
 

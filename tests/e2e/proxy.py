@@ -91,6 +91,9 @@ class Proxy:
     def arrivals(self, method, ending):
         return [at for at, verb, path in self._arrived if verb == method and path.endswith(ending)]
 
+    def is_watched(self, path):
+        return any(each.request.path == path for each in self._watches)
+
     async def expire_watches(self, code=410):
         """Ends every watch with an error. What was being held back is lost."""
         error = {"type": "ERROR", "object": {"kind": "Status", "code": code, "message": "too old"}}

@@ -9,8 +9,7 @@ import msgspec
 from prometheus_client.parser import text_string_to_metric_families
 
 from berth.allocators.volumes.allocator import VolumeAllocator
-from berth.kube.client import MERGE_PATCH, ApiError
-from berth.kube.lease_locks import NAMES_LEASE, NAMES_NAMESPACE
+from berth.kube.client import MERGE_PATCH
 from berth.model import kinds
 from tests.builders import namespace, pod
 from tests.e2e.forked import ForkedBerth
@@ -22,7 +21,6 @@ DEVICE_KINDS = (
     kinds.RESOURCE_SLICES,
     kinds.DEVICE_CLASSES,
 )
-# Owners come before what they own, or a controller would replace what was just cleared.
 KINDS = {
     each.name: each
     for each in [
@@ -122,9 +120,10 @@ class Stage:
         self.kubectl = sandbox.kubectl
         self.token = token
         self.server = sandbox.server
+        self.timings = {}
+        """Those of `tests.e2e.timings` that the operators forked from now on get."""
         self._operators = []
         self._markers = 0
-        self._namespaces = ["default"]
 
     def launch(self, *options, server=None):
         return self.adopt(self.sandbox.start_berth(*options, kubeconfig=self._kubeconfig(server)))
@@ -133,7 +132,7 @@ class Stage:
         """The same, but the operator has its imports behind it."""
         kubeconfig = self._kubeconfig(server)
         arguments = self.sandbox.berth_arguments(*options, kubeconfig=kubeconfig)
-        return self.adopt(ForkedBerth(arguments, kubeconfig.with_suffix(".log")))
+        return self.adopt(ForkedBerth(arguments, kubeconfig.with_suffix(".log"), self.timings))
 
     def _kubeconfig(self, server):
         name = f"operator-{len(self._operators)}"
@@ -173,8 +172,6 @@ class Stage:
         return (await self.api.get(path_of(kind, namespace=namespace), **query))["items"]
 
     async def use_namespaces(self, *names):
-        """They outlast the test, since deleting one is slow, but are emptied after it."""
-        self._namespaces += names
         await self.sandbox.apply(*map(namespace, names))
         for name in names:
             await self.kubectl(
@@ -229,37 +226,8 @@ class Stage:
         for operator in self._operators:
             operator.process.kill()
 
-    async def clear(self):
+    def close(self):
         self.stop_operators()
         outputs = "".join(operator.process.output for operator in self._operators)
         print(outputs)
-        await eventually(self._sweep, 0)
-        for space in ("berth-system", "default"):
-            await self.api.send("DELETE", kinds.LEASES.path(space))
-        only = {"fieldSelector": f"metadata.name={NAMES_LEASE}"}
-        await self.api.send("DELETE", kinds.LEASES.path(NAMES_NAMESPACE), query=only)
         assert "Traceback" not in outputs
-
-    async def _sweep(self):
-        found = 0
-        unserved = () if self.sandbox.has_devices else [each.name for each in DEVICE_KINDS]
-        lasting = "Namespace", "PriorityClass", "Service", *unserved
-        for kind in [kind for kind in KINDS if kind not in lasting]:
-            items = [each for space in self._namespaces for each in await self.list(kind, space)]
-            found += len(items)
-            for each in items:
-                if each["metadata"].get("finalizers"):
-                    await self._release(kind, each["metadata"])
-            for space in {each["metadata"].get("namespace", "") for each in items}:
-                path = path_of(kind, namespace=space)
-                await self.api.send("DELETE", path, {"gracePeriodSeconds": 0})
-        return found
-
-    async def _release(self, kind, meta):
-        path = path_of(kind, meta["name"], namespace=meta.get("namespace", ""))
-        try:
-            await self.api.send(
-                "PATCH", path, {"metadata": {"finalizers": None}}, content_type=MERGE_PATCH
-            )
-        except ApiError as error:
-            assert error.status == 404

@@ -33,8 +33,9 @@ async def test_the_answers_follow_the_leader_and_the_job(stage):
     await eventually(group_says, lambda says: says[0][1].get("message") == note)
     told = await eventually(lambda: explain("job/w"), lambda told: told["reason"] != "NotTried")
     assert (told["message"], told["leader"]["serves"]) == (note, ["berth"])
-    assert await operator.metric("berth_waiting_gangs", queue="default") == 1
-    assert await operator.metric("berth_gang_longest_wait_seconds", queue="default") > 0
+    await eventually(lambda: operator.metric("berth_waiting_gangs", queue="default"), 1)
+    waited = "berth_gang_longest_wait_seconds"
+    await eventually(lambda: operator.metric(waited, queue="default"), lambda seconds: seconds > 0)
     assert "bearth, which Berth does not serve" in (await explain("pod/wrong"))["summary"]
 
     await stage.patch("Job", "w", {"spec": {"suspend": True}})

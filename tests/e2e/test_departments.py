@@ -20,6 +20,9 @@ async def test_a_department_reclaims_remembers_and_counts_across_a_restart(stage
         groups = await stage.list("PodGroup", "a") + await stage.list("PodGroup", "b")
         return {g["metadata"]["name"]: g.get("status", {}).get("turn") for g in groups}
 
+    async def evicted():
+        return [len(await evictions(stage, space)) for space in "abc"]
+
     async def gpu_seconds(name):
         months = await stage.status("Queue", name, "usage") or []
         return 3600 * sum(float(each["hours"].get(GPU, 0)) for each in months)
@@ -48,14 +51,14 @@ async def test_a_department_reclaims_remembers_and_counts_across_a_restart(stage
     )
     await eventually(lambda: pods_of(stage, "a"), (1, ["QuotaExceeded"]))
     runs_since = time.time()
-    assert [len(await evictions(stage, space)) for space in "abc"] == [0, 1, 3]
+    await eventually(evicted, [0, 1, 3])
 
     await stage.create(*of("a", *gang("first", 1, gpu=2)))
-    await eventually(turns, lambda found: found["first"])
-    turn = (await turns())["first"]
+    turn = (await eventually(turns, lambda found: found["first"]))["first"]
     assert (turn["queue"], turn["standing"], "earliestStart" in turn) == ("a", "Borrowing", True)
     assert "Borrowing" in await stage.kubectl("get", "bpg", "--namespace=a")
-    assert await operator.metric("berth_queue_usage_seconds_total", queue="a", resource=GPU) > 0
+    used = "berth_queue_usage_seconds_total"
+    await eventually(lambda: operator.metric(used, queue="a", resource=GPU), lambda s: s > 0)
 
     stage.stop_operators()
     await stage.start()
@@ -66,8 +69,9 @@ async def test_a_department_reclaims_remembers_and_counts_across_a_restart(stage
     )
     # Kubernetes gives a pod's start in whole seconds.
     assert 2 * (ends_after - runs_since) <= await gpu_seconds("a") <= 2 * (time.time() - began + 1)
-    assert await gpu_seconds("dept") > await gpu_seconds("a")
-    assert float(await stage.status("Queue", "c", "recentShare")) > 0
+    own = await gpu_seconds("a")
+    await eventually(lambda: gpu_seconds("dept"), lambda seconds: seconds > own)
+    await eventually(lambda: stage.status("Queue", "c", "recentShare"), lambda s: float(s or 0) > 0)
 
     table = await stage.kubectl("get", "bq", "--sort-by=.status.path")
     assert [row.split()[0] for row in table.splitlines()] == ["NAME", "c", "dept", "a", "b"]

@@ -57,6 +57,11 @@ async def reasons(stage):
     return {each["metadata"]["name"]: condition(each, "Scheduled").get("reason") for each in groups}
 
 
+async def suspended_kinds(stage):
+    events = await stage.list("Event", fieldSelector="reason=Preempted")
+    return {each["regarding"]["kind"] for each in events if "Suspended" in each["note"]}
+
+
 async def test_a_leader_worker_set_s_life(stage):
     operator = await stage.start()
     serving = lws("m", 1, 3, EXCLUSIVE_GROUPS)
@@ -134,9 +139,8 @@ async def test_every_job_starts_whole_and_is_suspended_at_the_top(stage):
             await stage.delete("Pod", f"u{name}")
         for name in own:
             await runs_anew(stage, name, on_nodes[name], first[name])
-        events = await stage.list("Event", fieldSelector="reason=Preempted")
-        told = {each["regarding"]["kind"] for each in events if "Suspended" in each["note"]}
-        assert (told, live.frameworks.restarts) == ({w["kind"] for w in workloads.values()}, {})
+        await eventually(lambda: suspended_kinds(stage), {w["kind"] for w in workloads.values()})
+        assert live.frameworks.restarts == {}
 
         path = kinds.kind_of(torch).path("default", "d")
         assert (await stage.api.get(path))["spec"] == torch["spec"]

@@ -19,16 +19,6 @@ from tests.rebalancing import OVERLOADED, rebalancing
 from tests.storage import LOCAL, claim, mounting, volume
 
 
-@pytest.fixture(scope="module", autouse=True)
-async def without_the_shipped_deployment_s_pod(sandbox):
-    """No scheduler serves it here, and simulate would plan it."""
-    scale = "scale", "--namespace=berth-system", "deployment/berth"
-    await sandbox.kubectl(*scale, "--replicas=0")
-    await eventually(lambda: sandbox.kubectl("get", "pods", "--namespace=berth-system"), "")
-    yield
-    await sandbox.kubectl(*scale, "--replicas=1")
-
-
 @pytest.fixture
 def ask(stage):
     def ask(*arguments, run=commands.answer, given=None):

@@ -1,7 +1,5 @@
 """ProvisioningRequests on a real API server, answered by the stand-in for cluster-autoscaler."""
 
-import pytest
-
 from berth.kube import timestamps
 from berth.kube.client import MERGE_PATCH
 from berth.model.kinds import POD_TEMPLATES, PROVISIONING_REQUESTS
@@ -17,12 +15,6 @@ RULES = {
     "topologySpreadConstraints": [spread("other", "rack")],
     "spec": {"topology": {"required": ["rack"]}},
 }
-
-
-@pytest.fixture
-async def install_crd(stage):
-    yield lambda: stage.sandbox.apply(schemaless_crd(PROVISIONING_REQUESTS))
-    await stage.kubectl("delete", "crd", str(PROVISIONING_REQUESTS), "--ignore-not-found")
 
 
 async def stored(stage, kind):
@@ -64,7 +56,7 @@ async def nothing_is_left(stage):
         await eventually(lambda kind=kind: stored(stage, kind), {})
 
 
-async def test_a_gang_gets_one_rack_filled_up_across_restarts(stage, install_crd):
+async def test_a_gang_gets_one_rack_filled_up_across_restarts(stage):
     autoscaler = Autoscaler(
         NodeGroup("other", 9, {"rack": "b"}),
         NodeGroup("a", 3, {"rack": "a", "pool": "gpu"}, size=2),
@@ -78,13 +70,15 @@ async def test_a_gang_gets_one_rack_filled_up_across_restarts(stage, install_crd
     assert await stored(stage, POD_TEMPLATES) == {}
 
     stage.stop_operators()
-    await install_crd()
+    await stage.sandbox.apply(schemaless_crd(PROVISIONING_REQUESTS))
     await stage.kubectl("wait", "--for=condition=Established", "crd", str(PROVISIONING_REQUESTS))
     await stage.start()
     assert (await answer_next(stage, autoscaler))[1] == []
     await group_says(stage, "g", "The last one for rack=a failed (Provisioned=False")
     request, (first, second) = await answer_next(stage, autoscaler)
     await stage.create(first)
+    for kind in (PROVISIONING_REQUESTS, POD_TEMPLATES):  # Those of the failed request go.
+        await eventually(lambda kind=kind: stored(stage, kind), lambda found: len(found) == 1)
 
     # This is what a crash between the templates and their request leaves, once the gang has gone.
     stage.stop_operators()

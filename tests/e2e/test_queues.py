@@ -5,13 +5,13 @@ import asyncio
 import pytest
 
 from berth.errors import UserError
-from berth.kube.heartbeat import SILENCE_SECONDS
 from berth.model.kinds import QUEUES
 from berth.model.schemas import crds
 from berth.sandbox.objects import GPU, deployment, queue
 from tests.builders import node, nodes, pod
 from tests.commands import answer, berth
 from tests.e2e.stage import condition, eventually, is_leaving
+from tests.e2e.timings import QUICK_STALLS, STALL_SECONDS
 from tests.jobs import job
 from tests.queues import of, quota
 
@@ -109,6 +109,7 @@ async def test_overpromised_guarantees_shrink_only_for_fair_share_and_no_victim_
     await eventually(lambda: pods_of(stage, "b"), (1, []))
     await eventually(lambda: pods_of(stage, "a"), (0, ["Unschedulable"]))
     await stage.catch_up()
+    await eventually(lambda: evictions(stage, "a"), bool)
     assert (len(await evictions(stage, "a")), await evictions(stage, "b")) == (1, [])
     summary = {"guaranteed": "6 gpu", "used": "0", "borrowed": "0", "waiting": "6 gpu"}
     await eventually(lambda: stage.status("Queue", "a", "summary"), summary)
@@ -127,16 +128,16 @@ async def test_only_what_the_limit_allows_asks_for_nodes_until_the_queue_is_dele
 @pytest.mark.usefixtures("teams")
 async def test_without_the_crd_it_runs_as_if_there_were_no_queues_and_reads_them_later(stage):
     await stage.kubectl("delete", f"crd/{QUEUES}")
-    try:
-        operator = await stage.start()
-        await stage.create(node("n", gpu=8), app("a", 1, gpu=1))
-        await eventually(lambda: pods_of(stage, "a"), (1, []))
-        await asyncio.sleep(2 * SILENCE_SECONDS + 1)
-        assert (await operator.fetch("/healthz"))[0] == 200
-        assert "WARNING" not in operator.process.output
-    finally:
-        await stage.sandbox.apply(crds.definitions()[-1])
-        await stage.kubectl("wait", "--for=condition=Established", f"crd/{QUEUES}")
+    stage.timings = QUICK_STALLS
+    operator = await stage.start()
+    outlasting_a_stall = asyncio.create_task(asyncio.sleep(STALL_SECONDS + 1))
+    await stage.create(node("n", gpu=8), app("a", 1, gpu=1))
+    await eventually(lambda: pods_of(stage, "a"), (1, []))
+    await outlasting_a_stall
+    assert (await operator.fetch("/healthz"))[0] == 200
+    assert "WARNING" not in operator.process.output
+    await stage.sandbox.apply(crds.definitions()[-1])
+    await stage.kubectl("wait", "--for=condition=Established", f"crd/{QUEUES}")
     await stage.create(queue("a", quota(limit=1)))
     await stage.kubectl("wait", "--for=condition=Ready", "bq/a")
     await stage.create(app("a", 1, "more", gpu=1))

@@ -127,6 +127,7 @@ async def test_a_recording_outlasts_a_lost_connection_and_notes_the_gap(stage, p
     await stage.create(node("n"), pod("before", nodeName="n"), pod("goes"))
     async with recording(stage, history, "--output=json"):
         await eventually(history.read_text, lambda text: "goes" in text)
+        await eventually(lambda: proxy.is_watched("/api/v1/pods"))
         answers = proxy.hold("/api/v1/pods")
         await proxy.expire_watches()
         secretive = {"name": "main", "image": "pause", "env": [{"name": "K", "value": "hush"}]}
@@ -134,6 +135,7 @@ async def test_a_recording_outlasts_a_lost_connection_and_notes_the_gap(stage, p
         await stage.delete("Pod", "goes")
         answers.set()
         await eventually(history.read_text, lambda text: "meanwhile" in text and GONE_AT in text)
+        await eventually(history.read_text, lambda text: Mark.RESUMED in text)
 
     assert "hush" not in history.read_text()
     manifests = list(map(json.loads, history.read_text().splitlines()))

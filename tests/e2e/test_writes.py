@@ -64,5 +64,3 @@ async def test_an_event_in_a_terminating_namespace_is_no_dropped_write(stage):
     await eventually(lambda: len(writes), 0)
     working.cancel()
     assert writes.dropped == 0
-    finalize = "/api/v1/namespaces/ending/finalize"
-    await stage.api.send("PUT", finalize, namespace("ending") | {"spec": {"finalizers": []}})

@@ -8,6 +8,7 @@ from berth.model.kinds import LEASES
 from tests.builders import gang, node, pod, pods
 from tests.e2e.proxy import POD_WATCH
 from tests.e2e.stage import eventually
+from tests.e2e.timings import SHORT_LEASE
 
 LEASE = LEASES.path("berth-system", "berth")
 LEADING, STANDING_BY = "scheduling as", "standing by"
@@ -89,6 +90,7 @@ async def test_a_new_leader_keeps_the_room_that_the_old_one_freed(stage):
 
 async def test_a_leader_that_wakes_from_a_long_pause_writes_nothing(stage, proxy):
     """To the standby, this is the same as a kill."""
+    stage.timings = SHORT_LEASE
     await stage.create(node("n", cpu=1))
     leader = await stage.start_replica(LEADING)
     await stage.start_replica(STANDING_BY, server=stage.sandbox.server)
@@ -107,6 +109,7 @@ async def test_a_leader_that_wakes_from_a_long_pause_writes_nothing(stage, proxy
 
 
 async def test_a_leader_that_cannot_renew_stops_writing_and_goes_on_if_nobody_led(stage, proxy):
+    stage.timings = SHORT_LEASE
     await stage.create(node("n"))
     leader = await stage.start_replica(LEADING)
     renewals = proxy.stick("PUT", "/leases/berth")

@@ -9,12 +9,13 @@ from tests.builders import gang, matching, node, node_load, pod
 from tests.e2e.conftest import sandbox_with_berth_installed
 from tests.e2e.faults.restarts import api_server_down
 from tests.e2e.stage import condition, eventually
+from tests.e2e.timings import QUICK_STALLS, SHORT_LEASE, STALL_SECONDS
 
 HEALTHY = (200, "ok\n")
 
 
 @pytest.fixture(scope="module")
-async def sandbox():
+async def control_plane():
     async with sandbox_with_berth_installed() as sandbox:
         yield sandbox
 
@@ -24,12 +25,13 @@ async def test_what_has_stalled_fails_the_probe_and_what_is_quiet_does_not(stage
     bindings = proxy.stick("POST", "/binding")
     reads = proxy.hold("/namespaces/default/pods/")
     stalled = [proxy.hold(f"/{kind} true") for kind in ("nodes", "schedulingpolicies")]
+    stage.timings = QUICK_STALLS
     operator = await stage.start()
     assert await operator.fetch("/healthz") == HEALTHY
     watches = "the watch of nodes, the watch of schedulingpolicies.scheduling.berth.dev"
     told = f"stalled: {watches}\n"
     await eventually(lambda: operator.fetch("/healthz"), (503, told))
-    assert await operator.metric("berth_watch_silence_seconds", resource="nodes") > 30
+    assert await operator.metric("berth_watch_silence_seconds", resource="nodes") > STALL_SECONDS
     for released in (*stalled, reads, bindings.released):
         released.set()
     proxy.cut_watches()
@@ -88,6 +90,7 @@ async def test_a_standby_that_takes_over_without_crds_waits_for_them(stage):
 
 
 async def test_the_api_server_is_down_for_longer_than_the_lease_holds(stage):
+    stage.timings = SHORT_LEASE
     await stage.create(node("n", cpu=2), pod("before", cpu=1))
     leader = await stage.start_replica("scheduling as")
     await eventually(stage.bound, {"before": "n"})

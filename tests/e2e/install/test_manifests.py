@@ -137,6 +137,7 @@ def test_the_chart_and_the_base_run_the_same_containers(tools):
 
 
 async def test_the_deployment_s_pods_pass_the_restricted_level(sandbox):
+    await sandbox.kubectl("scale", "--namespace=berth-system", "deploy/berth", "--replicas=2")
     await eventually(
         lambda: sandbox.kubectl("get", "pods", "--namespace=berth-system", "--output=name"),
         lambda names: names.count("pod/berth-") == 2,

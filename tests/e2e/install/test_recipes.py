@@ -23,7 +23,7 @@ UNSUSPECTING = {"schedulerName": "default-scheduler"}
 
 
 @pytest.fixture(scope="module")
-async def sandbox():
+async def control_plane():
     async with sandbox_with_berth_installed() as sandbox:
         plugin = "--enable-admission-plugins=ExtendedResourceToleration"
         async with api_server_down(sandbox, plugin):

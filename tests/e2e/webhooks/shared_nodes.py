@@ -1,19 +1,13 @@
-"""Nodes and pods for both schedulers. A taint keeps the installed Deployment's own pods away."""
+"""Pods for both schedulers."""
 
 from berth.kube.webhook_state import VALIDATING
 from tests import builders
-
-_TAINT = builders.taint("shared")
-
-
-def node(name, **fields):
-    return builders.node(name, taints=[_TAINT], **fields)
 
 
 def ours(name, space="default", *, app=None, **fields):
     meta = {"namespace": space} | fields.pop("meta", {})
     labels = {"app": app or name} | fields.pop("labels", {})
-    return builders.pod(name, labels=labels, meta=meta, tolerations=[_TAINT], **fields)
+    return builders.pod(name, labels=labels, meta=meta, **fields)
 
 
 def theirs(name, space="default", **fields):

@@ -10,11 +10,11 @@ from berth.kube.client import STRATEGIC_PATCH, ApiError
 from berth.model.gangs.membership import GANG, GROUP_LABEL
 from berth.sandbox.control_plane import with_webhooks
 from berth.sandbox.objects import pod_group, policy, queue
-from tests.builders import container, matching, owned_by
+from tests.builders import container, matching, node, owned_by
 from tests.checkout import MANIFESTS
 from tests.e2e.stage import eventually, path_of
 from tests.e2e.tools import of_kind
-from tests.e2e.webhooks.shared_nodes import entries, node, ours, theirs
+from tests.e2e.webhooks.shared_nodes import entries, ours, theirs
 from tests.queues import quota
 
 _CONFINED = {"allowPrivilegeEscalation": False, "capabilities": {"drop": ["ALL"]}}
@@ -41,7 +41,7 @@ async def test_the_webhooks_keep_limits_and_held_room_and_go_with_berth(stage, k
     await stage.create(node("tiny", cpu=1), theirs("fat", "green", cpu=2, nodeName="tiny"))
     operator = await stage.start(with_webhooks())
     await operator.says("node tiny is overcommitted by 1 cpu")
-    assert await operator.metric("berth_overcommitted_nodes") == 1
+    await eventually(lambda: operator.metric("berth_overcommitted_nodes"), 1)
     await stage.delete("Node", "tiny")
     await operator.says("the webhooks are registered")
     assert {each["failurePolicy"] for each in (await entries(stage)).values()} == {"Ignore"}
@@ -144,17 +144,24 @@ async def _reserved_room(stage, _):
 
 
 async def _a_forged_review(stage, operator):
-    before = await operator.metric("berth_admission_reviews_total", webhook="bindings.room-check")
     url = (await entries(stage))["bindings"]["clientConfig"]["url"]
     base, _, hook = url.rsplit("/", 2)
     binding = {"metadata": {"name": "rival"}, "target": {"name": "gpus"}}
     review = {"request": {"uid": "1", "namespace": "default", "object": binding}}
-    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=False)) as session:
-        for path in (hook, f"/{hook}", f"{'0' * 32}/{hook}", f"é/{hook}"):
-            assert (await session.post(f"{base}/{path}", json=review)).status == 404
-        assert (await session.post(url, data=b"\xff")).status == 400
-    after = await operator.metric("berth_admission_reviews_total", webhook="bindings.room-check")
-    assert after == before
+
+    def reviews():
+        return operator.metric("berth_admission_reviews_total", webhook="bindings.room-check")
+
+    async def counted_while_forging():
+        before = await reviews()
+        async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=False)) as session:
+            for path in (hook, f"/{hook}", f"{'0' * 32}/{hook}", f"é/{hook}"):
+                assert (await session.post(f"{base}/{path}", json=review)).status == 404
+            assert (await session.post(url, data=b"\xff")).status == 400
+        return await reviews() - before
+
+    # kube-scheduler still retries the pod that was refused, and those reviews do count.
+    await eventually(counted_while_forging, 0)
 
 
 async def test_the_chart_s_shadow_counts_where_berth_would_differ(stage, tools, kube_scheduler):

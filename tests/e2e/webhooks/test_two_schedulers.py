@@ -6,8 +6,9 @@ from contextlib import suppress
 from berth.kube.webhook_state import read_withdrawn
 from berth.sandbox.device_objects import claim_template, claiming, device_class, request
 from berth.sandbox.processes import LOOPBACK, free_ports
+from tests.builders import node
 from tests.e2e.stage import eventually, path_of
-from tests.e2e.webhooks.shared_nodes import entries, node, ours, theirs
+from tests.e2e.webhooks.shared_nodes import entries, ours, theirs
 
 
 class Relay:
@@ -58,7 +59,7 @@ async def test_no_room_is_given_twice_and_no_outage_stops_other_pods(
         common = "--lease-namespace=berth-system", f"--webhook-url=https://{LOOPBACK}:{front}"
         leader = stage.launch(*common, f"--webhook-listen={LOOPBACK}:{first}")
         await leader.says("the webhooks are withdrawn: the API server gets no answer")
-        assert await leader.metric("berth_webhooks_withdrawn") == 1
+        await eventually(lambda: leader.metric("berth_webhooks_withdrawn"), 1)
         assert list(await entries(stage)) == ["probe"]
         assert f"port {first}" in (await read_withdrawn(stage.api))[0]
 
