@@ -184,3 +184,11 @@ def test_a_status_that_was_edited_by_hand_loses_only_what_is_unreadable():
     edited = queue("a") | {"status": {"usage": usage, "recentShare": 3, "accountedUntil": "never"}}
     world = at(NEW_YEAR, edited)
     assert report_of(world, "a").usage[1:] == (0, 0, (("2026-12", (("cpu", 0), (GPU, 12.5))),))
+
+
+def test_a_parent_that_is_made_again_gets_none_of_its_children_s_earlier_hours():
+    teams = [parent("dept"), *team("a", parent="dept")]
+    world = at(NEW_YEAR, node("n", gpu=8), *teams, *work("a", 1, gpu=4, **since(NEW_YEAR)))
+    world.after(HOUR / 2).delete(teams[0]).apply(teams[0]).run()
+    world.after(HOUR).run()
+    assert (hours(world, "dept"), hours(world, "a")) == ({"2027-01": 4}, {"2027-01": 6})

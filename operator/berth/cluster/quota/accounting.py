@@ -124,7 +124,8 @@ class Accounting:
         return is_new
 
     def queue_gone(self, name: str) -> None:
-        self._read_meters(self.now, [name] if name in self._meters else [])
+        # What those below it have used so far is not for the next Queue of its name.
+        self._read_meters(self.now, self._meters.keys() & (name, *self._tree.top_down(name)))
         for records in (self._histories, self._stored, self._averages, self._meters):
             records.pop(name, None)
         self._averages.pop(self._tree.whole(name), None)
