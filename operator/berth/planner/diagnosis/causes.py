@@ -100,15 +100,15 @@ class PastLimit:
     """Whether it covers every node that could take the unit."""
     reserved: int = 0
     """The part of `used` that is only held for a gang or a move, which the status leaves out."""
-    awaited: int = 0
-    """What the waiters ahead of it would take."""
+    is_awaited: bool = False
+    """Whether the waiters ahead of it would take too much. How much changes with each of them."""
 
     def words(self, reveals: bool) -> str:
         labels, resource = self.key
-        amounts = self.used - self.reserved, self.reserved, self.most, self.asked, self.awaited
-        used, reserved, most, asked, ahead = (format_quantity(resource, n) for n in amounts)
+        amounts = self.used - self.reserved, self.reserved, self.most, self.asked
+        used, reserved, most, asked = (format_quantity(resource, n) for n in amounts)
         others = f", {reserved} more are reserved" if self.reserved else ""
-        others += f", pods ahead of this wait for {ahead}" if self.awaited else ""
+        others += ", pods ahead of this wait for too much of the rest" if self.is_awaited else ""
         return (
             f"Queue {self.queue} uses {used} of its limit of {most} {resource}{describe(labels)}"
             f"{others}, and this needs {asked} more."

@@ -125,10 +125,9 @@ def split_by_headroom(
     if admitted == count:
         return set(), None
     first = heapq.nsmallest(admitted, entry.uids, key=entry.uids.rank_of)
-    awaited = ahead(tightest) + tightest.asked * admitted
-    return set(entry.uids).difference(first), Diagnosis(
-        replace(tightest, awaited=awaited), RequeueOn.QUOTA
-    )
+    is_awaited = bool(admitted or ahead(tightest))
+    refusal = Diagnosis(replace(tightest, is_awaited=is_awaited), RequeueOn.QUOTA)
+    return set(entry.uids).difference(first), refusal
 
 
 def _limits(unit: SchedulingUnit, queue: Queue, cluster: Cluster) -> Iterator[PastLimit]:
