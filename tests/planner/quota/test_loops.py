@@ -4,9 +4,10 @@ import pytest
 
 from berth.model.protection import RECLAIMABLE
 from berth.planner import results
+from berth.planner.diagnosis.no_victims import Barred
 from berth.sandbox.objects import GPU
 from tests.builders import namespace, node, pod
-from tests.queues import gang, of, quota, team, work
+from tests.queues import gang, of, parent, quota, team, work
 from tests.replicas import Replicas, replicas
 from tests.world import World
 
@@ -159,3 +160,24 @@ def test_a_borrower_leaves_its_queue_s_protected_pod_while_another_queue_waits()
     world.add(*work("b", 1, gpu=1), then_wait=5)
     world.add(*replicas("ahigh", gpu=3, priority=9), then_wait=LONG)
     assert world.evicted == []
+
+
+def test_a_sibling_s_priority_does_not_undo_a_department_s_reclaim_for_ever():
+    teams = [parent("dept", quota(2)), *team("a", parent="dept"), *team("c", parent="dept")]
+    world = Replicas(node("n", cpu=2, gpu=2), *teams, *team("b"))
+    world.add(*replicas("b", cpu=2, gpu=2, priority=2), *replicas("c", cpu=1, gpu=2))
+    evicted = world.add(*replicas("a", cpu=2, priority=1), then_wait=600).evicted
+    assert world.wait(LONG).evicted == evicted
+    assert world.running == {"c": 1}
+
+
+def test_a_waiter_that_may_no_longer_take_a_fair_share_says_so():
+    teams = [each for name in "ab" for each in team(name, quota(0), reclaim="FairShare")]
+    world = World(node("n", gpu=6), *teams, *work("blow", 1, gpu=1, nodeName="n"))
+    world.apply(*work("b", 2, gpu=2, priority=9, nodeName="n"), *work("a", 1, gpu=3, priority=2))
+    for thief in ("bx", "by"):
+        world.after(60).settle()
+        (victim,) = (each.pod.name for each in world.plans[-1].evictions if each.pod.priority)
+        world.remove(victim).apply(*work(thief, 1, gpu=2, priority=9, nodeName="n")).settle()
+    world.after(60).settle()
+    assert world.diagnoses["a-0"].preemption is Barred.AFTER_A_SETBACK

@@ -207,10 +207,17 @@ class VictimRules:
         return is_of_another_queue(self._work, self._quotas.name_of(pod.namespace))
 
     def is_own_and_guaranteed(self, pod: Pod) -> bool:
-        """Whether it is of the work's Queue, and within a guarantee that the work may lack."""
-        work = self._work
-        if not work.queue or pod.terminating or self._quotas.name_of(pod.namespace) != work.queue:
+        """Whether it is of the work's Queue, and within a guarantee that the work may lack.
+
+        A relative's pod that would go by priority alone counts too, by their shared guarantees.
+        """
+        work, queue = self._work, self._quotas.name_of(pod.namespace)
+        if not work.queue or pod.terminating:
             return False
+        if queue != work.queue:
+            shared = set(self._tree.above(queue)).intersection(self._not_guaranteeing)
+            is_guaranteed = any(self._holds_its_own(each, pod, self.uses) for each in shared)
+            return is_guaranteed and self.ground(pod) is Ground.PRIORITY
         # Protected pods count first, so they have the guarantee even while their Queue borrows.
         return any(
             self._holds_its_own(each, pod, self.uses) or self.is_protected(pod)
@@ -220,7 +227,7 @@ class VictimRules:
     def is_swap(self, placed: Sequence[Pod], victims: Sequence[Pod]) -> bool:
         """Whether the work's pods are as guaranteed as its Queue's victims, in their place."""
         own = [pod for pod in victims if self.is_own_and_guaranteed(pod)]
-        (after := self.uses.copy_for(placed)).release(victims)
+        (after := self.uses.copy_for([*placed, *own])).release(victims)
         after.add(placed)
         for account in self._not_guaranteeing:
             if all(self._holds_its_own(account, pod, after) for pod in placed):

@@ -14,6 +14,7 @@ from berth.filters.quota import past_queue_limits
 from berth.filters.rejection import RequeueOn
 from berth.model.pod import Pod
 from berth.model.quantity import timestamp_of
+from berth.planner.arbiter.victim_rules import Ground
 from berth.planner.decisions import Evict, ReclaimNotice
 from berth.planner.diagnosis.no_victims import Barred, NoRoomGained, NoVictims
 from berth.planner.gangs.placement import GangPlacer, needs_gang_placer
@@ -251,6 +252,9 @@ class Preemption:
                 notices = self.patience.put_off(waiter, now, kept) if is_put_off else []
                 cluster.timers.set_earliest("of age", of_age, self._wake)
                 return NoPlan(cause, _ANY_POD_CHANGES | RequeueOn.PROTECTION, notices=notices)
+        grounds = self._holds.arbiter.grounds_to_reclaim(way.unit.entitlement)
+        if Ground.FAIR_SHARE in grounds and self.ways.has_had_a_setback(way.unit, now):
+            return NoPlan(Barred.AFTER_A_SETBACK, _ANY_POD_CHANGES)
         return NoPlan(obstacles.no_room_gained(way, policy), _ANY_POD_CHANGES)
 
     def _end_refusal(self, uid: str) -> None:
