@@ -8,6 +8,7 @@ from berth.model.quantity import seconds_of, timestamp_of
 from berth.runtime.status.queue import queue_status
 from berth.sandbox.objects import GPU, queue
 from tests.builders import node, status
+from tests.cost import calls_in
 from tests.queues import gang, parent, quota, report_of, team, work
 from tests.resubmitting import Resubmitting, started
 from tests.world import World
@@ -192,3 +193,13 @@ def test_a_parent_that_is_made_again_gets_none_of_its_children_s_earlier_hours()
     world.after(HOUR / 2).delete(teams[0]).apply(teams[0]).run()
     world.after(HOUR).run()
     assert (hours(world, "dept"), hours(world, "a")) == ({"2027-01": 4}, {"2027-01": 6})
+
+
+def test_a_leap_of_centuries_costs_no_more_than_the_months_that_are_kept():
+    def cost_of(years):
+        world = at(NEW_YEAR, *borrowers(), *work("a", 1, gpu=1, **since(NEW_YEAR)))
+        calls = calls_in(world.after(years * 365 * 24 * HOUR).run)
+        assert len(hours(world, "a")) == 13
+        return calls
+
+    assert cost_of(500) < 1.2 * cost_of(5)

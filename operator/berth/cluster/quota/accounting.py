@@ -24,6 +24,7 @@ _PARTS_OF_A_HALF_LIFE = 1000
 _READ_EVERY_SECONDS = 3600
 # A time that is further ahead was set by a wrong clock, and counting does not wait for it.
 _MAX_SKEW_SECONDS = 300
+_KEPT_SECONDS = (MAX_MONTHS + 1) * 31 * 24 * 3600
 _MAX_ENDED_PODS = 10_000
 # Less than this is what floats leave over of a trial.
 _ROUNDING_SECONDS = 1e-7
@@ -184,6 +185,10 @@ class Accounting:
             self._set_clock(now)
         if now <= self.now:
             return ()
+        # A forecast may leap millennia, and only the last months are kept.
+        if (kept_from := now - _KEPT_SECONDS) > self.now:
+            self._read_meters(kept_from, self._meters)
+            self.now = self._next_reading = kept_from
         while self._next_reading <= now:
             self._read_meters(at := max(self._next_reading, self.now), self._meters)
             self.now = at
@@ -300,7 +305,7 @@ def _month_of(time: float) -> tuple[str, float]:
 
 
 def _by_month(start: float, end: float) -> Iterator[tuple[str, float]]:
-    start = max(start, end - MAX_MONTHS * 31 * 24 * 3600)
+    start = max(start, end - _KEPT_SECONDS)
     while start < end:
         month, ends_at = _month_of(start)
         yield month, min(ends_at, end) - start
