@@ -168,7 +168,9 @@ class Autoscaler:
             raise Violation("a request is for a part of its gang", request.pod_sets)
         queue = self._account.queue_of(members[0])
         asked = min(total([m], GPU) for m in members) * max(work.gang.minimum - len(own), 0)
-        for quota in queue.quotas if queue and asked and self._is_quiet() else ():
+        # The autoscaler takes a request up to a loop after it was decided on.
+        is_current = self._cluster.view.entry_of[members[0].uid].state is PodState.UNSCHEDULABLE
+        for quota in queue.quotas if queue and asked and is_current and self._is_quiet() else ():
             is_binding = (quota.resource, quota.model) == (GPU, "") and quota.limit is not None
             if is_binding and self._account.use(placed, queue, quota) + asked > quota.limit:
                 raise Violation("nodes are asked for past a limit", f"{work.name}: {quota}")

@@ -103,6 +103,9 @@ class Provisioner:
         if stored and stored.attempt.scheduler_name in self._names:
             self._owner_of[key.namespace, key.name] = stored.owner
             self._stored.setdefault(stored.owner, {})[key.name] = stored
+            asking = self._asking_of(stored.owner)
+            if asking and asking.unsent and asking.unsent.name == key.name:
+                asking.unsent = None  # The gang's next attempt may be long in coming.
             self._wake(stored.owner.ref)
 
     def refused(self, request: Request, cause: str, now: float) -> None:
