@@ -178,7 +178,9 @@ def _can_go(pod: Pod, cluster: Cluster, gone: list[Pod]) -> bool:
     if pod.uid not in cluster.pods or pod.lifetime >= Lifetime.DAEMON:
         return False
     gang = cluster.gangs.by_member.get(pod.uid)
-    if gang is None or pod.terminating or gang.group is None:
+    if gang and pod.terminating:
+        return not cluster.gangs.will_come_back(pod)  # or its room would be held
+    if gang is None or gang.group is None:
         return True
     # A trial does not change a gang's counts, so earlier steps' pods are found by their absence.
     leaving = [each for each in gang.at(*STAYING) if each.uid not in cluster.pods or each in gone]
