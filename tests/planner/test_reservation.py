@@ -6,6 +6,7 @@ import pytest
 
 from berth.model.quantity import timestamp_of
 from tests.builders import gang, node, nodes, owned_by, pod
+from tests.queues import of, quota, team
 from tests.world import World, placed
 
 
@@ -64,6 +65,16 @@ def test_the_room_is_let_go_when_the_gang_is_deleted():
     world = reserved()
     assert world.apply(task("p", world.now)).run() == {}
     assert world.remove("g-0", "g-1", "g-2", "g-3").run() == {"p": "n0"}
+
+
+def test_a_stored_reservation_is_back_before_another_queue_has_its_turn():
+    group, *members = of("a", *gang("g", 4, gpu=8))
+    reservation = {"nodeCount": 4, "nodes": ["n0"], "lastGainTime": timestamp_of(250)}
+    group["status"] = {"reservation": reservation}
+    own, other = of("a", placed(task("own"), "n0")), of("b", task("small", 200))
+    world = World(*nodes(4, gpu=8), *team("a", quota(0)), *team("b"), *own, *other, group, *members)
+    assert world.after(300).run() == {}
+    assert len(world.finish("own").run()) == 4
 
 
 def test_the_reservation_is_back_before_any_other_pod_after_a_restart():

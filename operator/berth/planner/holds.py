@@ -129,7 +129,7 @@ class Holds:
             return
         self.drop(purpose, pod.uid)
         cluster.keep_row(pod.node_name, +1)
-        terms = HoldTerms(purpose, entitlement or self.arbiter.of_held(pod, pod.priority))
+        terms = HoldTerms(purpose, entitlement or self.arbiter.of_held(pod, pod.priority, purpose))
         hold = Hold(self._with_allocations(pod, terms.entitlement), next(self._orders), terms)
         self._file(key, hold)
         if pod.group:
@@ -192,7 +192,7 @@ class Holds:
         paced = self.cluster.pacer.paced
         holds = [(key, self._unfile(key)) for key in paced(list(self._holds))]
         for key, hold in paced(sorted(holds, key=lambda each: each[1].order)):
-            entitlement = self.arbiter.of_held(hold.pod, hold.priority)
+            entitlement = self.arbiter.of_held(hold.pod, hold.priority, key[0])
             self._file(key, hold._replace(terms=HoldTerms(key[0], entitlement)))
 
     def use_beside(

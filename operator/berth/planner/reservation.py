@@ -28,6 +28,7 @@ from berth.planner.holds import Backfill
 from berth.planner.provisioning.provisioner import Provisioner
 from berth.planner.queue.entry import QueueEntry
 from berth.planner.queue.scheduling_queue import REFRESH_SECONDS, SchedulingQueue
+from berth.planner.quota.limits import limits_on, may_not_borrow
 from berth.planner.reserving.busy_nodes import BusyNodes
 from berth.planner.reserving.new_nodes import NewNodes
 from berth.planner.reserving.room import Room
@@ -113,15 +114,16 @@ class Reserver:
         """
         return self._reserve(gang, unit, entry, why.reason, is_overdue=self._is_overdue(gang))
 
-    def hold_new_nodes(self) -> None:
-        """Lets the gangs whose pools are growing hold a node before any pod has its turn."""
+    def hold_ahead_of_turns(self) -> None:
+        """Lets gangs hold new nodes, and those that the last leader held, before any pod's turn."""
         cluster = self._cluster
         if self._nodes_seen == (gains := cluster.nodes.gains):
             return
+        resumed = self._gangs.with_stored_reservations()
         self._nodes_seen = gains
         growing = [ref for ref, each in self.by_gang.items() if each.is_partial]
         growing += self._provisioner.granted()
-        entries = filter(None, map(self._queue.entries.get, dict.fromkeys(growing)))
+        entries = filter(None, map(self._queue.entries.get, dict.fromkeys([*resumed, *growing])))
         for entry in cluster.pacer.paced(sorted(entries, key=lambda each: each.rank)):
             gang = cluster.gangs.by_member[entry.uids.first()[0]]
             members = [gang.members[Stage.PENDING][uid] for uid in entry.in_order()]
@@ -130,8 +132,9 @@ class Reserver:
                 continue
             if devices_of(cluster).prepare(members):
                 unit = entitled(unit_of_gang(gang, members), self._holds)
-                reason = entry.diagnosis.cause.reason if entry.diagnosis else Reason.UNSCHEDULABLE
-                self._reserve(gang, unit, entry, reason, is_overdue=False)
+                reason = entry.diagnosis.cause.reason if entry.diagnosis else self._likely(unit)
+                is_overdue = gang.ref in resumed and self._is_overdue(gang)
+                self._reserve(gang, unit, entry, reason, is_overdue=is_overdue)
 
     def drop(self, gang: GroupRef) -> None:
         self._new_nodes.forget(gang)
@@ -185,6 +188,14 @@ class Reserver:
                 return None
         self._replace(gang.ref, None)
         return cause
+
+    def _likely(self, unit: SchedulingUnit) -> Reason:
+        """Returns why a gang that has not been tried would wait."""
+        with self._holds.seen_by(unit.requester(may_backfill=False)):
+            limits = limits_on(unit, self._cluster)
+        is_past = any(each.is_inescapable and each.used + each.asked > each.most for each in limits)
+        is_stopped = is_past or may_not_borrow(unit, self._cluster)
+        return Reason.QUOTA_EXCEEDED if is_stopped else Reason.UNSCHEDULABLE
 
     def _nodes_allowed(self, gang: Gang, unit: SchedulingUnit, ahead: list[Reservation]) -> float:
         if self._provisioner.is_provisioned(gang):

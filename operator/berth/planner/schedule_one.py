@@ -68,7 +68,7 @@ class SchedulingCycle:
         if self._follow_up:
             decision, self._follow_up = self._follow_up, None
             return decision
-        self._reserver.hold_new_nodes()
+        self._reserver.hold_ahead_of_turns()
         while entry := self._queue.first(singles_only=self.long_plan is not None):
             self._pacer.checkpoint()
             self._pacer.lap()

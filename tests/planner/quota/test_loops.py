@@ -3,6 +3,7 @@
 import pytest
 
 from berth.model.protection import RECLAIMABLE
+from berth.model.quantity import timestamp_of
 from berth.planner import results
 from berth.planner.diagnosis.no_victims import Barred
 from berth.sandbox.objects import GPU
@@ -181,3 +182,12 @@ def test_a_waiter_that_may_no_longer_take_a_fair_share_says_so():
         world.remove(victim).apply(*work(thief, 1, gpu=2, priority=9, nodeName="n")).settle()
     world.after(60).settle()
     assert world.diagnoses["a-0"].preemption is Barred.AFTER_A_SETBACK
+
+
+def test_after_a_restart_a_nominee_still_takes_its_own_queue_s_room_as_guaranteed_work():
+    leaving = {"nodeName": "n", "meta": {"deletionTimestamp": timestamp_of(30)}}
+    nominated = {"status": {"phase": "Pending", "nominatedNodeName": "n"}}
+    world = World(node("n", gpu=2), *team("a", quota(2)), *team("b", quota(2)))
+    world.apply(*work("aold", 1, gpu=2, **leaving), *work("a", 1, gpu=2, priority=1, **nominated))
+    world.apply(*work("b", 1, gpu=2)).settle()
+    assert [world.view.nominated_node(name) for name in ("a-0", "b-0")] == ["n", ""]

@@ -15,7 +15,13 @@ from berth.cluster.state import Cluster
 from berth.model.pod import Pod
 from berth.model.quantity import is_extended
 from berth.model.requests import Amounts
-from berth.planner.arbiter.entitlement import Entitlement, Tier, are_rivals, is_of_another_queue
+from berth.planner.arbiter.entitlement import (
+    Entitlement,
+    Purpose,
+    Tier,
+    are_rivals,
+    is_of_another_queue,
+)
 from berth.planner.arbiter.order import Turn
 from berth.planner.arbiter.shortage import Shortage, short_on
 from berth.planner.arbiter.victim_rules import Ground
@@ -64,14 +70,18 @@ class Arbiter:
         named, above = self._quotas.sets.named_among(requests), self._quotas.tree.above(queue)
         return Entitlement(priority, queue, True, named, False, above)
 
-    def of_held(self, pod: Pod, priority: int) -> Entitlement:
+    def of_held(self, pod: Pod, priority: int, purpose: Purpose | None = None) -> Entitlement:
         """Returns the entitlement of a pod on its node, for which room is about to be held."""
         quotas = self._quotas
         if quotas.is_stale:
             return Entitlement(priority)  # The recount will have every hold judged anew.
         held = self.as_borrower(priority, pod.namespace, pod.demand.charged)
+        there = self._cluster.pods_on(pod.node_name) if purpose is Purpose.NOMINATION else ()
+        awaited = list(filter(self._cluster.is_leaving, there)) if held.queue else []
         for account in (held.queue, *held.above) if held.queue else ():
-            balance = self._balance(pod, account, quotas.kept(account), is_counted=False)
+            use = quotas.kept(account)
+            use = self.use_with([pod], awaited, account, use) if awaited else use
+            balance = self._balance(pod, account, use, is_counted=bool(awaited))
             if pod.is_never_reclaimed or balance.holds_its_own:
                 return held.guaranteed_by(account)
         return held

@@ -168,6 +168,10 @@ class GangTracker:
     def progress_of(self, gang: Gang) -> Progress:
         return self._progress[gang.ref]
 
+    def with_stored_reservations(self) -> set[GroupRef]:
+        """Returns the gangs that had one under the last leader, and have not been tried since."""
+        return {ref for ref, progress in self._progress.items() if progress.goes_first}
+
     def set_turn(self, gang: Gang, turn: GangTurn) -> None:
         if (progress := self._progress[gang.ref]).turn != turn:
             progress.turn = turn
