@@ -3,7 +3,6 @@
 import asyncio
 import math
 from collections.abc import Callable
-from contextlib import suppress
 
 from berth.cluster.pacing import Pause
 from berth.kube.client import Fence
@@ -97,9 +96,10 @@ class Loop:
                 await self._sleep(due if sees_all_pending else max(due, _LAGGING_POLL_SECONDS))
 
     async def _sleep(self, seconds: float) -> None:
-        with suppress(TimeoutError):
-            async with asyncio.timeout(min(seconds, _MAX_SLEEP_SECONDS)):
-                await self._changed.wait()
+        seconds = min(seconds, _MAX_SLEEP_SECONDS)
+        alarm = asyncio.get_running_loop().call_later(seconds, self._changed.set)
+        await self._changed.wait()
+        alarm.cancel()
 
     def _decide_for_a_slice(self, *, sees_all_pending: bool) -> bool:
         """Returns whether there may be more to decide."""
