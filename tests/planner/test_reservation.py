@@ -77,6 +77,15 @@ def test_a_stored_reservation_is_back_before_another_queue_has_its_turn():
     assert len(world.finish("own").run()) == 4
 
 
+@pytest.mark.parametrize(("stored", "resumed"), [("n1", "n1"), ("n2", "n2"), ("gone", "n0")])
+def test_a_restart_keeps_a_reservation_on_its_nodes(stored, resumed):
+    group, member = gang("g", 1, gpu=8)
+    reservation = {"nodeCount": 1, "nodes": [stored], "lastGainTime": timestamp_of(250)}
+    world = busy_cluster(group | {"status": {"reservation": reservation}}, member).after(300)
+    world.run()
+    assert world.reports["g"].reservation.nodes == [resumed]
+
+
 def test_the_reservation_is_back_before_any_other_pod_after_a_restart():
     world = busy_cluster(task("a-older"), *gang("g", 4, gpu=8)).finish("old-0").after(300)
     assert world.run() == {}

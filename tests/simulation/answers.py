@@ -13,7 +13,6 @@ from berth.offline.outcomes import Outcomes
 from berth.planner.diagnosis.causes import NoNodeFits
 from berth.planner.diagnosis.names import Role
 from berth.planner.diagnosis.no_victims import Barred
-from berth.planner.diagnosis.shortages import KeptForEver
 from berth.planner.queue.entry import PodState
 from tests.simulation.account import Violation
 
@@ -31,6 +30,7 @@ def check_answers(cluster, counts):
         return
     if any(each.state is PodState.ACTIVE for each in entries):
         return  # A change has come, and the retry waits for its namespace's turn.
+    _store_past_use(cluster)
     outcomes, suggestions = Outcomes(_loaded(cluster)), []
     outcomes.settle()
     for entry in entries:
@@ -55,12 +55,18 @@ def check_answers(cluster, counts):
         _check_suggestion(cluster, pod, suggestion["changes"])
 
 
+def _store_past_use(cluster):
+    """A snapshot has it in the Queues' statuses, and it decides between reservations."""
+    stored = cluster.store.objects[kinds.QUEUES]
+    for report in cluster.engine.scheduler.queue_reports(cluster.clock.now) or ():
+        name = "", report.queue.name
+        stored[name] = structs.replace(stored[name], stored=report.usage)
+
+
 def _cause(why):
     """The counts of nodes are left out, since they depend on whose holds were made first."""
     cause = why.cause.reason if isinstance(why.cause, NoNodeFits) else why.cause.words(True)
-    # Whether a gang says why it reserves nothing depends on which others have reserved.
-    behind = None if isinstance(why.behind, KeptForEver) else why.behind
-    kinds_of = [type(each) for each in (behind, why.preemption)]
+    kinds_of = [type(each) for each in (why.behind, why.preemption)]
     # Of the pods that keep room for ever, a message names any one.
     named = [each for each in why.in_the_way if each.role is not Role.POD]
     return why.reason, cause, bool(why.nominated), *kinds_of, named

@@ -7,6 +7,7 @@ provisioning, recent share, age and rank, so nodes cannot change hands for ever.
 
 import math
 from collections.abc import Iterable
+from functools import partial
 
 from berth.allocators.devices.allocator import devices_of
 from berth.cluster.gangs import STAYING, Gang, Stage
@@ -133,12 +134,24 @@ class Reserver:
             if devices_of(cluster).prepare(members):
                 unit = entitled(unit_of_gang(gang, members), self._holds)
                 reason = entry.diagnosis.cause.reason if entry.diagnosis else self._likely(unit)
-                is_overdue = gang.ref in resumed and self._is_overdue(gang)
-                self._reserve(gang, unit, entry, reason, is_overdue=is_overdue)
+                if gang.ref in resumed:
+                    self._resume(gang, unit, entry, reason)
+                else:
+                    self._reserve(gang, unit, entry, reason, is_overdue=False)
 
     def drop(self, gang: GroupRef) -> None:
         self._new_nodes.forget(gang)
         self._replace(gang, None)
+
+    def _resume(self, gang: Gang, unit: SchedulingUnit, entry: QueueEntry, reason: Reason) -> None:
+        """Reserves the nodes that its status lists, or else any."""
+        reserve = partial(
+            self._reserve, gang, unit, entry, reason, is_overdue=self._is_overdue(gang)
+        )
+        if stored := self._gangs.progress_of(gang).history.reserved_nodes:
+            reserve(avoided=self._cluster.nodes.by_name.keys() - stored)
+        if gang.ref not in self.by_gang:
+            reserve()
 
     def _reserve(
         self,
@@ -148,6 +161,7 @@ class Reserver:
         reason: Reason,
         *,
         is_overdue: bool,
+        avoided: Iterable[str] = (),
     ) -> KeptForEver | None:
         cluster, progress, cause = self._cluster, self._gangs.progress_of(gang), None
         now = cluster.timers.now
@@ -162,7 +176,7 @@ class Reserver:
             ahead = [e for ref, e in self.by_gang.items() if ref != gang.ref and ref not in passed]
             if (most := self._nodes_allowed(gang, unit, ahead)) <= 0:
                 break
-            closed, room = [node for each in ahead for node in each.nodes], None
+            closed, room = [*avoided, *(node for each in ahead for node in each.nodes)], None
             terms = (
                 [pod.uid for pod in unit.members],
                 unit.need,

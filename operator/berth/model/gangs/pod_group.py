@@ -145,6 +145,8 @@ class History(NamedTuple):
     """When its reservation began or last gained room, if it has one."""
     rests_until: float | None = None
     """Until when it may not reserve, since a reservation has lapsed."""
+    reserved_nodes: tuple[str, ...] = ()
+    """Those of its reservation, unless they are more than a status lists."""
 
 
 class StoredGroup(NamedTuple):
@@ -164,12 +166,14 @@ class StoredGroup(NamedTuple):
 def read_stored_group(found: wire.CustomResource) -> StoredGroup:
     status = _readable(found.status if isinstance(found.status, dict) else {})
     reservation, run = status.reservation, status.run or RunStatus()
+    nodes = reservation.nodes if reservation else []
     history = History(
         partly_bound_since=_seconds(status.partly_bound_since),
         finishing=status.finishing is True,
         phase=status.phase,
         last_gain=(_seconds(reservation.last_gain_time) or math.inf) if reservation else None,
         rests_until=_seconds(status.rests_until),
+        reserved_nodes=tuple(nodes) if reservation and reservation.node_count == len(nodes) else (),
     )
     # Release 0.1.0 wrote no run, but its phase says that the gang was whole.
     was_whole = status.run is None and status.phase in ("Scheduled", "Running")

@@ -5,6 +5,7 @@ import math
 from berth.cluster.gangs import STAYING, Gang, Stage
 from berth.cluster.policies import EffectivePolicy, Policies
 from berth.model.quantity import seconds_of
+from berth.model.schemas.pod_group import MAX_LISTED_NODES
 from berth.planner.gangs.status import Progress, Reservation, ReservationLapsed, Reserved
 
 # A gang goes ahead of single pods after this wait. It is the same for all, so that none can pass
@@ -46,14 +47,17 @@ def note_reservation(progress: Progress, reservation: Reservation | None) -> Non
     """Takes the gang's reservation as it has just been planned, or None once it has none."""
     if reservation is None:
         progress.reservation, progress.least_in_the_way = None, math.inf
-        progress.history = progress.history._replace(last_gain=None)
+        progress.history = progress.history._replace(last_gain=None, reserved_nodes=())
         return
     last_gain, now = progress.history.last_gain, reservation.made_at
     if progress.reservation is None and last_gain is None:
         progress.news.append(Reserved(len(reservation.nodes)))
     has_gained = progress.reservation and reservation.in_the_way < progress.least_in_the_way
     last_gain = now if has_gained or last_gain is None else min(last_gain, now)
-    progress.history = progress.history._replace(last_gain=last_gain, rests_until=None)
+    nodes = tuple(reservation.nodes) if len(reservation.nodes) <= MAX_LISTED_NODES else ()
+    progress.history = progress.history._replace(
+        last_gain=last_gain, rests_until=None, reserved_nodes=nodes
+    )
     progress.least_in_the_way = min(progress.least_in_the_way, reservation.in_the_way)
     progress.reservation = reservation
 

@@ -82,6 +82,11 @@ class EndsSoonest(VictimPolicy):
         return max(map(latest_end, victims))
 
 
+def _is_as_near(room: Room, current: Reservation) -> bool:
+    terms = round(room.in_the_way, 6), room.lent_until, room.entitlement
+    return terms == (current.in_the_way, current.lent_until, current.entitlement)
+
+
 class BusyNodes:
     """Searches for a whole gang's room among the nodes that exist."""
 
@@ -97,7 +102,27 @@ class BusyNodes:
         passed: Backfill,
         closed: Collection[str],
     ) -> Room | KeptForEver | None:
-        """Returns room outside the `closed` nodes, or else why waiting is no use."""
+        """Returns room outside the `closed` nodes, or else why waiting is no use.
+
+        A reservation does not move to nodes that are only as good as its own.
+        """
+        found = self._search(gang, unit, current, passed, closed)
+        if not isinstance(found, Room) or current is None or not _is_as_near(found, current):
+            return found
+        if {pod.node_name for pod in found.members} == set(current.nodes):
+            return found
+        others = self._cluster.nodes.by_name.keys() - current.nodes
+        same = self._search(gang, unit, current, passed, others.union(closed))
+        return same if isinstance(same, Room) and _is_as_near(same, current) else found
+
+    def _search(
+        self,
+        gang: Gang,
+        unit: SchedulingUnit,
+        current: Reservation | None,
+        passed: Backfill,
+        closed: Collection[str],
+    ) -> Room | KeptForEver | None:
         cluster, holds = self._cluster, self._holds
         later = self._once_its_tasks_have_ended(unit)
         for way in each_way(later or unit):

@@ -163,7 +163,7 @@ def _settings(names: Collection[str]) -> kopf.OperatorSettings:
     settings.posting.enabled = False
     settings.scanning.disabled = True  # so that it needs no right to watch CRDs
     settings.process.ultimate_exiting_timeout = None  # or a restart of kopf would end in SIGKILL
-    # An object's task lingers this long, and may see its pod bound. Longer costs memory at start-up.
+    # A pod's task lingers this long, and so may also see it bound. Longer costs memory at start-up.
     settings.queueing.idle_timeout = 0.3
     settings.persistence.diffbase_storage = _NoDiffs()
     settings.persistence.progress_storage = kopf.MultiProgressStorage([])
