@@ -1,15 +1,18 @@
+import asyncio
 import json
 import ssl
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import pytest
 from yarl import URL
 
 from benchmarks.peer import KUBE_SCHEDULER
+from berth.kube.client import ApiError, open_api
 from berth.sandbox.binaries import KUBERNETES_VERSION, installed
 from berth.sandbox.control_plane import start_sandbox
 from berth.sandbox.objects import priority_class
 from berth.sandbox.processes import LOOPBACK
+from tests import commands
 from tests.checkout import MANIFESTS
 from tests.connecting.servers import start_tunnel
 from tests.e2e.baseline import take_baseline
@@ -17,7 +20,7 @@ from tests.e2e.checker import start_checker
 from tests.e2e.differential.oracle import Oracle
 from tests.e2e.extender import start_extender
 from tests.e2e.proxy import start_proxy
-from tests.e2e.stage import Stage
+from tests.e2e.stage import Stage, eventually, path_of
 from tests.e2e.tools import KEEP, Tools
 
 _TOOLS = ["kubernetes-helm==4.2.0", "kustomize==5.8.1"]
@@ -128,3 +131,32 @@ async def oracle(bare_sandbox):
 async def extender():
     async with start_extender() as extender:
         yield extender
+
+
+@pytest.fixture
+async def ask_as(stage):
+    """Asks as a user who may only get and list these resources."""
+    made = []
+
+    async def ask_as(role, resources, *arguments, run=commands.answer):
+        name = f"{role}-{len(resources)}"
+        if (role, name) not in made:
+            made.append((role, name))
+            rights = "--verb=get,list", f"--resource={','.join(resources)}"
+            binding = f"--{role}={name}", f"--serviceaccount=default:{name}"
+            await stage.kubectl("create", "serviceaccount", name)
+            await stage.kubectl("create", role, name, *rights)
+            await stage.kubectl("create", f"{role}binding", name, *binding)
+        token = (await stage.kubectl("create", "token", name)).strip()
+        access = stage.sandbox.write_kubeconfig(name, token)
+        async with open_api(str(access)) as api:
+            await eventually(lambda: may_list_pods(api))
+        return await asyncio.to_thread(run, *arguments, f"--kubeconfig={access}")
+
+    async def may_list_pods(api):
+        with suppress(ApiError):
+            return bool(await api.get(path_of("Pod")))
+
+    yield ask_as
+    for role, name in made:
+        await stage.kubectl("delete", f"serviceaccount,{role},{role}binding", name)

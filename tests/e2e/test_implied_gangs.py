@@ -1,12 +1,11 @@
 """Gangs of which a pod itself shows nothing, with the real Job controller."""
 
 from tests.e2e.stage import eventually
-from tests.e2e.test_offline_commands import ask_as  # noqa: F401
 from tests.frameworks.live import play_frameworks
 from tests.frameworks.manifests import EXCLUSIVE_JOBS, job_set, jobs, racks
 
 
-async def test_each_exclusive_job_waits_for_a_rack_that_it_fits(stage, ask_as):  # noqa: F811
+async def test_each_exclusive_job_waits_for_a_rack_that_it_fits(stage, ask_as):
     workload = job_set("j", jobs("w", 2, 2), annotations=EXCLUSIVE_JOBS)
     async with play_frameworks(stage.sandbox, workload):
         await stage.start()

@@ -2,11 +2,10 @@
 
 import asyncio
 import json
-from contextlib import suppress
 
 import pytest
 
-from berth.kube.client import ApiError, open_api
+from berth.kube.client import ApiError
 from berth.sandbox.objects import deployment, pod_group, policy
 from tests import commands
 from tests.builders import budget, container, expression, gang, matching, node, nodes, pod, pods
@@ -170,35 +169,6 @@ async def test_a_drain_is_warned_of_where_the_eviction_is_refused(stage, ask):
     await eventually(counted, (1, 1))
     assert (await ask("simulate", "--live", "--drain=n0"))["warnings"] == []
     assert await is_evictable()
-
-
-@pytest.fixture
-async def ask_as(stage):
-    """Asks as a user who may only get and list these resources."""
-    made = []
-
-    async def ask_as(role, resources, *arguments, run=commands.answer):
-        name = f"{role}-{len(resources)}"
-        if (role, name) not in made:
-            made.append((role, name))
-            rights = "--verb=get,list", f"--resource={','.join(resources)}"
-            binding = f"--{role}={name}", f"--serviceaccount=default:{name}"
-            await stage.kubectl("create", "serviceaccount", name)
-            await stage.kubectl("create", role, name, *rights)
-            await stage.kubectl("create", f"{role}binding", name, *binding)
-        token = (await stage.kubectl("create", "token", name)).strip()
-        access = stage.sandbox.write_kubeconfig(name, token)
-        async with open_api(str(access)) as api:
-            await eventually(lambda: may_list_pods(api))
-        return await asyncio.to_thread(run, *arguments, f"--kubeconfig={access}")
-
-    async def may_list_pods(api):
-        with suppress(ApiError):
-            return bool(await api.get(path_of("Pod")))
-
-    yield ask_as
-    for role, name in made:
-        await stage.kubectl("delete", f"serviceaccount,{role},{role}binding", name)
 
 
 async def test_a_tenant_is_told_what_the_status_says(stage, ask_as):
