@@ -13,6 +13,7 @@ from berth.offline.outcomes import Outcomes
 from berth.planner.diagnosis.causes import NoNodeFits
 from berth.planner.diagnosis.names import Role
 from berth.planner.diagnosis.no_victims import Barred
+from berth.planner.diagnosis.shortages import KeptForEver
 from berth.planner.queue.entry import PodState
 from tests.simulation.account import Violation
 
@@ -66,7 +67,9 @@ def _store_past_use(cluster):
 def _cause(why):
     """The counts of nodes are left out, since they depend on whose holds were made first."""
     cause = why.cause.reason if isinstance(why.cause, NoNodeFits) else why.cause.words(True)
-    kinds_of = [type(each) for each in (why.behind, why.preemption)]
+    # A gang says why it reserves nothing only if no other had reserved at its last attempt.
+    behind = None if isinstance(why.behind, KeptForEver) else why.behind
+    kinds_of = [type(each) for each in (behind, why.preemption)]
     # Of the pods that keep room for ever, a message names any one.
     named = [each for each in why.in_the_way if each.role is not Role.POD]
     return why.reason, cause, bool(why.nominated), *kinds_of, named
