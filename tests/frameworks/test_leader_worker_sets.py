@@ -3,6 +3,7 @@
 import pytest
 
 from berth.model.gangs.membership import GANG, GROUP_LABEL
+from berth.planner.arbiter.entitlement import Purpose
 from berth.planner.gangs.frameworks import allowance
 from berth.sandbox import device_objects
 from berth.sandbox.objects import pod_group, policy, priority_class
@@ -100,6 +101,19 @@ def test_the_workers_room_is_held_across_a_restart_and_past_the_usual_timeout():
     played.slow_to_start.clear()
     assert (sorted(played.run().bound), played.held) == (["m-0", "m-0-1", "m-0-2"], 0)
     assert (played.ended, "lateMembers" in played.groups["lws-m-0"]["status"]) == ([], False)
+
+
+def test_a_restart_finds_a_nominated_leader_s_workers_room_beside_other_nominees():
+    played = Played(*racks(a=3), *(pod(f"old-{at}", gpu=8, nodeName=f"a{at}") for at in range(3)))
+    played.slow_to_stop.update(played.bound)
+    for name in list(played.bound):
+        played.delete("Pod", name)
+    played.apply(pod("other", gpu=8, priority=-1), lws("m", 1, 2, **LEADER_FIRST))
+    stored = {"m-0": "a2", "other": "a0"}
+    for name, nominated in stored.items():
+        played.objects["Pod", name]["status"]["nominatedNodeName"] = nominated
+    held = played.restart().world.view.held_pods(Purpose.NOMINATION)
+    assert {pod.name: pod.node_name for pod in held} == stored | {"m-0-1": "a1"}
 
 
 def test_the_hold_is_made_again_if_a_crash_kept_it_from_the_status():

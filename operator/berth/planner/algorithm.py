@@ -15,6 +15,7 @@ from berth.planner.diagnosis.causes import PastLimit
 from berth.planner.diagnosis.diagnosis import Diagnosis, stated
 from berth.planner.feasibility import feasible_nodes, fits_on, passing_nodes
 from berth.planner.gangs.causes import cause_of_shortage
+from berth.planner.gangs.frameworks.late_hold import lacks_late_nominees, nominate_late_members
 from berth.planner.gangs.messages import too_varied, why_it_does_not_fit
 from berth.planner.gangs.placement import GangPlacer, find_layout, needs_gang_placer
 from berth.planner.gangs.promises import binding_promises
@@ -70,6 +71,11 @@ class SchedulingAlgorithm:
         if placer and (refusal := too_varied(placer)):
             return FailedAttempt(refusal, QueueingHint(RequeueOn.NONE, (), 0))
         if nominees := holds.nominees(unit.members):
+            if unit.is_minimum and lacks_late_nominees(unit, nominees, self._cluster):
+                nominate_late_members(
+                    unit, nominees, self.preemption.leaving(unit, nominees, now), holds
+                )
+                nominees = holds.nominees(unit.members)
             if placed := self._on_nominated_nodes(unit, nominees, now):
                 return placed
             nominees = holds.nominees(unit.members)

@@ -2,16 +2,18 @@
 
 import math
 from collections import Counter
+from collections.abc import Sequence
 
 from berth.cluster.gangs import CONFIRMED, STAYING, Gang, Need, Stage
+from berth.cluster.state import Cluster
 from berth.model.gangs.pod_group import Group
 from berth.model.pod import Pod
 from berth.model.quantity import seconds_of
 from berth.planner.arbiter.entitlement import Purpose
 from berth.planner.gangs.messages import too_varied
-from berth.planner.gangs.placement import GangPlacer, find_layout
-from berth.planner.holds import ABOVE_ALL, Holds
-from berth.planner.unit import entitled, unit_of_gang
+from berth.planner.gangs.placement import GangPlacer, find_layout, layout_in
+from berth.planner.holds import ABOVE_ALL, LOWEST_PRIORITY, Holds
+from berth.planner.unit import SchedulingUnit, entitled, unit_of_gang
 
 # A leader may have to pull a large image and load a model before it is ready.
 _USUAL_SECONDS = 1800.0
@@ -80,6 +82,31 @@ class LateHold:
             if _needs_other_room(gang, holds) and (room := _free_room(gang, holds)):
                 self.hold(gang, room, holds)
         self.next_due = min(until, self._next_check)
+
+
+def lacks_late_nominees(unit: SchedulingUnit, nominees: Sequence[Pod], cluster: Cluster) -> bool:
+    """Whether only its real members are nominated. No pod stores the others for a restart."""
+    is_open = all(not pod.is_late and pod.node_name in cluster.nodes.by_name for pod in nominees)
+    return is_open and any(pod.is_late for pod in unit.members)
+
+
+def nominate_late_members(
+    unit: SchedulingUnit, nominees: Sequence[Pod], leaving: Sequence[Pod], holds: Holds
+) -> None:
+    """Holds room for them beside the nominees, if they need none that is held for others."""
+    cluster, late = holds.cluster, [pod for pod in unit.members if pod.is_late]
+    with (
+        holds.seen_by(LOWEST_PRIORITY._replace(owner=unit.owner)),
+        cluster.trial(anticipates=True) as trial,
+    ):
+        trial.remove(leaving)
+        for pod in nominees:
+            trial.place(pod, pod.node_name)
+        placer = GangPlacer(cluster, unit.as_borrower().with_members(late, Need(len(late))))
+        domain = placer.topology.domain_of(nominees[0].node_name)
+        layout = layout_in(placer, domain, placer.tightest)
+    for pod in layout.placed if layout.is_complete else ():
+        holds.add(Purpose.NOMINATION, pod)
 
 
 def _drop_useless_nominations(gang: Gang, holds: Holds) -> None:
