@@ -32,7 +32,7 @@ def _rate(workload: Workload) -> float:
 @click.option("--rounds", default=3, type=click.IntRange(1), help="Gives the median of these.")
 def main(nodes: int, pods: int, rounds: int) -> None:
     for name, build in WORKLOADS.items():
-        if name != "preemption":
+        if name not in ("gangs", "preemption"):
             sizes = build(nodes, pods), build(_GROWTH * nodes, pods)
             small, large = (statistics.median(_rate(w) for _ in range(rounds)) for w in sizes)
             click.echo(
